@@ -1,0 +1,100 @@
+import importlib
+import sys
+import warnings
+
+import numpy as np
+import pytest
+
+import egd
+
+
+@pytest.fixture
+def sweep(tmp_path):
+    def sweep(function, grid, seeds=2, n_jobs=1):
+        return egd.sweep(function, grid, seeds=seeds, n_jobs=n_jobs, cache=tmp_path / "runs")
+
+    return sweep
+
+
+@pytest.fixture
+def calls():
+    return []
+
+
+@pytest.fixture
+def logged(calls):
+    def logged(x, seed, y=0):
+        calls.append((x, seed))
+        if x == 3:
+            raise egd.DivergenceError
+        return np.nan if x == 2 else x + y + seed
+
+    return logged
+
+
+def test_only_missing_runs_are_made(sweep, logged, calls):
+    sweep(logged, {"x": [1, 2, 3], "y": [10]})
+    result = sweep(logged, {"y": [10], "x": np.array([3, 2, 1, 0])}, seeds=[1, 5])
+    assert calls[6:] == [(3, 5), (2, 5), (1, 5), (0, 1), (0, 5)]
+    np.testing.assert_array_equal(result.values[0], [[np.nan] * 2] * 2 + [[12, 16], [11, 15]])
+    assert result.diverged[0, :, 0].tolist() == [True, False, False, False]
+
+
+@pytest.mark.parametrize("keep", [0, 20, -3])
+def test_a_damaged_file_is_run_again(sweep, logged, calls, tmp_path, keep):
+    sweep(logged, {"x": [1]})
+    (file,) = tmp_path.glob("runs/*/*-1.npy")
+    file.write_bytes(file.read_bytes()[:keep])
+    assert sweep(logged, {"x": [1]}).values.tolist() == [[1, 2]]
+    assert calls[2:] == [(1, 1)]
+
+
+def test_a_failed_write_leaves_no_file(sweep, tmp_path, monkeypatch):
+    def full_disk(file, array):
+        file.write(b"\x93NUMPY")
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr(np, "save", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        sweep(lambda seed: seed, {})
+    assert not list(tmp_path.glob("runs/*/*"))
+
+
+def test_another_version_of_egd_runs_again(sweep, logged, calls, monkeypatch):
+    sweep(logged, {"x": [1]})
+    monkeypatch.setattr(egd, "__version__", "99")
+    sweep(logged, {"x": [1]})
+    assert len(calls) == 4
+
+
+def test_values_that_print_alike_are_kept_apart(sweep):
+    arrays = [np.zeros(5000), np.eye(1, 5000, 2500)[0]]
+    for _ in range(2):
+        assert sweep(lambda x, seed: x.sum(), {"x": arrays}).mean().tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("change", ["reload", "assign", "edit only"])
+def test_workers_with_another_version_of_a_module_are_not_believed(
+    sweep, tmp_path, monkeypatch, change
+):
+    name = "study_" + change.replace(" ", "_")
+    file = tmp_path / f"{name}.py"
+    file.write_text("SCALE = 1\ndef run(seed): return SCALE")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    # New workers, which inherit the path.
+    importlib.import_module("joblib.externals.loky").get_reusable_executor().shutdown()
+    study = importlib.import_module(name)
+    if change != "edit only":
+        with warnings.catch_warnings(action="error"):
+            assert sweep(study.run, {}, seeds=4, n_jobs=2).mean() == 1
+    if change == "assign":
+        study.SCALE = 22
+    else:
+        file.write_text("SCALE = 22\ndef run(seed): return SCALE")
+    if change == "reload":
+        importlib.reload(study)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        assert sweep(study.run, {}, seeds=4, n_jobs=2).mean() == study.SCALE
+    # After a reload, a worker that had not yet imported the module may take all the runs.
+    assert change == "reload" or "made in this process" in str(caught[0].message)
