@@ -21,6 +21,7 @@ from typing import Any
 import numpy as np
 
 _ATOMS = (type(None), type(...), type(NotImplemented), bool, int, float, complex, str)
+_SEQUENCES: Any = (tuple, list, type({}.keys()), type({}.values()), type({}.items()))
 _HANDLES = (io.IOBase, type(threading.Lock()), type(threading.RLock()))
 # What Python notes in a class for its own use: these vary while the class's behaviour does not.
 _BOOKKEEPING = frozenset(
@@ -82,8 +83,10 @@ class Fingerprint:
 
     def _parts(self, value: Any) -> Iterable[Any]:
         kind = type(value)
-        if kind in (tuple, list):
+        if kind in _SEQUENCES:
             return value
+        if _is_global_random(value):
+            return value.__qualname__, _release(getattr(value, "__module__", None))
         if kind in (dict, MappingProxyType):
             return list(value.items())
         if kind is CodeType:
@@ -109,6 +112,8 @@ class Fingerprint:
         if str(kind.__module__).startswith("numba.") and hasattr(value, "__wrapped__"):
             # A compiled function's own state holds a random id and its compiled signatures.
             return value.__wrapped__, getattr(value, "targetoptions", None)
+        if "torch" in sys.modules and sys.modules["torch"].is_tensor(value):
+            return _tensor_parts(value)
         return _state_parts(value)
 
     def _function_parts(self, function: FunctionType) -> Iterator[Any]:
@@ -193,6 +198,12 @@ def _code_parts(code: CodeType) -> Iterable[Any]:
     return code.co_name, code.co_code, code.co_consts, code.co_exceptiontable, arguments, names
 
 
+def _tensor_parts(tensor: Any) -> Iterable[Any]:
+    """Take a PyTorch tensor by its entries, since its pickle holds its address."""
+    entries = tensor.detach().to_dense().cpu().flatten().clone().view(sys.modules["torch"].uint8)
+    return str(tensor.dtype), tensor.shape, tensor.requires_grad, entries.numpy()
+
+
 def _state_parts(value: Any) -> Iterable[Any]:
     """Take any other object apart as pickle would."""
     if isinstance(value, functools.cached_property):
@@ -215,6 +226,14 @@ def _wrapped(value: Any) -> Any:
     """Return the user's function behind a wrapper such as `functools.cache`."""
     is_library = _is_library(getattr(value, "__module__", None))
     return None if is_library else getattr(value, "__wrapped__", None)
+
+
+def _is_global_random(value: Any) -> bool:
+    """Spot ``from random import seed``: a method of a state that differs in each process."""
+    return callable(value) and any(
+        getattr(sys.modules.get(module), getattr(value, "__name__", ""), None) is value
+        for module in ("random", "numpy.random")
+    )
 
 
 def _own_names(namespace: dict[str, Any]) -> list[str]:

@@ -27,6 +27,8 @@ SOURCES = {
     "object array": "A = np.array([None, ?])\ndef f(): return A",
     "frame": "A = pd.DataFrame({'a': [?], 'b': ['x']})\ndef f(): return A",
     "generator state": "A = np.random.default_rng(?)\ndef f(): return A",
+    "global random": "from numpy.random import rand as g\ndef f(): return g(?)",
+    "dict view": "A = {?: 0}.keys()\ndef f(): return A",
     "set": "A = {'x', 'y', 'z', ?}\ndef f(a): return A, a in {'p', 'q', 'r'}",
     "containers": "A = collections.OrderedDict(a=collections.deque([?]))\ndef f(): return A",
     "pattern": "A = re.compile('?')\ndef f(): return A",
@@ -108,3 +110,10 @@ def test_equal_values_of_other_types_differ():
 def test_a_value_that_cannot_be_inspected_is_refused():
     with pytest.raises(TypeError, match=r"cache cannot tell whether <generator"):
         digest("G = (x for x in 'a')\ndef f(): return next(G)")
+
+
+def test_tensors_count_by_their_entries():
+    torch = pytest.importorskip("torch")
+    tensors = [torch.full((2, 3), x, dtype=torch.bfloat16)[:, 0] for x in (1, 1, 2)]
+    first, same, other = (Fingerprint(tensor).digest for tensor in tensors)
+    assert first == same != other
