@@ -174,12 +174,15 @@ def _plan(
 
 def _outcomes(runs: list[_Run], n_jobs: int | None) -> Generator[tuple[_Run, Outcome], None, None]:
     """Yield the runs as they finish, and see that each is in the cache."""
-    from joblib import Parallel, delayed
+    from joblib import Parallel, delayed, effective_n_jobs
 
     if not runs:
         return
     waiting = {run.number: run for run in runs}
-    replies = Parallel(n_jobs, return_as="generator_unordered")(map(delayed(_work), runs))
+    # joblib's own batches grow to a large share of a short sweep, and leave cores idle at its end.
+    batch_size = min(max(len(runs) // (24 * effective_n_jobs(n_jobs)), 1), 16)
+    parallel = Parallel(n_jobs, return_as="generator_unordered", batch_size=batch_size)
+    replies = parallel(map(delayed(_work), runs))
     with contextlib.closing(replies):
         for number, outcome in filter(None, replies):
             run = waiting.pop(number)
