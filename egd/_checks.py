@@ -1,0 +1,151 @@
+"""Checks at the door: each returns a clean value, or raises an error that names the argument."""
+
+import math
+import numbers
+import os
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+FLOAT = np.dtype(np.float64)
+MAX_WEIGHTS = 2**31 - 1  # traces keep their positions as 32-bit integers
+BLOCK = 2**17  # entries converted or scanned at a time, so that a large array is never copied whole
+
+_KINDS = {"c": "complex numbers", "U": "strings", "S": "strings", "T": "strings"}
+
+
+def real_array(value: Any, name: str) -> np.ndarray:
+    """Return ``value`` as an array of real numbers, in its own dtype and layout."""
+    if type(value) is not np.ndarray:
+        if isinstance(value, np.ndarray) and np.ma.is_masked(value):
+            raise ValueError(f"{name} has masked values; fill or drop them")
+        try:
+            value = np.asarray(value)
+        except ValueError as error:
+            raise ValueError(f"{name} is not rectangular: {error}") from error
+    if value.dtype.kind in "biuf":
+        return value
+    if value.dtype.kind != "O":
+        found = _KINDS.get(value.dtype.kind, f"dtype {value.dtype}")
+        raise TypeError(f"{name} must hold real numbers, got {found}")
+    for position, item in enumerate(value.flat):
+        if not isinstance(item, numbers.Real | np.bool_):
+            found = _KINDS.get(np.asarray(item).dtype.kind) or f"a {type(item).__name__}"
+            place = f" in row {position // (value.size // len(value))}" if value.ndim > 1 else ""
+            raise TypeError(f"{name} must hold real numbers, got {found}{place}")
+    try:
+        return value.astype(FLOAT)
+    except OverflowError as error:
+        raise ValueError(f"{name} holds an integer too large for float64") from error
+
+
+def floats(value: Any, name: str) -> np.ndarray:
+    """Return ``value`` as a C-ordered, finite float64 array, which may be the caller's own."""
+    array = np.asarray(real_array(value, name), dtype=FLOAT, order="C")
+    if not np.isfinite(array).all():
+        position = np.argwhere(~np.isfinite(array))[0]
+        place = f" at index {', '.join(map(str, position))}" if array.ndim else ""
+        raise ValueError(f"{name} must be finite, got {array[tuple(position)]}{place}")
+    return array
+
+
+def finite_rows(array: np.ndarray, name: str) -> None:
+    """Raise if a row of a batch holds NaN or infinity."""
+    if array.dtype.kind != "f" or not array.size:
+        return
+    rows = max(1, BLOCK * len(array) // array.size)
+    for start in range(0, len(array), rows):
+        good = np.isfinite(array[start : start + rows])
+        if not good.all():
+            row, *rest = np.argwhere(~good)[0]
+            found = array[(start + row, *rest)]
+            raise ValueError(f"{name} must be finite, got {found} in row {start + row}")
+
+
+def per_row(value: Any, name: str, rows: int, width: int = 1) -> np.ndarray:
+    """Return ``width`` finite numbers for each row of a batch, as a ``(rows, width)`` array."""
+    array = real_array(value, name)
+    if array.ndim == 1 and (width == 1 or not array.size):
+        array = array.reshape(len(array), width)
+    if array.ndim != 2 or array.shape[1] != width:
+        wanted = f"({rows},)" if width == 1 else f"({rows}, {width})"
+        raise ValueError(f"{name} must have shape {wanted}, got {array.shape}")
+    same_length(name, len(array), rows)
+    array = np.ascontiguousarray(array, dtype=FLOAT)
+    finite_rows(array, name)
+    return array
+
+
+def same_length(name: str, length: int, rows: int) -> None:
+    if length != rows:
+        raise ValueError(
+            f"{name} has length {length} but the batch has {rows} rows: "
+            f"row {min(length, rows)} has no partner"
+        )
+
+
+def integers(value: Any, name: str) -> np.ndarray:
+    """Return ``value`` as a C-ordered int64 array, which may be the caller's own."""
+    array = real_array(value, name)
+    if array.dtype.kind not in "iu" and array.size:
+        raise TypeError(f"{name} must be integers, got dtype {array.dtype}")
+    return np.asarray(array, dtype=np.int64, order="C")
+
+
+def number(value: Any, name: str, low: float = -math.inf, high: float = math.inf) -> float:
+    """Return one finite number in ``[low, high]``."""
+    if not isinstance(value, float):
+        array = real_array(value, name)
+        if array.size != 1:
+            raise ValueError(f"{name} must be one number, got shape {array.shape}")
+        value = array.item()
+    if not math.isfinite(value):
+        raise ValueError(f"{name} must be finite, got {value}")
+    if not low <= value <= high:
+        wanted = f"at least {low:g}" if high == math.inf else f"in [{low:g}, {high:g}]"
+        raise ValueError(f"{name} must be {wanted}, got {value}")
+    return float(value)
+
+
+def positive(value: Any, name: str) -> float:
+    checked = number(value, name)
+    if checked <= 0:
+        raise ValueError(f"{name} must be positive, got {value}")
+    return checked
+
+
+def integer(value: Any, name: str, low: float = -math.inf) -> int:
+    """Return one integer that is at least ``low``."""
+    if isinstance(value, np.ndarray) and value.size == 1:
+        value = value.item()
+    if isinstance(value, bool) or not isinstance(value, int | np.integer):
+        raise TypeError(f"{name} must be an integer, got {value!r}")
+    if value < low:
+        raise ValueError(f"{name} must be at least {low}, got {value}")
+    return int(value)
+
+
+def flag(value: Any, name: str) -> bool:
+    array = real_array(value, name)
+    if array.size != 1 or array.item() not in (0, 1):
+        raise ValueError(f"{name} must be True or False, got {value!r}")
+    return bool(array.item())
+
+
+def choice(value: Any, name: str, options: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in options:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, got {value!r}")
+    return value
+
+
+def fits_in_memory(count: int, bytes_each: int, what: str) -> None:
+    """Refuse a table at once, before the system would kill the process for filling it."""
+    limit = MAX_WEIGHTS
+    if hasattr(os, "sysconf"):
+        limit = min(limit, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // bytes_each)
+    if count > limit:
+        raise ValueError(
+            f"{what} would have {count:,} entries, and at most {limit:,} fit in memory here; "
+            "use fewer features, or hash a TileCoder into a smaller table with size="
+        )

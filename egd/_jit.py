@@ -1,0 +1,134 @@
+"""How plain Python becomes cached machine code.
+
+State is a ``NamedTuple`` of arrays. Functions marked `kernel`, and methods marked `method`, stay
+ordinary Python, and compiled code can call them too. `bind` compiles one for the types of its
+arguments, or interprets it when an argument cannot be compiled, as a user's updater cannot.
+"""
+
+import functools
+import hashlib
+from collections.abc import Callable, Hashable
+from pathlib import Path
+from types import FunctionType
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+from numba import types
+from numba.extending import overload_method, register_jitable
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Kernels never allocate, so they are built without Numba's runtime: no reference counts in the
+# loops, and cheaper calls from Python.
+_OPTIONS = {"error_model": "numpy", "_nrt": False}
+INLINED: dict[str, Any] = {**_OPTIONS, "forceinline": True, "fastmath": False}
+
+_method_names: set[str] = set()
+_bound: dict[Hashable, Callable[..., Any]] = {}
+
+
+def kernel(function: Function) -> Function:
+    """Let compiled code call ``function``."""
+    return register_jitable(**INLINED)(function)
+
+
+def reduction(function: Function) -> Function:
+    """Mark a `kernel` whose sums may be reordered, so that they vectorise."""
+    return register_jitable(**{**INLINED, "fastmath": {"reassoc", "contract"}})(function)
+
+
+def method(function: Function) -> Function:
+    """Let compiled code call a method of a named tuple. Methods of one name share a signature."""
+    name = function.__name__
+    if name not in _method_names:
+        _method_names.add(name)
+
+        @functools.wraps(function)
+        def choose(self: Any, *_: Any) -> Any:
+            owner = getattr(self, "instance_class", tuple)
+            return getattr(owner, name, None) if owner.__module__.startswith("egd.") else None
+
+        # On BaseNamedTuple itself, this would hide a field of that name in anyone's named tuple.
+        overload_method(types.BaseTuple, name, jit_options=INLINED, strict=False)(choose)
+    return function
+
+
+class Interpreted:
+    """Base of state that only Python can run."""
+
+
+def bind(function: Function, *examples: Any, release_gil: bool = False) -> Function:
+    """Return ``function``, ready to be called with arguments like ``examples``.
+
+    The result does not check its arguments' types: every array must have its example's dtype and
+    dimensions, and be C-contiguous. An example may also be a Numba type.
+    """
+    leaves: list[Hashable] = []
+    _describe(examples, leaves)
+    key = (function, release_gil, *leaves)
+    if key not in _bound:
+        if numba.config.DISABLE_JIT or Interpreted in leaves:  # type: ignore[attr-defined]
+            _bound[key] = _interpret(function)
+        else:
+            signature = tuple(e if isinstance(e, types.Type) else numba.typeof(e) for e in examples)
+            _bound[key] = _compile(function, signature, release_gil).get_overload(signature)
+    return _bound[key]  # type: ignore[return-value]
+
+
+def standalone(function: Callable[..., Any], signature: Any) -> Any:
+    """Compile ``function`` for one signature, as a value that can be passed to a kernel."""
+    dispatcher = _compile(function, signature, release_gil=False, passable=True)
+    dispatcher.disable_compile()
+    return dispatcher
+
+
+def _describe(value: Any, leaves: list[Hashable]) -> None:
+    """List what decides a value's Numba type, far faster than ``numba.typeof`` finds it."""
+    if isinstance(value, np.ndarray):
+        leaves.append((value.dtype, value.ndim))
+    elif isinstance(value, Interpreted):
+        leaves.append(Interpreted)
+    elif isinstance(value, types.Type):
+        leaves.append(value)
+    else:
+        leaves.append(type(value))
+        if isinstance(value, tuple):
+            for item in value:
+                _describe(item, leaves)
+
+
+def _interpret(function: Callable[..., Any]) -> Callable[..., Any]:
+    def run(*arguments: Any) -> Any:
+        with np.errstate(all="ignore"):  # kernels look at their results instead
+            result = function(*arguments)
+        return result.item() if isinstance(result, np.generic) else result
+
+    return run
+
+
+def _compile(function: Any, signature: Any, release_gil: bool, passable: bool = False) -> Any:
+    # Numba names its cache files after the function. A name of its own for each build means that
+    # an edit to a callee is never missed, and that processes never race to number one index.
+    checked = numba.config.BOUNDSCHECK  # type: ignore[attr-defined]
+    build = repr((_source_digest(), signature, release_gil, checked))
+    twin = FunctionType(function.__code__, function.__globals__)
+    twin.__qualname__ += "_" + hashlib.sha256(build.encode()).hexdigest()[:16]
+    options: dict[str, Any] = {"nogil": release_gil, "no_cfunc_wrapper": not passable, **_OPTIONS}
+    try:
+        dispatcher = numba.njit(cache=True, **options)(twin)
+        dispatcher.compile(signature)
+    except (RuntimeError, OSError):  # nowhere to write a cache, or no room in it
+        dispatcher = numba.njit(**options)(twin)
+        dispatcher.compile(signature)
+    return dispatcher
+
+
+@functools.cache
+def _source_digest() -> str:
+    digest = hashlib.sha256()
+    for path in sorted(Path(__file__).parent.rglob("*.py")):
+        source = path.read_bytes()
+        if b"egd._jit" in source or b"numba" in source:  # the files that can shape a kernel
+            digest.update(source)
+    return digest.hexdigest()
