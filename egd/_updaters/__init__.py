@@ -1,0 +1,1 @@
+"""The update rules, and the weights they act on."""

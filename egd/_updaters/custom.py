@@ -1,0 +1,67 @@
+"""The rule behind a user's own `Updater`."""
+
+import copy
+from typing import Any
+
+import numpy as np
+
+from egd import _checks
+from egd._jit import Interpreted
+from egd._state import fill
+from egd._updaters.rule import LIMIT, Rule, split
+from egd._updaters.table import Shapes, size_of, spans_of
+
+
+class CustomRule(Rule, Interpreted):
+    """Calls ``update`` once a step for each layer. Learners step it with a step size of 1."""
+
+    def __init__(self, updater: Any, shapes: Shapes) -> None:
+        self.updater = updater
+        self.shapes = shapes
+        self.cells = np.zeros(size_of(shapes))
+        self.states: list[dict[str, np.ndarray]] = [{} for _ in shapes]
+
+    def value(self, i: int) -> float:
+        return self.cells[i]
+
+    def apply(self, theta: np.ndarray, undo: np.ndarray) -> bool:
+        if not np.isfinite(theta).all():
+            return False
+        cells, states = self.cells.copy(), copy.deepcopy(self.states)
+        for shape, span, state in zip(self.shapes, spans_of(self.shapes), states, strict=True):
+            value, gradient = cells[span].reshape(shape), -theta[span].reshape(shape)
+            new = self.updater.update(value, gradient, state)
+            new = _checks.real_array(new, "the result of update")
+            if new.shape != shape:
+                raise ValueError(f"update must return shape {shape}, got {new.shape}")
+            cells[span] = new.ravel()
+        if not (np.abs(cells) < LIMIT).all():
+            return False
+        self.cells[:], self.states = cells, states
+        return True
+
+    def apply_at(self, indices: np.ndarray, theta: np.ndarray, undo: np.ndarray) -> bool:
+        dense = np.zeros(len(self.cells))
+        dense[indices] = theta
+        return self.apply(dense, undo)
+
+    def halves(self, span: slice) -> tuple[np.ndarray, np.ndarray]:
+        return split(self.cells[span])
+
+    def assign(self, span: slice, value: np.ndarray) -> None:
+        self.cells[span] = value.ravel()
+
+    def follow(self, updater: Any) -> None:
+        self.updater = updater
+
+    def export(self) -> dict[str, np.ndarray]:
+        arrays = {"cells": self.cells}
+        for layer, state in enumerate(self.states):
+            arrays |= {f"state.{layer}.{key}": np.asarray(item) for key, item in state.items()}
+        return arrays
+
+    def restore(self, arrays: dict[str, np.ndarray]) -> None:
+        for name in [name for name in arrays if name.startswith("state.")]:
+            _, layer, key = name.split(".", 2)
+            self.states[int(layer)][key] = np.array(arrays[name])
+        fill(self.cells, arrays, "cells")

@@ -1,0 +1,69 @@
+"""Gradient descent."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from egd._jit import method
+from egd._updaters.base import BuiltIn
+from egd._updaters.rule import LIMIT, Elementwise, Rule, split
+from egd._updaters.step_size import StepSize
+from egd._updaters.table import Shapes, size_of
+
+
+class _State(NamedTuple):
+    cells: np.ndarray  # the weights
+
+
+class GDRule(_State, Elementwise):
+    __slots__ = ()
+
+    @method
+    def moved(self, i: int, cell: float, theta: float) -> float:
+        return cell + theta
+
+    @method
+    def slope(self, i: int) -> float:
+        return 1.0
+
+    @method
+    def multiplies(self) -> bool:
+        return False
+
+    @method
+    def can_defer(self, peak: float, budget: float) -> bool:
+        return peak + budget < LIMIT
+
+    def halves(self, span: slice) -> tuple[np.ndarray, np.ndarray]:
+        return split(self.cells[span])
+
+    def assign(self, span: slice, value: np.ndarray) -> None:
+        self.cells[span] = value.ravel()
+
+
+@dataclass(frozen=True)
+class GD(BuiltIn):
+    r"""Gradient descent, which starts at zero and adds to each weight.
+
+    .. math:: w \leftarrow w - a g
+
+    Parameters
+    ----------
+    step_size : float, Relative or "auto"
+        The step size :math:`a`. A number gives the textbook rule.
+
+    Examples
+    --------
+    >>> import egd
+    >>> updater = egd.GD(0.1)
+    >>> weights = updater.init(2)
+    >>> updater.step(weights, [1.0, -2.0])
+    >>> weights.value
+    array([-0.1,  0.2])
+    """
+
+    step_size: StepSize = "auto"
+
+    def _rule(self, shapes: Shapes, per_weight: bool) -> Rule:
+        return GDRule(np.zeros(size_of(shapes)))

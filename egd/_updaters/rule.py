@@ -1,0 +1,186 @@
+"""What every compiled rule offers the learners, and the loops that the rules share.
+
+A rule is the state of a flat table of weights. A step is ``theta = -step_size * gradient``: GD
+adds it to a weight, and EG to a weight's logarithm.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from egd._intrinsics import at, prefetch
+from egd._jit import method
+
+LIMIT = 1e300  # a larger weight counts as an overflow; the rest of the range is room for sums
+ROOMY = 1e150  # a weight this large survives any log-step below SAFE_NATS
+SAFE_NATS = 300.0
+
+
+class Stage(NamedTuple):
+    """Scratch space in which a learner lays out one step."""
+
+    indices: np.ndarray
+    theta: np.ndarray
+    undo: np.ndarray
+
+    @classmethod
+    def of(cls, capacity: int) -> "Stage":
+        return cls(np.empty(capacity, np.int64), np.empty(capacity), np.empty(capacity))
+
+
+class Rule:
+    """The operations of a rule. The defaults suit one whose steps cannot be deferred."""
+
+    __slots__ = ()
+
+    def value(self, i: int) -> float:
+        """Return weight ``i``."""
+        raise NotImplementedError
+
+    def slope(self, i: int) -> float:
+        """Return the weight's change per unit of a small step: 1 for GD, ``w+ + w-`` for EG."""
+        raise NotImplementedError
+
+    def apply(self, theta: np.ndarray, undo: np.ndarray) -> bool:
+        """Step every weight. On overflow, change nothing and return false."""
+        raise NotImplementedError
+
+    def apply_at(self, indices: np.ndarray, theta: np.ndarray, undo: np.ndarray) -> bool:
+        """Like `apply`, for the weights at ``indices``, which are distinct."""
+        raise NotImplementedError
+
+    @method
+    def multiplies(self) -> bool:
+        """Say whether steps are taken in log space."""
+        return True
+
+    @method
+    def rescale(self, level: float) -> None:
+        """Set the magnitude, if it is the library's to choose. No weight moves."""
+
+    @method
+    def warm(self, i: int) -> None:
+        """Hint that weight ``i`` is needed soon."""
+
+    @method
+    def can_defer(self, peak: float, budget: float) -> bool:
+        """Say whether weights up to ``peak`` may safely owe steps of up to ``budget``."""
+        return False
+
+    @method
+    def after(self, i: int, theta: float) -> float:
+        """Return what weight ``i`` will be after a step that `can_defer` allowed."""
+        return self.value(i)
+
+    @method
+    def move(self, i: int, theta: float) -> None:
+        """Take a step that `can_defer` allowed."""
+
+    def halves(self, span: slice) -> tuple[np.ndarray, np.ndarray]:
+        """Return new arrays of ``w+`` and ``w-``. Like the methods below, it is not compiled."""
+        raise NotImplementedError
+
+    def assign(self, span: slice, value: np.ndarray) -> None:
+        """Set the weights of one layer, or raise and change nothing."""
+        raise NotImplementedError
+
+    def follow(self, updater: Any) -> None:
+        """Take note that the next steps are those of ``updater``."""
+
+
+class Elementwise(Rule):
+    """A rule that keeps one number, a cell, for each weight, and steps each on its own.
+
+    A subclass writes its equation in `moved`, and may add a faster `nudged`.
+    """
+
+    __slots__ = ()
+    cells: Any
+
+    def moved(self, i: int, cell: float, theta: float) -> float:
+        """Return a cell after a step."""
+        raise NotImplementedError
+
+    @method
+    def nudged(self, i: int, cell: float, theta: float) -> float:
+        """Return what `moved` does, without a branch or a call; or NaN, to leave it to `moved`."""
+        return self.moved(i, cell, theta)
+
+    @method
+    def worth(self, cell: float) -> float:
+        """Return the weight that a cell stands for."""
+        return cell
+
+    @method
+    def value(self, i: int) -> float:
+        return self.worth(self.cells[at(i)])
+
+    @method
+    def warm(self, i: int) -> None:
+        prefetch(self.cells, i)
+
+    @method
+    def stepped(self, i: int, cell: float, theta: float) -> float:
+        """Return a cell after a step, by the faster route that applies."""
+        new = self.nudged(i, cell, theta)
+        return new if abs(new) < LIMIT else self.moved(i, cell, theta)
+
+    @method
+    def holds(self, cell: float) -> bool:
+        return abs(cell) < LIMIT
+
+    @method
+    def after(self, i: int, theta: float) -> float:
+        return self.worth(self.stepped(i, self.cells[at(i)], theta))
+
+    @method
+    def move(self, i: int, theta: float) -> None:
+        self.cells[at(i)] = self.stepped(i, self.cells[at(i)], theta)
+
+    @method
+    def apply(self, theta: np.ndarray, undo: np.ndarray) -> bool:
+        cells = self.cells
+        good = True
+        for i in range(len(theta)):
+            cell = cells[i]
+            new = self.nudged(i, cell, theta[i])
+            undo[i] = cell
+            cells[i] = new
+            good &= self.holds(new)
+        if good:
+            return True
+        for i in range(len(theta)):
+            if not self.holds(cells[i]):
+                cells[i] = self.moved(i, undo[i], theta[i])
+                if not self.holds(cells[i]):
+                    for j in range(len(theta)):
+                        cells[j] = undo[j]
+                    return False
+        return True
+
+    @method
+    def apply_at(self, indices: np.ndarray, theta: np.ndarray, undo: np.ndarray) -> bool:
+        cells = self.cells
+        for k in range(len(theta)):
+            i = indices[k]
+            cell = cells[at(i)]
+            new = self.stepped(i, cell, theta[k])
+            if not self.holds(new):
+                for j in range(k):
+                    cells[at(indices[j])] = undo[j]
+                return False
+            undo[k] = cell
+            cells[at(i)] = new
+        return True
+
+
+def split(value: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the halves that an additive rule reports."""
+    return np.maximum(value, 0.0), np.maximum(-value, 0.0)
+
+
+def logarithm(value: np.ndarray) -> np.ndarray:
+    """Return the log-weights of an unsigned rule. Zero becomes tiny, so that it can grow again."""
+    if (value < 0).any():
+        raise ValueError(f"value must not be negative with signed=False, got {value.min()}")
+    return np.log(np.maximum(value, np.finfo(np.float64).tiny))

@@ -1,0 +1,85 @@
+"""The storage behind `Weights`: one flat rule for all of a learner's layers."""
+
+import itertools
+import math
+import threading
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+
+from egd import _checks, _state
+from egd._errors import DivergenceError
+from egd._updaters.rule import Rule
+
+Shapes: TypeAlias = tuple[tuple[int, ...], ...]
+
+
+def size_of(shapes: Shapes) -> int:
+    return sum(math.prod(shape) for shape in shapes)
+
+
+def spans_of(shapes: Shapes) -> list[slice]:
+    ends = [0, *itertools.accumulate(math.prod(shape) for shape in shapes)]
+    return [slice(start, stop) for start, stop in itertools.pairwise(ends)]
+
+
+class Debts(Protocol):
+    """Steps that a learner has taken, but not yet applied to the rule."""
+
+    def paid_copy(self, rule: Rule) -> Rule:
+        """Return a rule with the steps applied, changing nothing."""
+
+    def pay(self, rule: Rule) -> None:
+        """Apply the steps, because the weights are about to be changed from outside."""
+
+
+class Table:
+    """A rule, its updater and its layout.
+
+    ``lock`` is held around every kernel that uses the rule: kernels have no bounds checks, so two
+    at once could corrupt memory. ``per_weight`` asks for a magnitude for each weight.
+    """
+
+    def __init__(self, updater: Any, shapes: Shapes, per_weight: bool = False) -> None:
+        _checks.fits_in_memory(size_of(shapes), 32, "the table of weights")
+        self.updater = updater
+        self.shapes = shapes
+        self.per_weight = per_weight
+        self.rule: Rule = updater._rule(shapes, per_weight)
+        self.debts: Debts | None = None
+        self.gradient_norm = np.zeros(1)  # of all gradients so far, for a bare "auto" step
+        self.lock = threading.RLock()
+
+    def current(self) -> Rule:
+        """Return an up-to-date rule to read from."""
+        return self.rule if self.debts is None else self.debts.paid_copy(self.rule)
+
+    def settled(self) -> Rule:
+        """Return the rule, up to date and ready to be written to."""
+        if self.debts is not None:
+            self.debts.pay(self.rule)
+        return self.rule
+
+    def retune(self, updater: Any) -> None:
+        """Take on an updater that differs only in its step size."""
+        self.updater = updater
+        self.rule.follow(updater)
+
+    def switch(self, updater: Any, per_weight: bool) -> None:
+        """Carry the weights over to an updater that differs in its kind of step size."""
+        old: Any = self.settled()
+        new = updater._rule(self.shapes, per_weight)
+        weights = {name: getattr(old, name) for name in ("cells", "sums") if hasattr(old, name)}
+        self.updater, self.per_weight, self.rule = updater, per_weight, new._replace(**weights)
+
+    def diverged(self, where: str = "") -> DivergenceError:
+        return DivergenceError(f"the step{where} would overflow: {self.updater._advice()}")
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        with self.lock:
+            arrays = _state.snapshot({"rule": self.current(), "norm": self.gradient_norm})
+        return self.updater, self.shapes, self.per_weight, arrays
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        Table.__init__(self, *state[:-1])
+        _state.restore({"rule": self.rule, "norm": self.gradient_norm}, state[-1])
