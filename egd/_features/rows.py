@@ -1,0 +1,133 @@
+"""Feature vectors as kernels see them: dense, or sparse with distinct indices and no zeros."""
+
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from egd._intrinsics import at
+from egd._jit import kernel, method
+from egd._random import GOLDEN
+
+
+class DenseRow(NamedTuple):
+    values: np.ndarray
+
+    @method
+    def column(self, k: int) -> int:
+        """Return the feature that ``values[k]`` belongs to."""
+        return k
+
+    @method
+    def is_dense(self) -> bool:
+        return True
+
+
+class SparseRow(NamedTuple):
+    indices: np.ndarray
+    values: np.ndarray
+
+    @method
+    def column(self, k: int) -> int:
+        return self.indices[at(k)]
+
+    @method
+    def is_dense(self) -> bool:
+        return False
+
+
+Row: TypeAlias = DenseRow | SparseRow
+
+
+class DenseRows(NamedTuple):
+    values: np.ndarray
+
+    @method
+    def n_rows(self) -> int:
+        return len(self.values)
+
+    @method
+    def row(self, t: int) -> DenseRow:
+        return DenseRow(self.values[t])
+
+
+class SparseRows(NamedTuple):
+    bounds: np.ndarray
+    indices: np.ndarray
+    values: np.ndarray
+
+    @method
+    def n_rows(self) -> int:
+        return len(self.bounds) - 1
+
+    @method
+    def row(self, t: int) -> SparseRow:
+        start, stop = at(self.bounds[t]), at(self.bounds[t + 1])
+        return SparseRow(self.indices[start:stop], self.values[start:stop])
+
+
+class RowBuffer(NamedTuple):
+    """Scratch space for one sparse row."""
+
+    indices: np.ndarray
+    values: np.ndarray
+    length: np.ndarray
+    seen: np.ndarray
+
+    @classmethod
+    def of(cls, capacity: int) -> "RowBuffer":
+        indices, length = np.zeros(capacity, np.int64), np.zeros(1, np.int64)
+        return cls(indices, np.ones(capacity), length, seen_table(capacity))
+
+    @method
+    def held(self) -> SparseRow:
+        length = at(self.length[0])
+        return SparseRow(self.indices[:length], self.values[:length])
+
+
+def seen_table(capacity: int) -> np.ndarray:
+    """Return the scratch space that `merge` needs for a row of ``capacity`` entries."""
+    return np.empty(16 * max(capacity, 1), np.int32)
+
+
+@kernel
+def merge(indices: np.ndarray, values: np.ndarray, seen: np.ndarray) -> int:
+    """Add up repeated indices and drop zeros, in place. Return the number of entries left."""
+    length = len(indices)
+    ordered = True
+    for k in range(length - 1):
+        ordered &= indices[at(k)] < indices[at(k + 1)]
+    if not ordered:
+        length = _add_repeats(indices, values, seen)
+    full = True
+    for k in range(length):
+        full &= values[k] != 0.0
+    if full:
+        return length
+    kept = 0
+    for k in range(length):
+        indices[kept], values[kept] = indices[k], values[k]
+        kept += values[k] != 0.0
+    return kept
+
+
+@kernel
+def _add_repeats(indices: np.ndarray, values: np.ndarray, seen: np.ndarray) -> int:
+    # A small hash table costs the same whatever the number of features is.
+    size = 8
+    while size < 8 * len(indices):
+        size *= 2
+    for place in range(size):
+        seen[place] = -1
+    kept = 0
+    for k in range(len(indices)):
+        index = indices[k]
+        place = np.int64((np.uint64(index) * GOLDEN) >> np.uint64(32)) & (size - 1)
+        while seen[at(place)] >= 0 and indices[at(seen[at(place)])] != index:
+            place = (place + 1) & (size - 1)
+        if seen[at(place)] >= 0:
+            values[at(seen[at(place)])] += values[k]
+        else:
+            seen[at(place)] = kept
+            indices[at(kept)], values[at(kept)] = index, values[k]
+            kept += 1
+    return kept

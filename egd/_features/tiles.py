@@ -1,0 +1,222 @@
+"""Tile coding."""
+
+import math
+from typing import Any, Literal, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from egd import _checks, _random
+from egd._features.coder import Coder
+from egd._features.rows import RowBuffer, merge
+from egd._jit import method
+
+_LOW, _HIGH, _TILES, _WRAP = range(4)
+
+
+class Tiling(NamedTuple):
+    axes: np.ndarray  # for each dimension: low, high, tiles, and 1 if it wraps
+    offsets: np.ndarray  # (dimensions, tilings), in tile widths
+    strides: np.ndarray  # of each dimension, and last of a tiling
+    hashed_size: int  # 0 without hashing
+
+    @method
+    def locate(self, state: np.ndarray, indices: np.ndarray) -> bool:
+        tilings = self.offsets.shape[1]
+        for t in range(tilings):
+            indices[t] = t * self.strides[len(state)]
+        for d in range(len(state)):
+            if not math.isfinite(state[d]):
+                return False
+            low, high, tiles = self.axes[d, _LOW], self.axes[d, _HIGH], self.axes[d, _TILES]
+            wraps = self.axes[d, _WRAP] != 0.0
+            inside = (state[d] - low) % (high - low) if wraps else state[d] - low
+            position = min(inside / (high - low), 1.0) * tiles if inside > 0.0 else 0.0
+            last, stride = np.int64(tiles), self.strides[d]
+            beyond = 0 if wraps else last
+            for t in range(tilings):
+                tile = np.int64(position + self.offsets[d, t])
+                indices[t] += (tile if tile < last else beyond) * stride
+        if self.hashed_size:
+            for t in range(tilings):
+                bits = _random.scramble(np.uint64(indices[t])) >> np.uint64(32)
+                indices[t] = (bits * np.uint64(self.hashed_size)) >> np.uint64(32)
+        return True
+
+    @method
+    def encode(self, state: np.ndarray, buffer: RowBuffer) -> bool:
+        tilings = self.offsets.shape[1]
+        if not self.locate(state, buffer.indices):
+            return False
+        for t in range(tilings):
+            buffer.values[t] = 1.0
+        buffer.length[0] = tilings
+        if self.hashed_size:
+            buffer.length[0] = merge(buffer.indices[:tilings], buffer.values[:tilings], buffer.seen)
+        return True
+
+
+class TileCoder(Coder):
+    """Cover a box with overlapping grids, and code a state by the tile it is in on each.
+
+    Call it with one state to get ``tilings`` indices. Inputs beyond the bounds are clipped,
+    except in a dimension that wraps.
+
+    Parameters
+    ----------
+    low, high : float or array_like
+        The bounds of each dimension.
+    tiles : int or sequence of int
+        Tiles across each dimension. A grid has one more, to cover its offset, unless it wraps.
+    tilings : int
+        The number of grids. A power of two suits the asymmetric offsets best.
+    offsets : {"asymmetric", "random"}
+        Displace successive grids by 1, 3, 5, ... times ``1/tilings`` of a tile along the
+        successive dimensions, or at random.
+    wrap : bool or sequence of bool
+        Whether a dimension is periodic, as an angle is.
+    size : int, optional
+        Hash the tiles into this many features. Tiles that collide share a weight.
+    seed : int, optional
+        For random offsets.
+
+    Examples
+    --------
+    >>> import egd
+    >>> coder = egd.TileCoder(low=[0, 0], high=[1, 1], tiles=4, tilings=2)
+    >>> coder.n_features
+    50
+    >>> coder([0.3, 0.9])
+    array([ 8, 34])
+    """
+
+    def __init__(
+        self,
+        low: ArrayLike,
+        high: ArrayLike,
+        *,
+        tiles: ArrayLike = 8,
+        tilings: int = 8,
+        offsets: Literal["asymmetric", "random"] = "asymmetric",
+        wrap: ArrayLike = False,
+        size: int | None = None,
+        seed: int | None = None,
+    ) -> None:
+        lows, highs = _bounds(low, high)
+        dimensions = len(lows)
+        counts = _each(_checks.integers(tiles, "tiles"), "tiles", dimensions)
+        if (counts < 1).any() or (counts > _checks.MAX_WEIGHTS).any():
+            raise ValueError(f"tiles must be from 1 to {_checks.MAX_WEIGHTS}, got {tiles}")
+        given = _each(_checks.real_array(wrap, "wrap"), "wrap", dimensions)
+        wraps = np.array([_checks.flag(item, "wrap") for item in given])
+        tilings = _checks.integer(tilings, "tilings", 1)
+        _checks.choice(offsets, "offsets", ("asymmetric", "random"))
+        rng = _random.generator(seed)
+
+        if size is None:
+            sides = (counts + ~wraps).tolist()
+            self._n_features = tilings * math.prod(sides)
+            _checks.fits_in_memory(self._n_features, 8, "the table of tiles")
+            strides = np.array([math.prod(sides[d + 1 :]) for d in (*range(dimensions), -1)])
+        else:
+            self._n_features = size = _checks.integer(size, "size", 1)
+            if size > _checks.MAX_WEIGHTS:
+                raise ValueError(f"size must be at most {_checks.MAX_WEIGHTS}, got {size}")
+            counter: Any = np.arange(1, dimensions + 2, dtype=np.uint64) * _random.GOLDEN
+            strides = _random.scramble(counter).view(np.int64) | 1
+        if offsets == "random":
+            shifts = rng.random((dimensions, tilings))
+        else:
+            shifts = np.outer(2 * np.arange(dimensions) + 1, np.arange(tilings)) % tilings / tilings
+
+        axes = np.column_stack([lows, highs, counts, wraps])
+        self._encoder = Tiling(axes, shifts, strides.astype(np.int64), size or 0)
+        self._n_inputs, self._n_active = dimensions, tilings
+        self._settings = {
+            "low": lows.tolist(),
+            "high": highs.tolist(),
+            "tiles": np.asarray(tiles).tolist(),
+            "tilings": tilings,
+            "offsets": offsets,
+            "wrap": wraps.tolist() if np.ndim(wrap) else bool(wraps[0]),
+            "size": size,
+            "seed": _random.plain(seed),
+        }
+
+    @classmethod
+    def from_space(
+        cls,
+        space: Any,
+        *,
+        low: ArrayLike | None = None,
+        high: ArrayLike | None = None,
+        **settings: Any,
+    ) -> Self:
+        """Build a coder for a Gymnasium ``Box``.
+
+        Parameters
+        ----------
+        space : gymnasium.spaces.Box
+            The observation space.
+        low, high : array_like, optional
+            Bounds in place of the space's own. They are required where it is unbounded.
+        **settings
+            The other arguments of `TileCoder`.
+
+        Returns
+        -------
+        TileCoder
+            The coder.
+        """
+        if not (hasattr(space, "low") and hasattr(space, "high")):
+            raise TypeError(
+                f"space must be a Box, got {space!r}; for discrete states use OneHot.from_space"
+            )
+        if np.ndim(space.low) > 1:
+            raise ValueError(f"space must have one axis, got {np.shape(space.low)}: flatten it")
+        lows, highs = (
+            _each(_checks.real_array(own if given is None else given, name), name, np.size(own))
+            for name, given, own in (("low", low, space.low), ("high", high, space.high))
+        )
+        largest = np.maximum(np.abs(lows.astype(float)), np.abs(highs.astype(float)))
+        unbounded = np.flatnonzero(largest >= np.finfo(np.float32).max).tolist()
+        if unbounded:
+            raise ValueError(
+                f"space is unbounded in dimensions {unbounded}: pass finite low= and high="
+            )
+        return cls(lows, highs, **settings)
+
+    @property
+    def tilings(self) -> int:
+        """The number of indices for each state."""
+        return self._n_active
+
+    def __repr__(self) -> str:
+        defaults = {"offsets": "asymmetric", "wrap": False}
+        shown = (
+            f"{k}={v!r}"
+            for k, v in self._settings.items()
+            if v is not None and v != defaults.get(k)
+        )
+        return f"TileCoder({', '.join(shown)})"
+
+
+def _each(array: np.ndarray, name: str, dimensions: int) -> np.ndarray:
+    if array.shape not in ((), (dimensions,)):
+        raise ValueError(
+            f"{name} must be one value, or one for each of {dimensions} dimensions, "
+            f"got shape {array.shape}"
+        )
+    return np.broadcast_to(array, dimensions)
+
+
+def _bounds(low: ArrayLike, high: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    lows, highs = _checks.floats(low, "low"), _checks.floats(high, "high")
+    dimensions = max(lows.size, highs.size, 1)
+    lows, highs = _each(lows, "low", dimensions), _each(highs, "high", dimensions)
+    for d, (a, b) in enumerate(zip(lows.tolist(), highs.tolist(), strict=True)):
+        if not 0 < b - a < math.inf:
+            raise ValueError(
+                f"low must be below high, by a finite amount, got {a} and {b} in dimension {d}"
+            )
+    return lows, highs
