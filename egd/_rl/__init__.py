@@ -1,0 +1,1 @@
+"""Temporal-difference prediction and control."""
