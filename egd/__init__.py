@@ -1,8 +1,58 @@
 """Online learning with exponentiated gradient updates."""
 
+import importlib as _importlib
+from types import ModuleType as _Module
+
+from egd import envs
 from egd._errors import DivergenceError
+from egd._features.one_hot import OneHot
+from egd._features.sparse import Sparse
+from egd._features.tiles import TileCoder
+from egd._rl.control import ExpectedSarsa, QLearning, Sarsa
+from egd._rl.history import History
+from egd._rl.td import TD
+from egd._rl.training import evaluate, train
+from egd._supervised.classifier import LinearClassifier
+from egd._supervised.network import Network
+from egd._supervised.regressor import LinearRegressor
 from egd._sweep import SweepResult, sweep
+from egd._updaters.base import Updater
+from egd._updaters.eg import EG
+from egd._updaters.eg_normalized import EGNormalized
+from egd._updaters.gd import GD
+from egd._updaters.step_size import Relative
+from egd._updaters.weights import Weights
 
 __version__ = "0.1.0"
 
-__all__ = ["DivergenceError", "SweepResult", "sweep"]
+__all__ = [
+    "EG",
+    "GD",
+    "TD",
+    "DivergenceError",
+    "EGNormalized",
+    "ExpectedSarsa",
+    "History",
+    "LinearClassifier",
+    "LinearRegressor",
+    "Network",
+    "OneHot",
+    "QLearning",
+    "Relative",
+    "Sarsa",
+    "Sparse",
+    "SweepResult",
+    "TileCoder",
+    "Updater",
+    "Weights",
+    "envs",
+    "evaluate",
+    "sweep",
+    "train",
+]
+
+
+def __getattr__(name: str) -> _Module:
+    if name in ("sklearn", "torch"):  # each imports a large optional package
+        return _importlib.import_module(f"egd.{name}")
+    raise AttributeError(f"module 'egd' has no attribute {name!r}")
