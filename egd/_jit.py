@@ -22,7 +22,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Kernels never allocate, so they are built without Numba's runtime: no reference counts in the
 # loops, and cheaper calls from Python.
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
-INLINED: dict[str, Any] = {**_OPTIONS, "forceinline": True, "fastmath": False}
+INLINED: Any = {**_OPTIONS, "forceinline": True, "fastmath": False}
 
 _method_names: set[str] = set()
 _bound: dict[Hashable, Callable[..., Any]] = {}
@@ -50,7 +50,8 @@ def method(function: Function) -> Function:
             return getattr(owner, name, None) if owner.__module__.startswith("egd.") else None
 
         # On BaseNamedTuple itself, this would hide a field of that name in anyone's named tuple.
-        overload_method(types.BaseTuple, name, jit_options=INLINED, strict=False)(choose)
+        options: Any = {"jit_options": INLINED, "strict": False}
+        overload_method(types.BaseTuple, name, **options)(choose)
     return function
 
 
@@ -64,7 +65,7 @@ def bind(function: Function, *examples: Any, release_gil: bool = False) -> Funct
     The result does not check its arguments' types: every array must have its example's dtype and
     dimensions, and be C-contiguous. An example may also be a Numba type.
     """
-    leaves: list[Hashable] = []
+    leaves: list[Any] = []
     _describe(examples, leaves)
     key = (function, release_gil, *leaves)
     if key not in _bound:
@@ -83,7 +84,7 @@ def standalone(function: Callable[..., Any], signature: Any) -> Any:
     return dispatcher
 
 
-def _describe(value: Any, leaves: list[Hashable]) -> None:
+def _describe(value: Any, leaves: list[Any]) -> None:
     """List what decides a value's Numba type, far faster than ``numba.typeof`` finds it."""
     if isinstance(value, np.ndarray):
         leaves.append((value.dtype, value.ndim))

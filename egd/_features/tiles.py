@@ -106,7 +106,7 @@ class TileCoder(Coder):
         dimensions = len(lows)
         counts = _each(_checks.integers(tiles, "tiles"), "tiles", dimensions)
         if (counts < 1).any() or (counts > _checks.MAX_WEIGHTS).any():
-            raise ValueError(f"tiles must be from 1 to {_checks.MAX_WEIGHTS}, got {tiles}")
+            raise ValueError(f"tiles must be from 1 to {_checks.MAX_WEIGHTS}, got {tiles!r}")
         given = _each(_checks.real_array(wrap, "wrap"), "wrap", dimensions)
         wraps = np.array([_checks.flag(item, "wrap") for item in given])
         tilings = _checks.integer(tilings, "tilings", 1)
@@ -123,7 +123,7 @@ class TileCoder(Coder):
             if size > _checks.MAX_WEIGHTS:
                 raise ValueError(f"size must be at most {_checks.MAX_WEIGHTS}, got {size}")
             counter: Any = np.arange(1, dimensions + 2, dtype=np.uint64) * _random.GOLDEN
-            strides = _random.scramble(counter).view(np.int64) | 1
+            strides = np.asarray(_random.scramble(counter)).view(np.int64) | 1
         if offsets == "random":
             shifts = rng.random((dimensions, tilings))
         else:

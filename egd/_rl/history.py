@@ -70,8 +70,8 @@ class Log:
 
     def make_room(self) -> None:
         if self.done[0] == len(self.steps):
-            grown = (np.concatenate([a, np.zeros_like(a)]) for a in (self.steps, self.returns))
-            self.steps, self.returns = grown
+            more = 0, len(self.steps)
+            self.steps, self.returns = np.pad(self.steps, more), np.pad(self.returns, more)
 
     def history(self) -> History:
         return History(self.steps[: self.done[0]], self.returns[: self.done[0]])

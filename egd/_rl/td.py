@@ -126,7 +126,7 @@ class TD(TraceLearner):
         here.check()
         there.check()
         gains = _checks.per_row(rewards, "rewards", length).ravel()
-        endings = np.full(length, CONTINUING, np.int8)
+        endings = np.full(length, CONTINUING, np.int64)
         endings[_flags(truncated, "truncated", length)] = TRUNCATED
         endings[_flags(terminated, "terminated", length)] = TERMINATED
 
@@ -175,7 +175,7 @@ def _learn_rows(
             for i in there.row(t + 1).indices:
                 agent.traces.expect(agent.rule, i)
         n = done[0]
-        ending = np.int64(endings[n])
+        ending = endings[n]
         td_errors[n] = agent.transition(here.row(t), 0, rewards[n], there.row(t), 0, ending, -1.0)
         if np.isnan(td_errors[n]):
             return

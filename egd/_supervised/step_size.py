@@ -32,7 +32,7 @@ class Example(NamedTuple):
 
 @kernel
 def take_staged(rule: Rule, layout: Layout, stage: Stage, example: Example) -> bool:
-    """Apply ``stage.theta``, which holds for each output the row's steps and then the intercept's."""
+    """Apply ``stage.theta``, which holds each output's steps for the row, then the intercept."""
     row: Row = example.row
     length = len(row.values)
     stride = length + layout.intercept
@@ -49,7 +49,7 @@ def take_staged(rule: Rule, layout: Layout, stage: Stage, example: Example) -> b
 
 @reduction
 def _curvature(rule: Rule, layout: Layout, start: int, row: Row) -> tuple[float, float]:
-    """Return ``sum(slope * x*x)`` and ``max|x|`` for the output whose weights begin at ``start``."""
+    """Return ``sum(slope * x*x)`` and ``max|x|`` for the weights that begin at ``start``."""
     total = rule.slope(start + layout.width - 1) if layout.intercept else 0.0
     largest = 1.0 if layout.intercept else 0.0
     for k in range(len(row.values)):

@@ -1,7 +1,7 @@
 """Exponentiated gradient with a fixed total weight."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,8 +41,12 @@ class NormalizedRule(_State, Rule):
         return self.normalized(i, self.cells[at(i), _UPPER] + self.cells[at(i), _LOWER])
 
     @method
+    def row_at(self, i: int) -> Any:
+        return np.int64(self.row_of[at(i)])
+
+    @method
     def normalized(self, i: int, mass: float) -> float:
-        return mass * self.sums[at(self.row_of[at(i)]), _SHARE] * self.total
+        return mass * self.sums[at(self.row_at(i)), _SHARE] * self.total
 
     @method
     def warm(self, i: int) -> None:
@@ -98,12 +102,12 @@ class NormalizedRule(_State, Rule):
                 return False
         for k in range(len(theta)):
             i = indices[k]
-            row = np.int64(self.row_of[i])
+            row = self.row_at(i)
             self.tally(i, row, -1.0)
             self.cells[i, _LOG] += theta[k]
             self.exponentiate(i, row)
         for k in range(len(theta)):
-            row = np.int64(self.row_of[indices[k]])
+            row = self.row_at(indices[k])
             sums = self.sums[row]
             # The sum has 32 digits, so it may fall far below its peak before they run short.
             if 1e-12 * sums[_PEAK] < sums[_SUM] < 1e100:
