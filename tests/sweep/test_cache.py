@@ -73,6 +73,20 @@ def test_values_that_print_alike_are_kept_apart(sweep):
         assert sweep(lambda x, seed: x.sum(), {"x": arrays}).mean().tolist() == [0, 1]
 
 
+def test_updaters_and_learners_count_by_their_settings_and_weights(sweep, calls):
+    model = egd.LinearRegressor(1, egd.GD(0.5), fit_intercept=False)
+
+    def run(updater, seed):
+        calls.append(updater)
+        return model.predict([1.0]) + updater.step_size
+
+    assert sweep(run, {"updater": [egd.GD(1), egd.EG(1)]}, seeds=1).mean().tolist() == [1, 1]
+    assert sweep(run, {"updater": [egd.EG(1), egd.EG(2)]}, seeds=1).mean().tolist() == [1, 2]
+    assert calls == [egd.GD(1), egd.EG(1), egd.EG(2)]
+    model.learn([1.0], 20.0)
+    assert sweep(run, {"updater": [egd.EG(1)]}, seeds=1).mean() == 11
+
+
 @pytest.mark.parametrize("change", ["reload", "assign", "edit only"])
 def test_workers_with_another_version_of_a_module_are_not_believed(
     sweep, tmp_path, monkeypatch, change
