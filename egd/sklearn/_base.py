@@ -1,0 +1,182 @@
+"""What the two linear estimators share: epochs, averaging and the stopping rule."""
+
+import math
+import numbers
+import warnings
+from collections.abc import Iterator
+from typing import Any, Literal
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_array, check_random_state, check_scalar
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from egd import EG
+
+# An epoch is learned in this many slices. Only one is copied at a time, and the weights after
+# each go into the average.
+_SLICES = 16
+
+
+class LinearEstimator(BaseEstimator):
+    """Drive an online learner as scikit-learn expects."""
+
+    learner_: Any
+    coef_: np.ndarray
+    intercept_: np.ndarray
+
+    def __init__(
+        self,
+        step_size: Any = "auto",
+        *,
+        magnitude: float | Literal["auto"] = "auto",
+        fit_intercept: bool = True,
+        max_iter: int = 1000,
+        tol: float | None = 1e-3,
+        n_iter_no_change: int = 5,
+        shuffle: bool = True,
+        average: bool | Literal["auto"] = "auto",
+        warm_start: bool = False,
+        random_state: Any = None,
+    ) -> None:
+        self.step_size = step_size
+        self.magnitude = magnitude
+        self.fit_intercept = fit_intercept
+        self.max_iter = max_iter
+        self.tol = tol
+        self.n_iter_no_change = n_iter_no_change
+        self.shuffle = shuffle
+        self.average = average
+        self.warm_start = warm_start
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "coef_")
+
+    def _new_learner(self, updater: EG) -> Any:
+        raise NotImplementedError
+
+    def _loss(self, scores: np.ndarray, y: np.ndarray, weight: np.ndarray) -> float:
+        """Return the loss of these scores, in units that do not depend on the scale of ``y``."""
+        raise NotImplementedError
+
+    def _publish(self, weights: np.ndarray) -> None:
+        """Set ``coef_`` and ``intercept_``. Without an intercept, no column is left for it."""
+        self.coef_ = weights[..., : self.n_features_in_].copy()
+        self.intercept_ = np.atleast_1d(weights[..., self.n_features_in_ :].sum(axis=-1))
+
+    def _scores(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        X = validate_data(self, X, accept_sparse="csr", reset=False)
+        return X @ self.coef_.T + self.intercept_
+
+    def _start(self, X: Any, y: Any, sample_weight: Any, resume: bool, **checks: Any) -> Any:
+        """Check the settings and the data. Without ``resume``, forget any earlier fit."""
+        self._check_settings()
+        if not resume:
+            for name in {"learner_", "coef_", "intercept_"} & vars(self).keys():
+                delattr(self, name)
+        X, y = validate_data(self, X, y, accept_sparse="csr", reset=not resume, **checks)
+        return X, y, _checked_weight(sample_weight, len(y))
+
+    def _check_settings(self) -> None:
+        check_scalar(self.max_iter, "max_iter", numbers.Integral, min_val=1)
+        check_scalar(self.n_iter_no_change, "n_iter_no_change", numbers.Integral, min_val=1)
+        if self.tol is not None and math.isnan(
+            check_scalar(self.tol, "tol", numbers.Real, min_val=0)
+        ):
+            raise ValueError("tol must be a number or None, got nan")
+        for name in ("fit_intercept", "shuffle", "warm_start"):
+            check_scalar(getattr(self, name), name, (bool, np.bool_))
+        if self.average not in (True, False, "auto"):
+            raise ValueError(f"average must be True, False or 'auto', got {self.average!r}")
+
+    def _learner(self) -> Any:
+        updater = EG(self.step_size, magnitude=self.magnitude)
+        if not hasattr(self, "learner_"):
+            return self._new_learner(updater)
+        self.learner_.step_size = updater.step_size
+        return self.learner_
+
+    def _learn_once(self, X: Any, y: np.ndarray, weight: np.ndarray) -> None:
+        self.learner_ = self._learner()
+        try:
+            self.learner_.learn_many(X, y, sample_weight=weight)
+        finally:  # After a divergence or Ctrl-C, the learner keeps the rows that it finished.
+            self._publish(self.learner_.weights.value)
+        self.n_iter_ = 1
+
+    def _learn_epochs(self, X: Any, y: np.ndarray, weight: np.ndarray) -> None:
+        if not weight.any():
+            raise ValueError("sample_weight is all zero: at least one weight must be positive")
+        learner, best, stalled = self._learner(), math.inf, 0
+        for epoch, weights in enumerate(self._epochs(learner, X, y, weight), start=1):
+            self.learner_, self.n_iter_ = learner, epoch
+            self._publish(weights)
+            if self.tol is not None:
+                loss = self._loss(X @ self.coef_.T + self.intercept_, y, weight)
+                stalled = 0 if loss < best - self.tol else stalled + 1
+                best = min(best, loss)
+            if stalled == self.n_iter_no_change:
+                break
+        if self._averages():
+            learner.weights.value = weights
+        if self.tol is not None and stalled < self.n_iter_no_change:
+            warnings.warn(
+                f"the stopping rule was not met in max_iter={self.max_iter} epochs: "
+                "raise max_iter or tol, or pass tol=None",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+
+    def _epochs(self, learner: Any, X: Any, y: Any, weight: Any) -> Iterator[np.ndarray]:
+        """Learn, and yield the model's weights after each epoch."""
+        rng = check_random_state(self.random_state)
+        rows = np.flatnonzero(weight)
+        if not isinstance(self.step_size, numbers.Real):
+            rows, weight = _spread(weight / weight[rows].mean())
+        weights, count = learner.weights.value, 0
+        for _ in range(self.max_iter):
+            if self.shuffle:
+                rng.shuffle(rows)
+            for part in np.array_split(rows, min(_SLICES, len(rows))):
+                learner.learn_many(X[part], y[part], sample_weight=weight[part])
+                if self._averages():
+                    # Later weights count for more, so that the start is soon forgotten.
+                    count += 1
+                    weights = weights + (learner.weights.value - weights) * (3 / (count + 2))
+            yield weights if self._averages() else learner.weights.value
+
+    def _averages(self) -> bool:
+        return self.step_size == "auto" if self.average == "auto" else bool(self.average)
+
+
+def _spread(weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Turn each heavy row into several visits of weight 1 or less; return the visits and weights.
+
+    A step that the learner sizes itself is cut short before it overshoots, which would ignore most
+    of a large weight. With a mean weight of 1, this at most doubles an epoch.
+    """
+    visits = np.ceil(weight * (1 - 1e-9)).astype(np.intp)
+    return np.repeat(np.arange(len(weight)), visits), weight / np.maximum(visits, 1)
+
+
+def _checked_weight(sample_weight: Any, n: int) -> np.ndarray:
+    if sample_weight is None or isinstance(sample_weight, numbers.Real):
+        sample_weight = np.full(n, 1.0 if sample_weight is None else sample_weight)
+    weight = check_array(
+        sample_weight,
+        ensure_2d=False,
+        dtype=np.float64,
+        ensure_non_negative=True,
+        input_name="sample_weight",
+    )
+    if weight.shape != (n,):
+        raise ValueError(f"sample_weight must have shape {(n,)}, got {weight.shape}")
+    return weight

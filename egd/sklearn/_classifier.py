@@ -1,0 +1,259 @@
+"""Logistic regression by exponentiated gradient, as an estimator."""
+
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import log_softmax
+from sklearn.base import ClassifierMixin
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets
+
+from egd import EG, LinearClassifier
+from egd.sklearn._base import LinearEstimator
+
+
+class EGClassifier(ClassifierMixin, LinearEstimator):
+    """Logistic or softmax regression, learned by `egd.LinearClassifier` with the `egd.EG` rule.
+
+    Parameters
+    ----------
+    step_size : float, egd.Relative or "auto", default "auto"
+        As for `egd.EG`.
+    magnitude : float or "auto", default "auto"
+        As for `egd.EG`.
+    fit_intercept : bool, default True
+        Whether to learn an intercept.
+    max_iter : int, default 1000
+        The most epochs that `fit` makes.
+    tol : float or None, default 1e-3
+        `fit` stops once ``n_iter_no_change`` epochs in a row fail to lower the training loss by
+        this much. The loss is the mean log loss.
+    n_iter_no_change : int, default 5
+        See ``tol``.
+    shuffle : bool, default True
+        Whether `fit` shuffles the rows before each epoch.
+    average : bool or "auto", default "auto"
+        Whether `fit` returns an average of the weights along the way, which removes the noise of
+        the last steps. "auto" averages if ``step_size`` is "auto".
+    warm_start : bool, default False
+        Whether `fit` goes on from the last fit.
+    class_weight : dict, "balanced" or None, default None
+        A weight for each class. "balanced" gives every class the same total, in `fit` only.
+    random_state : int, RandomState or None, default None
+        For the shuffling.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    coef_ : ndarray of shape (n_classes, n_features), or (1, n_features) for two classes
+        The weights, in the units of the inputs.
+    intercept_ : ndarray of shape (n_classes,), or (1,) for two classes
+        The intercepts.
+    learner_ : egd.LinearClassifier
+        The online learner, which `partial_fit` goes on with. Its labels index ``classes_``.
+    n_iter_ : int
+        The epochs made by the last call.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of str
+        Their names, if they had any.
+
+    Examples
+    --------
+    >>> from egd.sklearn import EGClassifier
+    >>> X, y = [[-2.0], [-1.0], [1.0], [2.0]], ["cold", "cold", "warm", "warm"]
+    >>> EGClassifier(random_state=0).fit(X, y).predict([[1.5], [-3.0]]).tolist()
+    ['warm', 'cold']
+    """
+
+    __module__ = "egd.sklearn"
+
+    classes_: np.ndarray
+
+    def __init__(
+        self,
+        step_size: Any = "auto",
+        *,
+        magnitude: float | Literal["auto"] = "auto",
+        fit_intercept: bool = True,
+        max_iter: int = 1000,
+        tol: float | None = 1e-3,
+        n_iter_no_change: int = 5,
+        shuffle: bool = True,
+        average: bool | Literal["auto"] = "auto",
+        warm_start: bool = False,
+        class_weight: dict[Any, float] | Literal["balanced"] | None = None,
+        random_state: Any = None,
+    ) -> None:
+        super().__init__(
+            step_size,
+            magnitude=magnitude,
+            fit_intercept=fit_intercept,
+            max_iter=max_iter,
+            tol=tol,
+            n_iter_no_change=n_iter_no_change,
+            shuffle=shuffle,
+            average=average,
+            warm_start=warm_start,
+            random_state=random_state,
+        )
+        self.class_weight = class_weight
+
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Learn in epochs, until the training loss stops falling.
+
+        Parameters
+        ----------
+        X : array_like or sparse matrix of shape (n_samples, n_features)
+            The inputs.
+        y : array_like of shape (n_samples,)
+            The labels.
+        sample_weight : array_like of shape (n_samples,), optional
+            A weight for each row.
+
+        Returns
+        -------
+        EGClassifier
+            This estimator.
+        """
+        resume = self.warm_start and hasattr(self, "learner_")
+        self._learn_epochs(*self._data(X, y, sample_weight, resume, classes=None))
+        return self
+
+    def partial_fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Learn from each row once, in order, going on from any earlier call.
+
+        Parameters
+        ----------
+        X : array_like or sparse matrix of shape (n_samples, n_features)
+            The inputs.
+        y : array_like of shape (n_samples,)
+            The labels.
+        classes : array_like, optional
+            Every label that can occur. The first call needs it.
+        sample_weight : array_like of shape (n_samples,), optional
+            A weight for each row.
+
+        Returns
+        -------
+        EGClassifier
+            This estimator.
+        """
+        resume = hasattr(self, "learner_")
+        if classes is None and not resume:
+            raise ValueError("classes must be passed on the first call to partial_fit")
+        if classes is not None and resume and not np.array_equal(np.unique(classes), self.classes_):
+            raise ValueError(f"classes must stay {self.classes_.tolist()}, got {classes!r}")
+        if self.class_weight == "balanced":
+            raise ValueError(
+                "class_weight='balanced' needs all the labels at once: for partial_fit, pass a "
+                "dict, such as one from sklearn.utils.class_weight.compute_class_weight"
+            )
+        self._learn_once(*self._data(X, y, sample_weight, resume, classes))
+        return self
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Return the logits, ``X @ coef_.T + intercept_``.
+
+        Parameters
+        ----------
+        X : array_like or sparse matrix of shape (n_samples, n_features)
+            The inputs.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes), or (n_samples,) for two classes
+            With two classes, a positive value favours ``classes_[1]``.
+        """
+        scores = self._scores(X)
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the most probable labels.
+
+        Parameters
+        ----------
+        X : array_like or sparse matrix of shape (n_samples, n_features)
+            The inputs.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The labels.
+        """
+        best = _logits(self._scores(X)).argmax(axis=1)
+        return self.classes_[best]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return the probability of each class.
+
+        Parameters
+        ----------
+        X : array_like or sparse matrix of shape (n_samples, n_features)
+            The inputs.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            In the order of ``classes_``.
+        """
+        return np.exp(self.predict_log_proba(X))
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """Return the logarithm of `predict_proba`, without underflow.
+
+        Parameters
+        ----------
+        X : array_like or sparse matrix of shape (n_samples, n_features)
+            The inputs.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            In the order of ``classes_``.
+        """
+        return log_softmax(_logits(self._scores(X)), axis=1)
+
+    def _data(self, X: Any, y: Any, sample_weight: Any, resume: bool, classes: Any) -> Any:
+        X, y, weight = self._start(X, y, sample_weight, resume)
+        check_classification_targets(y)
+        known = self.classes_ if resume else np.unique(y if classes is None else classes)
+        if len(known) < 2:
+            raise ValueError(f"a classifier needs two classes or more, got {len(known)} class")
+        codes = {label: code for code, label in enumerate(known.tolist())}
+        coded = np.array([codes.get(label, -1) for label in y.tolist()])
+        if coded.min() < 0:
+            row = coded.argmin()
+            raise ValueError(
+                f"y has {y.tolist()[row]!r} in row {row}, but the classes are {list(codes)}"
+            )
+        if self.class_weight is not None:
+            weight = weight * compute_class_weight(self.class_weight, classes=known, y=y)[coded]
+        self.classes_ = known
+        return X, coded, weight
+
+    def _new_learner(self, updater: EG) -> LinearClassifier:
+        classes = list(range(len(self.classes_)))
+        return LinearClassifier(
+            self.n_features_in_, updater, classes=classes, fit_intercept=self.fit_intercept
+        )
+
+    def _publish(self, weights: np.ndarray) -> None:
+        super()._publish(np.atleast_2d(weights))
+
+    def _loss(self, scores: np.ndarray, y: np.ndarray, weight: np.ndarray) -> float:
+        log_likelihood = log_softmax(_logits(scores), axis=1)[np.arange(len(y)), y]
+        return -float(np.average(log_likelihood, weights=weight))
+
+
+def _logits(scores: np.ndarray) -> np.ndarray:
+    """Give two classes a column each, so that the logistic function is a softmax too."""
+    return np.hstack([np.zeros_like(scores), scores]) if scores.shape[1] == 1 else scores
