@@ -108,9 +108,12 @@ class Agent(NamedTuple):
 
         good = abs(td_error) < np.inf
         if good:
-            accumulating = settings.trace == ACCUMULATING
+            accumulating, dutch = settings.trace == ACCUMULATING, settings.trace == DUTCH
             decay = 0.0 if fresh else decay
-            visit = Visit(row, start, before, accumulating, decay, reward, value, td_error)
+            initial = settings.initial_value
+            visit = Visit(
+                row, start, before, accumulating, dutch, decay, reward, initial, value, td_error
+            )
             step_size = self.step.choose(rule, traces, visit)
             if settings.clear_other_actions:
                 self.clear_others(row, action)

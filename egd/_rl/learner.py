@@ -57,7 +57,7 @@ class TraceLearner(Learner):
             raise ValueError(f"trace='dutch' is true online TD, which needs GD, got {updater!r}")
         n_actions = actions[0] if actions else 1
         size = n_actions * reader.n_features
-        _checks.fits_in_memory(size, 64, "the table of weights")
+        _checks.fits_in_memory(size, 72, "the table of weights")
         super().__init__(reader, updater, ((*actions, reader.n_features),))
         self._step = self._new_step()
         self._table.debts = traces = Traces.of(size)

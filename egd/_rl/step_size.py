@@ -18,8 +18,10 @@ class Visit(NamedTuple):
     start: int  # the flat index of the action's first weight
     before: np.ndarray  # the decayed traces of the active weights
     accumulating: bool
+    dutch: bool
     decay: float  # 0 on an episode's first step
     reward: float
+    initial_value: float
     value: float
     td_error: float
 

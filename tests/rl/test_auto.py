@@ -1,0 +1,227 @@
+"""What ``step_size="auto"`` and ``magnitude="auto"`` promise in TD learning."""
+
+import copy
+import itertools
+
+import numpy as np
+import pytest
+
+import egd
+
+SIGNED = [egd.EG(), egd.GD()]
+TRACED = [
+    *itertools.product(SIGNED, ["replacing", "accumulating"]),
+    (egd.GD(), "dutch"),
+]
+
+
+class Process:
+    """A ring of ten states with random shortcuts, noisy rewards and known, positive values."""
+
+    def __init__(self, steps, noise=1.0, seed=0):
+        rng = np.random.default_rng(seed)
+        self.values = rng.uniform(1, 5, 10)
+        successors = np.column_stack([np.roll(np.arange(10), -1), rng.integers(10, size=10)])
+        choices, table = rng.integers(2, size=steps).tolist(), successors.tolist()
+        path = np.array(list(itertools.accumulate(choices, lambda s, c: table[s][c], initial=0)))
+        self.here, self.there = path[:-1], path[1:]
+        means = self.values - 0.8 * self.values[successors].mean(axis=1)
+        self.rewards = means[self.here] + noise * rng.normal(size=steps)
+        self.dense = np.eye(10) + 0.15 * rng.normal(size=(10, 10))
+
+    def teach(self, td, vectors=None, reward_scale=1.0, span=slice(None)):
+        """Return the RMS error after learning, in the original units."""
+        vectors = np.eye(10) if vectors is None else vectors
+        here, there = vectors[self.here[span]], vectors[self.there[span]]
+        td.learn_many(here, reward_scale * self.rewards[span], there)
+        return np.sqrt(np.mean((td.predict_many(vectors) / reward_scale - self.values) ** 2))
+
+
+def documented(here, rewards, there, ends, *, multiplies, accumulating, gamma, lam):
+    """Return the weights that the equations of docs/auto-control.md give, with eager traces."""
+    n = here.shape[1]
+    w, lagging, e = np.zeros((3, n))
+    m, adopted, gain = 1 / n, False, 1.0
+    c = R = largest_R = size = mass = P = C = E = D = V = 0.0
+    for t, (x, r, next_x, end) in enumerate(zip(here, rewards, there, ends, strict=True), 1):
+        fast, slow = max(1 / t, 0.01), max(1 / t, 0.001)
+        delta = r + (0 if end else gamma * w @ next_x) - w @ x
+        old = c * e
+        e = old + x if accumulating else np.where(x != 0, x, old)
+        h = np.ones(n)
+        if multiplies:
+            R = c * R + r
+            largest_R = max(largest_R, abs(R))
+            size += slow * (abs(x).sum() - size)
+            energy = abs(x) @ w**2
+            density = (abs(x) @ abs(w)) ** 2 / (abs(x).sum() * energy) if energy else 1
+            mass += slow * (density * abs(x) @ abs(w) - mass)
+            wanted = (largest_R + 1.5 * mass) / size
+            if wanted > 0 and not (adopted and m / 2 <= wanted <= 2 * m):
+                first = w[np.flatnonzero(x)[0]]
+                growth = np.hypot(first, 2 * wanted) / np.hypot(first, 2 * m)
+                m, adopted, P, C = wanted, True, growth * P, growth * C
+            h = np.hypot(w, 2 * m)
+        P = max(h @ x**2, h @ (x * e), c * P)
+        C += fast * (np.clip(h @ (x * (e - old)) / (h @ x**2), 0.1, 1) * P - C)
+        a = min(1 / P, 0.45 * gain / C)
+        E = c * E + delta
+        if multiplies and delta:
+            a = min(a, 1 / (abs(e).max() * max(abs(delta), abs(E))))
+
+        D = c * D + (e - old) @ (w - lagging)
+        lagging += a * min(1, 0.05 / gain) * (x @ (w - lagging)) * h * x
+        V += fast * (delta**2 + D**2 - V)
+        if V:
+            gain = np.clip(gain * (1 + np.clip(0.015 * delta * D / V, -0.5, 0.5)), 10 / t, None)
+        gain = min(gain, 1)
+
+        theta = a * delta * e
+        w = w * np.cosh(theta) + h * np.sinh(theta) if multiplies else w + theta
+        c = 0 if end else gamma * lam
+    return w
+
+
+@pytest.mark.parametrize(("updater", "trace"), TRACED[:4], ids=repr)
+@pytest.mark.parametrize("seed", range(3))
+def test_follows_the_documented_equations(updater, trace, seed):
+    rng = np.random.default_rng(seed)
+    states = np.array([rng.permutation([1.0] * 3 + [0.0] * 9) for _ in range(1501)])
+    rewards = np.where(np.arange(1500) < 5, 0, states[:-1, 0] * 3 + rng.normal(size=1500))
+    ends = rng.random(1500) < 0.02
+    td = egd.TD(12, updater, gamma=0.9, lam=0.8, trace=trace)
+    td.learn_many(states[:-1], rewards, states[1:], terminated=ends)
+    kind = {"multiplies": isinstance(updater, egd.EG), "accumulating": trace == "accumulating"}
+    expected = documented(states[:-1], rewards, states[1:], ends, gamma=0.9, lam=0.8, **kind)
+    np.testing.assert_allclose(td.weights.value, expected, atol=1e-9)
+
+
+def mountain_car_steps(updater, seed, episodes=20, cap=5000, learner=egd.Sarsa, **settings):
+    env = egd.envs.MountainCar()
+    coder = egd.TileCoder(env.low, env.high, tilings=5, offsets="random", seed=seed)
+    agent = learner(coder, 3, updater, seed=seed, **settings)
+    return egd.train(agent, env, episodes, max_episode_steps=cap, seed=seed).steps.mean()
+
+
+@pytest.mark.parametrize(("lam", "most"), [(0.9, 225), (0.99, 260)])
+def test_mountain_car_is_learned_about_as_fast_as_by_tuned_gd(lam, most):
+    assert np.mean([mountain_car_steps(egd.EG(), seed, lam=lam) for seed in range(60)]) <= most
+
+
+@pytest.mark.parametrize("learner", [egd.Sarsa, egd.QLearning, egd.ExpectedSarsa])
+@pytest.mark.parametrize(("updater", "trace"), TRACED, ids=repr)
+def test_every_learner_and_trace_learns_mountain_car(learner, updater, trace):
+    settings = {"learner": learner, "trace": trace, "epsilon": 0.05}
+    # Acting at random takes thousands of steps an episode.
+    assert np.mean([mountain_car_steps(updater, seed, 50, **settings) for seed in range(3)]) < 300
+
+
+@pytest.mark.parametrize(
+    ("updater", "trace", "lam"),
+    # Undiscounted true online Sarsa(1) is unstable here at numeric step sizes too.
+    [(*pair, lam) for pair in TRACED for lam in (0, 0.99, 1) if (pair[1], lam) != ("dutch", 1)],
+    ids=repr,
+)
+def test_values_stay_near_the_returns_whatever_lambda_is(updater, trace, lam):
+    env = egd.envs.MountainCar()
+    coder = egd.TileCoder(env.low, env.high)
+    for seed in range(3):
+        agent = egd.Sarsa(coder, 3, updater, lam=lam, trace=trace, seed=seed)
+        history = egd.train(agent, env, 10, max_episode_steps=2000, seed=seed)
+        assert np.abs(agent.weights.value).max() < history.steps.sum()
+
+
+@pytest.mark.parametrize("dense", [False, True])
+@pytest.mark.parametrize(("updater", "trace"), TRACED, ids=repr)
+def test_converges_through_noise(updater, trace, dense):
+    process, td = Process(200_000), egd.TD(10, updater, gamma=0.8, lam=0.5, trace=trace)
+    vectors = process.dense if dense else None
+    early = process.teach(td, vectors, span=slice(2000))
+    assert process.teach(td, vectors, span=slice(2000, None)) < min(early / 2, 0.05)
+
+
+@pytest.mark.parametrize(
+    "updater",
+    [
+        egd.EG(magnitude=1e-4),
+        egd.EG(signed=False),
+        egd.EGNormalized(total=100.0),
+        egd.EGNormalized(total=Process(1).values.sum(), signed=False),
+    ],
+    ids=repr,
+)
+def test_learns_where_the_magnitude_is_not_its_to_choose(updater):
+    assert Process(50_000).teach(egd.TD(10, updater, gamma=0.8, lam=0.5)) < 0.1
+
+
+@pytest.mark.parametrize("noise", [0.0, 1.0])
+@pytest.mark.parametrize("updater", SIGNED, ids=repr)
+def test_speeds_up_again_when_the_values_change(updater, noise):
+    process, td = Process(100_000, noise), egd.TD(10, updater, gamma=0.8)
+    process.teach(td)
+    assert process.teach(td, reward_scale=-1.0, span=slice(5000)) < 0.5
+
+
+@pytest.mark.parametrize("scale", [1e-100, 1e-3, 1e6, 1e100])
+@pytest.mark.parametrize(("updater", "trace"), TRACED, ids=repr)
+def test_units_do_not_matter(updater, trace, scale):
+    process = Process(1000)
+    process.rewards[:20] = 0  # so that there is nothing to measure at first
+
+    def error(feature_scale, reward_scale):
+        td = egd.TD(10, updater, gamma=0.8, trace=trace)
+        return process.teach(td, feature_scale * process.dense, reward_scale)
+
+    assert [error(scale, 1), error(1, scale)] == pytest.approx([error(1, 1)] * 2, rel=1e-6)
+
+
+@pytest.mark.parametrize("initial_value", [-1e6, 1e-6, 50.0])
+def test_an_initial_value_is_unlearned_without_any_reward(initial_value):
+    agent = egd.Sarsa(2, 1, initial_value=initial_value)
+    for _ in range(30):
+        agent.learn([1, 0], 0, 0.0, [0, 1], 0)
+        agent.learn([0, 1], 0, 0.0, None, None, terminated=True)
+    assert abs(agent.predict([1, 0]).item()) < 1e-3 * abs(initial_value)
+
+
+@pytest.mark.parametrize("updater", SIGNED, ids=repr)
+def test_a_long_trace_does_not_overshoot(updater):
+    """At lambda 1, a corridor's first weight takes 2,000 steps before it is seen again."""
+    td, states = egd.TD(egd.OneHot(2001), updater, lam=1.0), np.arange(2000)
+    for _ in range(12):
+        td.learn_many(states, np.ones(2000), states + 1, terminated=states == 1999)
+        assert td.predict_many(states).max() < 3 * 2000
+    np.testing.assert_allclose(td.predict_many(states), 2000 - states, atol=20)
+
+
+def test_eg_ignores_irrelevant_inputs():
+    states = np.random.default_rng(0).choice([-1.0, 1.0], (401, 500))
+    values = states[:, :2].sum(axis=1)
+    losses = []
+    for updater in SIGNED:
+        td = egd.TD(500, updater, gamma=0.5, lam=0.0)
+        td_errors = td.learn_many(states[:-1], values[:-1] - 0.5 * values[1:], states[1:])
+        losses.append(np.sum(td_errors[200:] ** 2))
+    assert losses[0] < 0.2 * losses[1]
+
+
+@pytest.mark.parametrize("updater", SIGNED, ids=repr)
+@pytest.mark.parametrize("size", [0.0, 1e-300, 1e-30, 1e10])
+def test_goes_on_learning_after_an_extreme_input(updater, size):
+    process, td = Process(50_000), egd.TD(10, updater, gamma=0.8)
+    td.learn(np.full(10, size), 1.0, None, terminated=True)
+    assert process.teach(td) < 0.3
+
+
+@pytest.mark.parametrize("updater", SIGNED, ids=repr)
+def test_goes_on_learning_after_a_huge_reward(updater):
+    process, td = Process(60_000), egd.TD(10, updater, gamma=0.8)
+    process.rewards[5000] = 1e30
+    assert process.teach(td) < 0.3
+
+
+def test_a_copy_adapts_as_the_original_does():
+    process, td = Process(4000), egd.TD(10, gamma=0.8)
+    process.teach(td, span=slice(2000))
+    twin = copy.deepcopy(td)
+    assert process.teach(twin, span=slice(2000, None)) == process.teach(td, span=slice(2000, None))
