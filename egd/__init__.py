@@ -12,6 +12,7 @@ from egd._rl.control import ExpectedSarsa, QLearning, Sarsa
 from egd._rl.history import History
 from egd._rl.td import TD
 from egd._rl.training import evaluate, train
+from egd._storage.loading import load
 from egd._supervised.classifier import LinearClassifier
 from egd._supervised.network import Network
 from egd._supervised.regressor import LinearRegressor
@@ -47,6 +48,7 @@ __all__ = [
     "Weights",
     "envs",
     "evaluate",
+    "load",
     "sweep",
     "train",
 ]

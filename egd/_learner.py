@@ -2,11 +2,14 @@
 
 import functools
 import inspect
+import os
 from typing import Any
 
 from egd import _state
 from egd._errors import DivergenceError
 from egd._features.reader import Reader
+from egd._storage import archive
+from egd._storage.settings import encode
 from egd._updaters.base import Updater
 from egd._updaters.step_size import StepSize
 from egd._updaters.table import Shapes, Table
@@ -59,6 +62,25 @@ class Learner:
             self._step = self._new_step()
             self._assemble()
 
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a checkpoint, from which `egd.load` resumes exactly, even in mid-episode.
+
+        The write is atomic: whatever goes wrong, ``path`` holds the old file or all of the new.
+
+        Parameters
+        ----------
+        path : str or Path
+            The file to write, in NumPy's ``.npz`` format. No suffix is added.
+        """
+        path = archive.checked_path(path)
+        with self._lock:
+            settings, arrays = encode(self._settings())
+            arrays |= _state.snapshot(self._parts())
+        header = {"learner": self._built_in().__name__, "settings": settings}
+        if type(self) is not self._built_in():
+            header["subclass"] = type(self).__qualname__
+        archive.write(path, header, arrays)
+
     def _per_weight(self, updater: Updater) -> bool:
         """Say whether each weight needs a magnitude of its own."""
         return False
@@ -89,9 +111,8 @@ class Learner:
 
     def __getstate__(self) -> dict[str, Any]:
         with self._lock:
-            own = {
-                name: value for name, value in vars(self).items() if name not in self._internal()
-            }
+            internal = self._internal()
+            own = {name: value for name, value in vars(self).items() if name not in internal}
             return {
                 "settings": self._settings(),
                 "arrays": _state.snapshot(self._parts()),

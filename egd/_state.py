@@ -2,6 +2,9 @@
 
 A part of a learner is a named tuple, whose array fields are its state, or has its own ``export``
 and ``restore``. The names end up in checkpoints, so renaming a field changes the format.
+
+Kernels have no bounds checks, so an array of indices is never restored unchecked: a named tuple
+lists it in ``derived``, the fields that are not state, or checks it in its own ``restore``.
 """
 
 from collections.abc import Mapping
@@ -19,7 +22,7 @@ def export(parts: Mapping[str, Any]) -> Arrays:
         if isinstance(part, np.ndarray):
             arrays[name] = part
         elif hasattr(part, "export") or isinstance(part, tuple):
-            inner = part.export() if hasattr(part, "export") else export(part._asdict())
+            inner = part.export() if hasattr(part, "export") else export(_fields(part))
             arrays |= {f"{name}.{key}": array for key, array in inner.items()}
     return arrays
 
@@ -38,7 +41,12 @@ def restore(parts: Mapping[str, Any], arrays: Arrays) -> None:
         elif hasattr(part, "restore"):
             part.restore(inner)
         elif isinstance(part, tuple):
-            restore(part._asdict(), inner)  # type: ignore[attr-defined]
+            restore(_fields(part), inner)
+
+
+def _fields(part: Any) -> dict[str, Any]:
+    derived = getattr(part, "derived", ())
+    return {name: field for name, field in part._asdict().items() if name not in derived}
 
 
 def fill(target: np.ndarray, arrays: Arrays, name: str) -> None:

@@ -29,7 +29,7 @@ class CustomRule(Rule, Interpreted):
             return False
         cells, states = self.cells.copy(), copy.deepcopy(self.states)
         for shape, span, state in zip(self.shapes, spans_of(self.shapes), states, strict=True):
-            value, gradient = cells[span].reshape(shape), -theta[span].reshape(shape)
+            value, gradient = cells[span].reshape(shape).copy(), -theta[span].reshape(shape)
             new = self.updater.update(value, gradient, state)
             new = _checks.real_array(new, "the result of update")
             if new.shape != shape:
@@ -57,11 +57,34 @@ class CustomRule(Rule, Interpreted):
     def export(self) -> dict[str, np.ndarray]:
         arrays = {"cells": self.cells}
         for layer, state in enumerate(self.states):
-            arrays |= {f"state.{layer}.{key}": np.asarray(item) for key, item in state.items()}
+            for key, item in state.items():
+                kind, array = _packed(key, item)
+                arrays[f"state.{layer}.{kind}.{key}"] = array
         return arrays
 
     def restore(self, arrays: dict[str, np.ndarray]) -> None:
-        for name in [name for name in arrays if name.startswith("state.")]:
-            _, layer, key = name.split(".", 2)
-            self.states[int(layer)][key] = np.array(arrays[name])
         fill(self.cells, arrays, "cells")
+        self.states = [{} for _ in self.shapes]
+        for name in [name for name in arrays if name.startswith("state.")]:
+            _, layer, kind, key = name.split(".", 3)
+            self.states[int(layer)].update(_unpacked(kind, key, arrays[name]))
+
+
+def _packed(key: Any, item: Any) -> tuple[str, np.ndarray]:
+    """Return an entry of a state as an array, and a word that lets it come back in its own type."""
+    if type(key) is str:
+        if type(item) is np.ndarray:
+            return "array", item
+        if isinstance(item, np.generic):
+            return "scalar", np.array(item)
+        if type(item) in (bool, int, float, str):
+            return "python", np.array(item)
+    return "object", np.array({key: item})
+
+
+def _unpacked(kind: str, key: str, array: np.ndarray) -> dict[Any, Any]:
+    if kind == "object":
+        return array.item()
+    if kind == "array":
+        return {key: np.array(array)}
+    return {key: array.item() if kind == "python" else array.flat[0]}

@@ -31,6 +31,7 @@ class NormalizedRule(_State, Rule):
     """Log-weights with a running sum for each row, so that a sparse step touches no others."""
 
     __slots__ = ()
+    derived = ("row_of", "bounds")
 
     @method
     def value(self, i: int) -> float:

@@ -1,0 +1,1 @@
+"""Checkpoints. Writing sits below the learners, and `loading` above them."""

@@ -1,0 +1,148 @@
+"""The checkpoint file: a versioned ``.npz``, written atomically and read without trusting it."""
+
+import contextlib
+import io
+import json
+import math
+import os
+import shutil
+import tokenize
+import uuid
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from egd._state import Arrays
+
+VERSION = 1
+_VERSION_NAME, _HEADER_NAME = "egd_format_version", "header"
+_ZIP_MAGIC = b"PK\x03\x04"
+
+# What zipfile, NumPy's header parser, json and the constructors raise for nonsense.
+_SYMPTOMS = (
+    *(zipfile.BadZipFile, zlib.error, EOFError, tokenize.TokenError, SyntaxError),
+    *(ValueError, TypeError, LookupError, AttributeError, OverflowError, RuntimeError),
+)
+
+
+def checked_path(path: Any) -> str:
+    if not isinstance(path, str | bytes | os.PathLike):
+        raise TypeError(f"path must be a str or a Path, got {path!r}")
+    return os.fsdecode(path)
+
+
+def write(path: str, header: dict[str, Any], arrays: Arrays) -> None:
+    for name, array in arrays.items():
+        if array.dtype.hasobject:
+            raise TypeError(
+                f"{name} cannot be saved: an updater's state must map strings to arrays or "
+                "numbers. Change it, or use pickle"
+            )
+    text = json.dumps(header | {"arrays": list(arrays)})
+    members = {_VERSION_NAME: np.array(VERSION), _HEADER_NAME: np.array(text), **arrays}
+    with _replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, array in members.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
+
+
+@contextlib.contextmanager
+def _replacing(path: str) -> Iterator[BinaryIO]:
+    """Open a file that takes the place of ``path`` only once all of it is on the disk."""
+    target = Path(os.path.realpath(path))  # a symbolic link stays one
+    if target.is_dir():
+        raise IsADirectoryError(f"path must name a file, but {path} is a directory")
+    if target.exists() and not target.is_file():
+        raise OSError(f"path must name a regular file, but {path} is not one")
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"the directory of {path} does not exist: create it first")
+    temporary = target.with_name(f".{target.name[:40]}.{uuid.uuid4().hex[:12]}.tmp")
+    try:
+        with open(temporary, "xb") as file:
+            if target.exists():
+                shutil.copymode(target, temporary)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(temporary, target)
+    finally:
+        temporary.unlink(missing_ok=True)
+    if os.name == "posix":  # the new name is safe from a power cut once its directory is synced
+        directory = os.open(target.parent, os.O_RDONLY)
+        try:
+            os.fsync(directory)
+        finally:
+            os.close(directory)
+
+
+@contextlib.contextmanager
+def blaming(path: str, fault: str = "corrupt") -> Iterator[None]:
+    """Report whatever goes wrong as a fault of the file."""
+    try:
+        yield
+    except _SYMPTOMS as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else error
+        raise ValueError(f"{path} is {fault}: {cause}") from error
+
+
+def read(path: str) -> tuple[dict[str, Any], Arrays]:
+    """Return the header and the read-only arrays, which take no more memory than the file."""
+    with open(path, "rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        if not _ZIP_MAGIC.startswith(file.read(len(_ZIP_MAGIC))):
+            raise ValueError(f"{path} is not an egd checkpoint, or any .npz file")
+        with blaming(path, "truncated or corrupt, for its table of contents is unreadable"):
+            archive = zipfile.ZipFile(file)
+        if f"{_VERSION_NAME}.npy" not in archive.namelist():
+            raise ValueError(f"{path} is not an egd checkpoint: it has no {_VERSION_NAME}")
+        with blaming(path):
+            version = _members(archive, [_VERSION_NAME], size)[_VERSION_NAME].item()
+            if type(version) is not int or version < 1:
+                raise ValueError(f"its format version is {version!r}")
+        if version > VERSION:
+            raise ValueError(
+                f"{path} is from a newer egd: its format version is {version}, and this one reads "
+                f"up to {VERSION}. Upgrade egd to load it"
+            )
+        with blaming(path):
+            header = json.loads(_members(archive, [_HEADER_NAME], size)[_HEADER_NAME].item())
+            return header, _members(archive, header["arrays"], size)
+
+
+def _members(archive: zipfile.ZipFile, names: list[str], file_size: int) -> Arrays:
+    listed = {entry.filename: entry for entry in archive.infolist()}
+    entries = {name: listed[f"{name}.npy"] for name in names}
+    declared = sum(max(entry.file_size, entry.compress_size) for entry in entries.values())
+    if declared > file_size:
+        raise ValueError(
+            f"it declares {declared:,} bytes of arrays but has {file_size:,} in all "
+            "(a checkpoint is never compressed)"
+        )
+    arrays = {}
+    for name, entry in entries.items():
+        # Other methods than these two would expand in memory before any limit applies.
+        known = entry.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+        if not known or not 0 <= entry.header_offset < file_size:
+            raise ValueError(f"the entry for {name!r} is unreadable")
+        with archive.open(entry) as member:
+            arrays[name] = _parsed(member.read(entry.file_size), name)  # this checks the CRC
+    return arrays
+
+
+def _parsed(data: bytes, name: str) -> np.ndarray:
+    """View the bytes of a ``.npy`` file as an array. ``np.load`` would allocate what they say."""
+    stream, npy = io.BytesIO(data), np.lib.format
+    parse = {(1, 0): npy.read_array_header_1_0, (2, 0): npy.read_array_header_2_0}
+    shape, fortran, dtype = parse[npy.read_magic(stream)](stream)
+    if dtype.hasobject:
+        raise ValueError(f"the array {name!r} holds pickled objects, which are never loaded")
+    held = len(data) - stream.tell()
+    if math.prod(shape) * dtype.itemsize != held:
+        raise ValueError(f"the array {name!r} declares shape {shape}, but holds {held:,} bytes")
+    flat = np.frombuffer(data, dtype, offset=stream.tell())
+    native = flat.astype(dtype.newbyteorder("="), copy=False)
+    return native.reshape(shape, order="F" if fortran else "C")

@@ -1,0 +1,105 @@
+"""`load`: rebuild a learner from a checkpoint."""
+
+import itertools
+import os
+import warnings
+from typing import Any
+
+import numpy as np
+
+from egd import _checks, _state
+from egd._learner import Learner
+from egd._rl.control import ExpectedSarsa, QLearning, Sarsa
+from egd._rl.td import TD
+from egd._storage import archive, settings
+from egd._supervised.classifier import LinearClassifier
+from egd._supervised.network import Network
+from egd._supervised.regressor import LinearRegressor
+from egd._updaters.base import Updater
+
+_LEARNERS: dict[str, Any] = {
+    learner.__name__: learner
+    for learner in (LinearRegressor, LinearClassifier, Network, TD, Sarsa, QLearning, ExpectedSarsa)
+}
+
+
+def load(
+    path: str | os.PathLike[str], *, updater: Updater | None = None, features: Any = None
+) -> Any:
+    """Rebuild a learner from the file that its ``save`` wrote.
+
+    The learner goes on exactly as the saved one would have. Nothing in the file is run as code.
+
+    Parameters
+    ----------
+    path : str or Path
+        The checkpoint.
+    updater, features : optional
+        Only if the learner had an updater or features of your own: the same again. The updater's
+        ``state`` and its ``step_size`` come from the file.
+
+    Returns
+    -------
+    learner
+        Of the class that was saved.
+
+    Raises
+    ------
+    ValueError
+        If the file is truncated, corrupt, not a checkpoint or from a newer version; or if it
+        needs ``updater`` or ``features``. The message says which.
+
+    Examples
+    --------
+    >>> import egd
+    >>> import tempfile
+    >>> model = egd.LinearRegressor(2, egd.GD(0.5), fit_intercept=False)
+    >>> _ = model.learn([1, 0], 3.0)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     model.save(f"{folder}/model.npz")
+    ...     egd.load(f"{folder}/model.npz").coef
+    array([1.5, 0. ])
+    """
+    path = archive.checked_path(path)
+    header, arrays = archive.read(path)
+    given = {k: v for k, v in (("features", features), ("updater", updater)) if v is not None}
+    with archive.blaming(path):
+        kind, own = _LEARNERS[header["learner"]], settings.own_parts(header["settings"])
+    settings.check_own_parts(own, given, path)
+    with archive.blaming(path):
+        arguments = settings.decode(header["settings"], arrays, given)
+        declared, held = _least_weights(arguments), arrays["rule.cells"].size
+        if declared > held:
+            raise ValueError(f"its settings declare {declared:,} weights, but it holds {held:,}")
+        learner = kind.__new__(kind)
+        learner.__setstate__({"settings": arguments, "arrays": arrays, "own": {}})
+        _check_numbers(learner)
+    if header.get("subclass"):
+        warnings.warn(
+            f"{path} was saved from the subclass {header['subclass']}, and loads as a plain "
+            f"{kind.__name__}; pickle keeps the subclass",
+            stacklevel=2,
+        )
+    return learner
+
+
+def _least_weights(arguments: dict[str, Any]) -> int:
+    """Count the weights that a constructor would allocate, leaving out any intercepts."""
+    if "layers" in arguments:
+        sizes = [_checks.integer(size, "layers", 1) for size in arguments["layers"]]
+        return sum(below * above for below, above in itertools.pairwise(sizes))
+    features, n_classes = arguments["features"], len(arguments.get("classes", ()))
+    width = _checks.integer(getattr(features, "n_features", features), "features", 1)
+    n_actions = _checks.integer(arguments.get("n_actions", 1), "n_actions", 1)
+    return width * n_actions * (n_classes if n_classes > 2 else 1)
+
+
+def _check_numbers(learner: Learner) -> None:
+    for name, array in _state.export(learner._parts()).items():
+        own = name.startswith("rule.state.")  # a user's updater may keep what it likes
+        if not own and np.isnan(array).any():
+            raise ValueError(f"the array {name!r} holds NaN")
+    with np.errstate(all="ignore"):
+        positive, negative = learner._table.current().halves(slice(None))
+        if not np.isfinite(positive - negative).all():
+            raise ValueError("its weights are not finite")
