@@ -208,16 +208,16 @@ def test_eg_ignores_irrelevant_inputs():
 @pytest.mark.parametrize("updater", SIGNED, ids=repr)
 @pytest.mark.parametrize("size", [0.0, 1e-300, 1e-30, 1e10])
 def test_goes_on_learning_after_an_extreme_input(updater, size):
-    process, td = Process(50_000), egd.TD(10, updater, gamma=0.8)
+    process, td = Process(150_000), egd.TD(10, updater, gamma=0.8)
     td.learn(np.full(10, size), 1.0, None, terminated=True)
-    assert process.teach(td) < 0.3
+    assert process.teach(td) < 0.1
 
 
 @pytest.mark.parametrize("updater", SIGNED, ids=repr)
 def test_goes_on_learning_after_a_huge_reward(updater):
-    process, td = Process(60_000), egd.TD(10, updater, gamma=0.8)
+    process, td = Process(150_000), egd.TD(10, updater, gamma=0.8)
     process.rewards[5000] = 1e30
-    assert process.teach(td) < 0.3
+    assert process.teach(td) < 0.1
 
 
 def test_a_copy_adapts_as_the_original_does():
