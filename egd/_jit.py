@@ -72,7 +72,7 @@ def bind(function: Function, *examples: Any, release_gil: bool = False) -> Funct
         if numba.config.DISABLE_JIT or Interpreted in leaves:  # type: ignore[attr-defined]
             _bound[key] = _interpret(function)
         else:
-            signature = tuple(e if isinstance(e, types.Type) else numba.typeof(e) for e in examples)
+            signature = tuple(map(_type_of, examples))
             _bound[key] = _compile(function, signature, release_gil).get_overload(signature)
     return _bound[key]  # type: ignore[return-value]
 
@@ -82,6 +82,15 @@ def standalone(function: Callable[..., Any], signature: Any) -> Any:
     dispatcher = _compile(function, signature, release_gil=False, passable=True)
     dispatcher.disable_compile()
     return dispatcher
+
+
+def _type_of(value: Any) -> Any:
+    """Return a Numba type that ignores whether arrays are read-only, so that one build serves."""
+    if isinstance(value, np.ndarray):
+        return types.Array(numba.from_dtype(value.dtype), value.ndim, "C")
+    if isinstance(value, tuple):
+        return types.BaseTuple.from_types([_type_of(item) for item in value], type(value))
+    return value if isinstance(value, types.Type) else numba.typeof(value)
 
 
 def _describe(value: Any, leaves: list[Any]) -> None:

@@ -10,7 +10,15 @@ from egd import _checks
 from egd._intrinsics import fma, pick
 from egd._jit import kernel, method
 from egd._updaters.base import BuiltIn
-from egd._updaters.rule import LIMIT, ROOMY, SAFE_NATS, Elementwise, Rule, logarithm
+from egd._updaters.rule import (
+    LIMIT,
+    ROOMY,
+    SAFE_NATS,
+    Elementwise,
+    Rule,
+    logarithm,
+    refuse_negative,
+)
 from egd._updaters.step_size import StepSize
 from egd._updaters.table import Shapes, size_of
 
@@ -123,6 +131,9 @@ class UnsignedRule(_UnsignedState, Elementwise):
     def halves(self, span: slice) -> tuple[np.ndarray, np.ndarray]:
         positive = np.exp(self.cells[span])
         return positive, np.zeros_like(positive)
+
+    def admit(self, value: np.ndarray) -> None:
+        refuse_negative(value)
 
     def assign(self, span: slice, value: np.ndarray) -> None:
         self.cells[span] = logarithm(value).ravel()

@@ -10,7 +10,7 @@ from egd._intrinsics import at, prefetch
 from egd._jit import bind, method
 from egd._sums import add_exactly
 from egd._updaters.base import BuiltIn
-from egd._updaters.rule import LIMIT, Rule, logarithm
+from egd._updaters.rule import LIMIT, Rule, logarithm, refuse_negative
 from egd._updaters.step_size import StepSize
 from egd._updaters.table import Shapes
 
@@ -123,9 +123,10 @@ class NormalizedRule(_State, Rule):
         upper, lower = self.cells[span, _UPPER], self.cells[span, _LOWER]
         return upper * share * self.total, lower * share * self.total
 
-    def assign(self, span: slice, value: np.ndarray) -> None:
-        shares = value.reshape(-1, value.shape[-1]) / self.total
-        used = np.abs(shares).sum(axis=1)
+    def admit(self, value: np.ndarray) -> None:
+        if not self.signed:
+            refuse_negative(value)
+        used = np.abs(value.reshape(-1, value.shape[-1]) / self.total).sum(axis=1)
         misfit = used - 1 > 1e-12 if self.signed else np.abs(used - 1) > 1e-6
         if misfit.any():
             wanted = "at most" if self.signed else "exactly"
@@ -133,6 +134,9 @@ class NormalizedRule(_State, Rule):
                 f"value does not fit in total={self.total}: its sizes must sum to {wanted} that "
                 f"along the last axis, got {used[misfit][0] * self.total}"
             )
+
+    def assign(self, span: slice, value: np.ndarray) -> None:
+        shares = value.reshape(-1, value.shape[-1]) / self.total
         self.cells[span, _LOG] = (
             _signed_logs(shares) if self.signed else logarithm(shares)
         ).ravel()

@@ -80,8 +80,11 @@ class Rule:
         """Return new arrays of ``w+`` and ``w-``. Like the methods below, it is not compiled."""
         raise NotImplementedError
 
+    def admit(self, value: np.ndarray) -> None:
+        """Raise if one layer's weights cannot take ``value``."""
+
     def assign(self, span: slice, value: np.ndarray) -> None:
-        """Set the weights of one layer, or raise and change nothing."""
+        """Set the weights of one layer to a value that `admit` allowed."""
         raise NotImplementedError
 
     def follow(self, updater: Any) -> None:
@@ -179,8 +182,11 @@ def split(value: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.maximum(value, 0.0), np.maximum(-value, 0.0)
 
 
-def logarithm(value: np.ndarray) -> np.ndarray:
-    """Return the log-weights of an unsigned rule. Zero becomes tiny, so that it can grow again."""
+def refuse_negative(value: np.ndarray) -> None:
     if (value < 0).any():
         raise ValueError(f"value must not be negative with signed=False, got {value.min()}")
+
+
+def logarithm(value: np.ndarray) -> np.ndarray:
+    """Return the log-weights of an unsigned rule. Zero becomes tiny, so that it can grow again."""
     return np.log(np.maximum(value, np.finfo(np.float64).tiny))

@@ -49,8 +49,10 @@ class Weights:
             raise ValueError(f"value must have shape {self.shape}, got {array.shape}")
         if np.abs(array).max() >= LIMIT:
             raise ValueError(f"value must be below {LIMIT} in size, got {np.abs(array).max()}")
+        array = np.broadcast_to(array, self.shape)
         with self._table.lock:
-            self._table.settled().assign(self._span, np.broadcast_to(array, self.shape))
+            self._table.rule.admit(array)  # before any pending step is applied
+            self._table.settled().assign(self._span, array)
 
     @property
     def positive(self) -> np.ndarray:
