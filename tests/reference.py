@@ -158,7 +158,7 @@ class TD:
     def reset_traces(self):
         self.trace = np.zeros_like(self.rule.value)
         self.last_gamma = None
-        self.old_value = None
+        self.old_weights = None
 
     def learn(self, x, reward, next_x, *, terminated=False, truncated=False, gamma=None):
         next_value = 0.0 if terminated else self.rule.value @ next_x
@@ -169,7 +169,8 @@ class TD:
         self.trace *= (self.gamma if self.last_gamma is None else self.last_gamma) * self.lam
 
     def update(self, x, reward, next_value, gamma, clear):
-        value = np.sum(self.rule.value * x)
+        weights = self.rule.value
+        value = np.sum(weights * x)
         td_error = reward + (self.gamma if gamma is None else gamma) * next_value - value
         if self.kind == "replacing":
             self.trace[x != 0] = x[x != 0]
@@ -179,9 +180,9 @@ class TD:
             self.rule.step(-td_error * self.trace)
         else:
             self.trace += (1 - self.rule.step_size * np.sum(self.trace * x)) * x
-            drift = 0.0 if self.old_value is None else value - self.old_value
+            drift = 0.0 if self.old_weights is None else value - np.sum(self.old_weights * x)
             self.rule.step(-(td_error + drift) * self.trace + drift * x)
-        self.last_gamma, self.old_value = gamma, next_value
+        self.last_gamma, self.old_weights = gamma, weights
         if clear:
             self.reset_traces()
         return td_error
@@ -196,15 +197,26 @@ class Sarsa(TD):
         """The next state's value, and whether the traces end here."""
         return values[next_action], False
 
-    def learn(self, x, action, reward, next_x, next_action, *, terminated=False, truncated=False):
+    def learn(
+        self,
+        x,
+        action,
+        reward,
+        next_x,
+        next_action,
+        *,
+        terminated=False,
+        truncated=False,
+        gamma=None,
+    ):
         next_value, cut = 0.0, True
         if not terminated:
-            next_value, cut = self.bootstrap(self.rule.value @ next_x, next_action)
+            next_value, cut = self.bootstrap((self.rule.value * next_x).sum(axis=1), next_action)
         self.decay()
         chosen = np.arange(len(self.trace)) == action
         if self.clear_other_actions:
             self.trace[np.outer(~chosen, x != 0)] = 0.0
-        return self.update(np.outer(chosen, x), reward, next_value, None, cut or truncated)
+        return self.update(np.outer(chosen, x), reward, next_value, gamma, cut or truncated)
 
 
 class QLearning(Sarsa):

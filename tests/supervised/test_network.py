@@ -1,0 +1,88 @@
+"""The network against backpropagation in NumPy, and against finite differences."""
+
+import numpy as np
+import pairs
+import pytest
+import reference
+from pairs import assert_close, assert_identical, assert_same_weights
+
+import egd
+
+SHAPES = [(3, 1), (4, 5, 1), (3, 4, 2, 3)]
+
+
+@pytest.mark.parametrize("name", pairs.RULES)
+@pytest.mark.parametrize("layers", SHAPES)
+@pytest.mark.parametrize("activation", ["tanh", "logistic"])
+def test_the_network_equals_the_reference(name, layers, activation):
+    rng = np.random.default_rng(0)
+    network = egd.Network(
+        layers, pairs.updater(name), activation=activation, init_scale=0.5, seed=0
+    )
+    rules = [pairs.rule(name, weights.shape) for weights in network.weights]
+    for rule, weights in zip(rules, network.weights, strict=True):
+        rule.assign(weights.value)
+    X, Y = rng.uniform(-1, 1, (30, layers[0])), rng.uniform(-1, 1, (30, layers[-1]))
+    sample_weight = rng.uniform(0.5, 2, 30)
+    answers = [
+        reference.backpropagate(rules, x, y, activation, weight)
+        for x, y, weight in zip(X, Y, sample_weight, strict=True)
+    ]
+    assert_close(network.learn_many(X, Y, sample_weight=sample_weight), np.squeeze(answers))
+    for rule, weights in zip(rules, network.weights, strict=True):
+        assert_same_weights(weights, rule)
+
+
+@pytest.mark.parametrize("layers", SHAPES)
+@pytest.mark.parametrize("activation", ["tanh", "logistic"])
+@pytest.mark.parametrize("output", ["linear", "tanh"])
+def test_the_gradient_equals_finite_differences(layers, activation, output):
+    rng = np.random.default_rng(0)
+    network = egd.Network(
+        layers, egd.GD(1.0), activation=activation, output_activation=output, init_scale=1, seed=0
+    )
+    x, y = rng.uniform(-1, 1, layers[0]), rng.uniform(-1, 1, layers[-1])
+    starts = [weights.value for weights in network.weights]
+
+    def loss(layer, place, change):
+        moved = starts[layer].copy()
+        moved[place] += change
+        network.weights[layer].value = moved
+        error = y - network.predict(x)
+        network.weights[layer].value = starts[layer]
+        return error @ error / 2
+
+    slopes = [
+        [(loss(layer, at, 1e-6) - loss(layer, at, -1e-6)) / 2e-6 for at in np.ndindex(start.shape)]
+        for layer, start in enumerate(starts)
+    ]
+    network.learn(x, y)
+    for start, weights, expected in zip(starts, network.weights, slopes, strict=True):
+        np.testing.assert_allclose((start - weights.value).ravel(), expected, atol=1e-8)
+
+
+@pytest.mark.parametrize("layers", SHAPES)
+def test_batches_and_sparse_rows_equal_the_dense_loop(layers):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1, 1, (30, layers[0])) * (rng.random((30, layers[0])) < 0.6)
+    Y = np.squeeze(rng.uniform(-1, 1, (30, layers[-1])))
+    rows = [egd.Sparse(np.flatnonzero(x), x[x != 0]) for x in X]
+    looped, batched, sparse = (egd.Network(layers, egd.GD(0.1), seed=0) for _ in range(3))
+    answers = list(map(looped.learn, X, Y))
+    assert_close(batched.learn_many(X, Y), answers)
+    assert_close(list(map(sparse.learn, rows, Y)), answers)
+    assert_close(batched.predict_many(X), [looped.predict(x) for x in X])
+
+
+def test_starting_weights_have_their_shapes_scale_and_seed():
+    def start(**options):
+        return [
+            weights.value for weights in egd.Network((10, 5, 1), egd.EG(0.1), **options).weights
+        ]
+
+    hidden, output = start(seed=0)
+    assert (hidden.shape, output.shape) == ((5, 11), (1, 6))
+    assert -0.1 <= hidden.min() < -0.08 and 0.08 < hidden.max() <= 0.1
+    assert_identical(start(seed=0)[0], hidden)
+    assert (start(seed=1)[0] != hidden).all()
+    assert not any(value.any() for value in start(init_scale=0))
