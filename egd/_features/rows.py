@@ -21,6 +21,11 @@ class DenseRow(NamedTuple):
     def is_dense(self) -> bool:
         return True
 
+    @method
+    def replaced(self, indices: np.ndarray, values: np.ndarray) -> "DenseRow":
+        """Return a row of this type, given the same vector with more of its zeros listed."""
+        return self
+
 
 class SparseRow(NamedTuple):
     indices: np.ndarray
@@ -33,6 +38,10 @@ class SparseRow(NamedTuple):
     @method
     def is_dense(self) -> bool:
         return False
+
+    @method
+    def replaced(self, indices: np.ndarray, values: np.ndarray) -> "SparseRow":
+        return SparseRow(indices, values)
 
 
 Row: TypeAlias = DenseRow | SparseRow

@@ -125,6 +125,8 @@ class Supervised(Learner):
 
     def _steps_for(self, widest: int) -> int:
         """Return how many weights one example of ``widest`` entries can step."""
+        if isinstance(self._step, AutoStep):
+            return self._step.room(widest)
         return self._n_rows() * (widest + 1)
 
     def _n_rows(self) -> int:
@@ -152,11 +154,12 @@ class Supervised(Learner):
     def _new_step(self) -> Any:
         step_size = self.updater._step_size()
         if step_size == "auto":
-            return AutoStep.of(self._layout, self._n_rows())
+            return AutoStep.of(self._table.rule, self._layout, self._n_rows())
         return FixedStep(*rate_and_kind(step_size))
 
     def _assemble(self) -> None:
         self._model = self._model._replace(rule=self._table.rule, step=self._step)
+        self._widest = -1  # the new policy may need a larger stage
 
 
 def _sample_weights(sample_weight: ArrayLike | None, length: int) -> np.ndarray:

@@ -86,4 +86,6 @@ class LinearModel(NamedTuple):
         if not row.is_dense():
             for r in range(len(self.errors)):
                 for k in range(len(row.values)):
-                    self.rule.warm(r * self.layout.width + row.column(k))
+                    i = r * self.layout.width + row.column(k)
+                    self.rule.warm(i)
+                    self.step.prepare(i, row.column(k))

@@ -99,7 +99,7 @@ class Network(Regression):
                 raise ValueError(f"init_scale={scale} is too large: {error}") from error
 
     def _steps_for(self, widest: int) -> int:
-        return self._layout.width
+        return super()._steps_for(self._layout.width)
 
     def _per_weight(self, updater: Updater) -> bool:
         return True  # an "auto" magnitude differs between the layers

@@ -64,6 +64,10 @@ class FixedStep(NamedTuple):
     relative: bool
 
     @method
+    def prepare(self, i: int, column: int) -> None:
+        """Hint that weight ``i``, which belongs to ``column``, is stepped soon."""
+
+    @method
     def take(self, rule: Rule, layout: Layout, stage: Stage, example: Example) -> bool:
         """Step the weights for one example. On overflow, change none and return false."""
         row: Row = example.row

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from egd import _checks
-from egd._intrinsics import fma, pick
+from egd._intrinsics import at, fma, pick
 from egd._jit import kernel, method
 from egd._updaters.base import BuiltIn
 from egd._updaters.rule import (
@@ -86,6 +86,27 @@ class SignedRule(_SignedState, Elementwise):
     def rescale(self, level: float) -> None:
         if self.adapts:
             self.level[0] = level
+
+    @method
+    def chooses_magnitude(self) -> bool:
+        return self.adapts
+
+    @method
+    def set_unit(self, i: int, unit: float) -> None:
+        self.unit[at(i)] = unit
+
+    @method
+    def rough_slope(self, i: int) -> float:
+        w, m = abs(self.value(i)), 2.0 * self.magnitude(i)
+        return max(w, m) + 0.3 * min(w, m)
+
+    @method
+    def can_overwrite(self) -> bool:
+        return True
+
+    @method
+    def overwrite(self, i: int, value: float) -> None:
+        self.cells[at(i)] = value
 
     @method
     def can_defer(self, peak: float, budget: float) -> bool:

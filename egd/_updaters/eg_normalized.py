@@ -50,6 +50,14 @@ class NormalizedRule(_State, Rule):
         return mass * self.sums[at(self.row_at(i)), _SHARE] * self.total
 
     @method
+    def fixed_total(self) -> float:
+        return self.total
+
+    @method
+    def is_simplex(self) -> bool:
+        return not self.signed
+
+    @method
     def warm(self, i: int) -> None:
         prefetch(self.cells, 3 * i)
         prefetch(self.row_of, i)

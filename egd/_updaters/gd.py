@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from egd._intrinsics import at
 from egd._jit import method
 from egd._updaters.base import BuiltIn
 from egd._updaters.rule import LIMIT, Elementwise, Rule, split
@@ -30,6 +31,14 @@ class GDRule(_State, Elementwise):
     @method
     def multiplies(self) -> bool:
         return False
+
+    @method
+    def can_overwrite(self) -> bool:
+        return True
+
+    @method
+    def overwrite(self, i: int, value: float) -> None:
+        self.cells[at(i)] = value
 
     @method
     def can_defer(self, peak: float, budget: float) -> bool:
