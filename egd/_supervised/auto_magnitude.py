@@ -55,7 +55,7 @@ def measure(
 
 @kernel
 def level_and_bulk(profile: np.ndarray, error: float) -> tuple[float, float]:
-    """Return the magnitude, and the size of an unremarkable weight, given the size of the errors."""
+    """Return the magnitude and the size of an unremarkable weight, given that of the errors."""
     each = 1.0 / max(profile[_ACTIVE], 0.1)
     level = (2.2 * profile[_BULK] + 0.5 * error) * each
     bulk = (profile[_BULK] + 0.08 * error) * each
@@ -67,6 +67,6 @@ def emphasis(prominence: float) -> float:
     """Return the factor on the log-step of a weight that is so many times an unremarkable one.
 
     EG alone is slow to tell a large weight from the rest if its magnitude is large, and favours
-    weights that are large by chance if it is small. This leaves the bulk alone, and hastens the few.
+    weights that are large by chance if it is small. This hastens the few, and not the bulk.
     """
     return min(max(1.375 * prominence - 1.0625, 1.0), 5.4)
