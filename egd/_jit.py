@@ -7,6 +7,7 @@ arguments, or interprets it when an argument cannot be compiled, as a user's upd
 
 import functools
 import hashlib
+import pickle
 from collections.abc import Callable, Hashable
 from pathlib import Path
 from types import FunctionType
@@ -16,6 +17,8 @@ import numba
 import numpy as np
 from numba import types
 from numba.extending import overload_method, register_jitable
+
+from egd._pacing import uninterrupted
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -110,7 +113,7 @@ def _describe(value: Any, leaves: list[Any]) -> None:
 
 def _interpret(function: Callable[..., Any]) -> Callable[..., Any]:
     def run(*arguments: Any) -> Any:
-        with np.errstate(all="ignore"):  # kernels look at their results instead
+        with uninterrupted(), np.errstate(all="ignore"):  # kernels look at their results instead
             result = function(*arguments)
         return result.item() if isinstance(result, np.generic) else result
 
@@ -121,20 +124,23 @@ def _compile(function: Any, signature: Any, release_gil: bool, passable: bool = 
     # Numba names its cache files after the function. A name of its own for each build means that
     # an edit to a callee is never missed, and that processes never race to number one index.
     checked = numba.config.BOUNDSCHECK  # type: ignore[attr-defined]
-    build = repr((_source_digest(), signature, release_gil, checked))
+    build = repr((_SOURCE_DIGEST, signature, release_gil, checked))
     twin = FunctionType(function.__code__, function.__globals__)
     twin.__qualname__ += "_" + hashlib.sha256(build.encode()).hexdigest()[:16]
     options: dict[str, Any] = {"nogil": release_gil, "no_cfunc_wrapper": not passable, **_OPTIONS}
     try:
         dispatcher = numba.njit(cache=True, **options)(twin)
-        dispatcher.compile(signature)
+        try:
+            dispatcher.compile(signature)
+        except (EOFError, pickle.UnpicklingError):  # a cache file cut short, as by a power cut
+            dispatcher.recompile()  # empties this function's cache
+            dispatcher.compile(signature)
     except (RuntimeError, OSError):  # nowhere to write a cache, or no room in it
         dispatcher = numba.njit(**options)(twin)
         dispatcher.compile(signature)
     return dispatcher
 
 
-@functools.cache
 def _source_digest() -> str:
     digest = hashlib.sha256()
     for path in sorted(Path(__file__).parent.rglob("*.py")):
@@ -142,3 +148,7 @@ def _source_digest() -> str:
         if b"egd._jit" in source or b"numba" in source:  # the files that can shape a kernel
             digest.update(source)
     return digest.hexdigest()
+
+
+# Taken now: after an upgrade under a running process, the files no longer describe its code.
+_SOURCE_DIGEST = _source_digest()

@@ -8,6 +8,7 @@ from typing import Any
 from egd import _state
 from egd._errors import DivergenceError
 from egd._features.reader import Reader
+from egd._pacing import uninterrupted
 from egd._storage import archive
 from egd._storage.settings import encode
 from egd._updaters.base import Updater
@@ -55,12 +56,13 @@ class Learner:
             if was_auto and is_auto:
                 return
             if was_auto or is_auto:
-                table.switch(updater, self._per_weight(updater))
-                self._forget_kernels()
+                with uninterrupted():  # a kernel must never meet parts of the wrong types
+                    table.switch(updater, self._per_weight(updater))
+                    self._forget_kernels()
+                    self._renew_step()
             else:
                 table.retune(updater)
-            self._step = self._new_step()
-            self._assemble()
+                self._renew_step()
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a checkpoint, from which `egd.load` resumes exactly, even in mid-episode.
@@ -80,6 +82,10 @@ class Learner:
         if type(self) is not self._built_in():
             header["subclass"] = type(self).__qualname__
         archive.write(path, header, arrays)
+
+    def _renew_step(self) -> None:
+        self._step = self._new_step()
+        self._assemble()
 
     def _per_weight(self, updater: Updater) -> bool:
         """Say whether each weight needs a magnitude of its own."""

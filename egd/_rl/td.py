@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from egd import _checks
+from egd._features.batch import Batch
 from egd._features.rows import SparseRows
 from egd._jit import bind
-from egd._pacing import portions, reporting
+from egd._pacing import counting, portions
 from egd._rl.agent import CONTINUING, SAMPLED, TERMINATED, TRUNCATED, Agent
 from egd._rl.learner import TraceLearner, ending_of
 from egd._updaters.base import Updater
@@ -117,10 +118,20 @@ class TD(TraceLearner):
         ndarray
             The TD errors.
         """
-        here, there = (
-            self._reader.batch(states, "states"),
-            self._reader.batch(next_states, "next_states"),
-        )
+        with counting() as done:
+            here = self._reader.batch(states, "states")
+            there = self._reader.batch(next_states, "next_states")
+            return self._learn_batch(here, rewards, there, terminated, truncated, done)
+
+    def _learn_batch(
+        self,
+        here: Batch,
+        rewards: ArrayLike,
+        there: Batch,
+        terminated: ArrayLike | None,
+        truncated: ArrayLike | None,
+        done: np.ndarray,
+    ) -> np.ndarray:
         length = here.length
         _checks.same_length("next_states", there.length, length)
         here.check()
@@ -130,14 +141,17 @@ class TD(TraceLearner):
         endings[_flags(truncated, "truncated", length)] = TRUNCATED
         endings[_flags(terminated, "terminated", length)] = TERMINATED
 
-        td_errors, done = np.empty(length), np.zeros(1, np.int64)
-        amounts = portions()
-        with self._lock, reporting(completed=done.item):
+        td_errors, amounts = np.empty(length), portions()
+        with self._lock:
             while (start := done.item()) < length:
                 stop = min(start + min(next(amounts), here.block, there.block), length)
                 rows = here.sparse(start, stop), there.sparse(start, stop)
                 arguments = self._agent, *rows, gains, endings, td_errors, done
-                bind(_learn_rows, *arguments, release_gil=True)(*arguments)
+                try:
+                    bind(_learn_rows, *arguments, release_gil=True)(*arguments)
+                except Exception:  # from a user's updater, as in `learn`
+                    self.reset_traces()
+                    raise
                 if done.item() < stop:
                     raise self._table.diverged(f" for row {done.item()}")
         return td_errors

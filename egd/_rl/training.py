@@ -79,12 +79,14 @@ def train(
         raise ValueError(f"policy is for a TD learner; {type(learner).__name__} has its own")
     rng = learner._rng if isinstance(learner, Control) else np.zeros(1, np.uint64)
     episodes = _checks.integer(episodes, "episodes", 0)
-    driver = _driver(learner, env, True, max_episode_steps, rng, seed, policy)
-    learner.reset_traces()
-    try:
-        return _run(driver, episodes, callback, progress)
-    finally:
+    log = Log()
+    with reporting(completed=log.done.item, history=log.history):
+        driver = _driver(learner, env, True, max_episode_steps, rng, seed, policy)
         learner.reset_traces()
+        try:
+            return _run(driver, log, episodes, callback, progress)
+        finally:
+            learner.reset_traces()
 
 
 def evaluate(
@@ -119,7 +121,9 @@ def evaluate(
         raise TypeError(f"agent must be a Sarsa, QLearning or ExpectedSarsa, got {agent!r}")
     episodes = _checks.integer(episodes, "episodes", 0)
     driver = _driver(agent, env, False, max_episode_steps, _random.stream(seed, 2), seed, None)
-    return _run(driver, episodes, None, False)
+    log = Log()
+    with reporting(completed=log.done.item, history=log.history):
+        return _run(driver, log, episodes, None, False)
 
 
 def _driver(
@@ -167,17 +171,17 @@ def _first_action(learner: TraceLearner, env: Any, policy: Any) -> int:
 
 def _run(
     driver: PythonEpisodes | CompiledEpisodes,
+    log: Log,
     episodes: int,
     callback: Callable[[Any, History], Any] | None,
     progress: bool,
 ) -> History:
-    log = Log()
     bar: Any = contextlib.nullcontext()
     if progress:
         from tqdm.auto import tqdm
 
         bar = tqdm(total=episodes, unit="episode")
-    with bar, reporting(completed=log.done.item, history=log.history):
+    with bar:
         while (before := log.done.item()) < episodes:
             log.make_room()
             driver.advance(log, episodes if callback is None else before + 1)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from egd._pacing import counting
 from egd._supervised.linear import Linear
 from egd._supervised.step_size import LOGISTIC, SOFTMAX
 from egd._updaters.base import Updater
@@ -108,7 +109,9 @@ class LinearClassifier(Linear):
         ndarray
             The label predicted for each row before learning from it.
         """
-        answers = self._learn_many(X, self._indices(y), sample_weight)
+        with counting():  # an interrupt here reports that no row was learned
+            indices = self._indices(y)
+        answers = self._learn_many(X, indices, sample_weight)
         return self._labels[answers.ravel().astype(np.intp)]
 
     def predict(self, x: Any) -> Any:

@@ -21,7 +21,7 @@ from egd._features.reader import Reader, VectorReader, is_sparse
 from egd._features.rows import DenseRow, RowBuffer
 from egd._jit import bind
 from egd._learner import Learner
-from egd._pacing import portions, reporting
+from egd._pacing import counting, portions, uninterrupted
 from egd._supervised.auto import AutoStep
 from egd._supervised.step_size import FixedStep, Layout
 from egd._updaters.base import Updater
@@ -82,16 +82,20 @@ class Supervised(Learner):
 
     def _learn_many(self, X: Any, y: Any, sample_weight: ArrayLike | None) -> np.ndarray:
         """Learn from a batch, and return one row of answers for each example."""
+        with counting() as done:
+            return self._learn_batch(X, y, sample_weight, done)
+
+    def _learn_batch(self, X: Any, y: Any, sample_weight: Any, done: np.ndarray) -> np.ndarray:
         batch = self._reader.batch(X, "X")
         targets = _checks.per_row(y, "y", batch.length, len(self._model.targets))
         weights = _sample_weights(sample_weight, batch.length)
-        answers, done = np.empty(targets.shape), np.zeros(1, np.int64)
+        answers = np.empty(targets.shape)
         # The kernel stops at a dense row that is not finite, and the batch is then rolled back.
         # That is quicker than reading a long batch twice.
         optimistic = isinstance(batch, DenseBatch) and batch.length > 16
         if not optimistic:
             batch.check()
-        with self._lock, reporting(completed=done.item):
+        with self._lock:
             saved = _state.snapshot(self._parts()) if optimistic else {}
             self._make_room(batch.widest)
             for rows, stop in _blocks(batch, done):
@@ -101,7 +105,9 @@ class Supervised(Learner):
                     try:
                         batch.check()
                     except ValueError:
-                        _state.restore(self._parts(), saved)
+                        with uninterrupted():
+                            _state.restore(self._parts(), saved)
+                            done[0] = 0
                         raise
                     raise self._table.diverged(f" for row {done.item()}")
         return answers
