@@ -79,7 +79,14 @@ class AutoStep(NamedTuple):
         belief = auto_pace.believed(self.pace, size * min(weight, 1.0), min(2.0 * newest, 1.0))
         if not _aim_all(self, rule, layout, stage, row, newest):
             return _refuse(self, layout, row)
-        hindsight = auto_pace.adapt(self.pace, errors, self.drifts, belief * weight, newest)
+        hindsight = auto_pace.adapt(
+            self.pace,
+            errors,
+            self.drifts,
+            belief * weight,
+            auto_columns.recurrence(columns),
+            newest,
+        )
         _stretch_all(self, rule, layout, stage, example, weight, belief, hindsight, newest)
         if not take_staged(rule, layout, stage, example):
             return _refuse(self, layout, row)

@@ -23,7 +23,7 @@ _ROUNDING = 1e-8  # a column that varies by less than this share of its centre i
 _OUTLYING = 2 * math.pi  # scales from the centre; no round number, for discrete data to tie with
 
 _COUNT, _MEAN, _VARIANCE = range(3)
-_SURVEYS, _N_CENTRED, _POOLED = range(3)
+_SURVEYS, _N_CENTRED, _POOLED, _RECURRENCE = range(4)
 
 
 class Columns(NamedTuple):
@@ -39,7 +39,8 @@ class Columns(NamedTuple):
     def of(cls, n: int, *, centring: bool, stationary: bool) -> "Columns":
         centred = np.zeros(min(n, _MOST_CENTRED) if centring else 0, np.int64)
         scale, inverse = np.full(n, TINY), np.full(n, HUGE)  # so that a first value is outlying
-        return cls(np.zeros(n), scale, inverse, np.zeros((n, 3)), centred, np.zeros(3), stationary)
+        totals = np.array([0.0, 0.0, 0.0, 1.0])
+        return cls(np.zeros(n), scale, inverse, np.zeros((n, 3)), centred, totals, stationary)
 
 
 @kernel
@@ -51,6 +52,12 @@ def is_active(columns: Columns, j: int, x: float) -> bool:
 @kernel
 def any_centred(columns: Columns) -> bool:
     return columns.totals[_N_CENTRED] > 0.0
+
+
+@kernel
+def recurrence(columns: Columns) -> float:
+    """Return the chance that a column which is non-zero in one row is so in another."""
+    return columns.totals[_RECURRENCE]
 
 
 @kernel
@@ -115,9 +122,11 @@ def survey(columns: Columns, row: Row) -> None:
     totals = columns.totals
     totals[_SURVEYS] += 1.0
     n_centred, n_young, log_sum = 0, 0, 0.0
+    n_present, sightings = 0, 0.0
     for k in range(len(row.values)):
         j, x = row.column(k), row.values[k]
         if x != 0.0:
+            n_present, sightings = n_present + 1, sightings + columns.moments[j, _COUNT]
             _observe(columns, j, x)
         if is_active(columns, j, x):
             centre, scale = _estimate(columns, j, n_centred < len(columns.centred))
@@ -130,6 +139,9 @@ def survey(columns: Columns, row: Row) -> None:
             if scale > max(least, TINY) and _is_young(columns, j):
                 n_young, log_sum = n_young + 1, log_sum + math.log(scale)
     totals[_N_CENTRED] = n_centred
+    if n_present and totals[_SURVEYS] > 1.0:
+        chance = sightings / (n_present * (totals[_SURVEYS] - 1.0))
+        totals[_RECURRENCE] += (chance - totals[_RECURRENCE]) / min(totals[_SURVEYS], _MEMORY)
     if n_young:
         totals[_POOLED] = math.exp(log_sum / n_young)
     # A scale that is small by chance would give its column a huge weight.

@@ -76,11 +76,19 @@ def believed(pace: Pace, size: float, newest: float) -> float:
 
 
 @kernel
-def adapt(pace: Pace, errors: np.ndarray, drifts: np.ndarray, share: float, newest: float) -> float:
+def adapt(
+    pace: Pace,
+    errors: np.ndarray,
+    drifts: np.ndarray,
+    share: float,
+    recurrence: float,
+    newest: float,
+) -> float:
     """Adapt the fraction, and return the relative change to apply to the past steps.
 
     ``drifts`` are the derivatives of the predictions by the fraction's logarithm. Where they agree
-    with the errors, a larger fraction would have predicted better.
+    with the errors, a larger fraction would have predicted better. Rare columns are slow to show
+    the effect of a change, so the fraction changes no faster than they recur.
     """
     state = pace.state
     if not state[_PEAK] > 1e-300:
@@ -94,7 +102,8 @@ def adapt(pace: Pace, errors: np.ndarray, drifts: np.ndarray, share: float, newe
         drift_power += drift * drift
     blend(state, _ERROR_POWER, error_power + _RESOLUTION**2, max(newest, 0.08))
     blend(state, _DRIFT_POWER, drift_power + _RESOLUTION**2, max(newest, 0.08))
-    change = _META_RATE * agreement / math.sqrt(state[_ERROR_POWER] * state[_DRIFT_POWER])
+    rate = _META_RATE * min(3.0 * recurrence, 1.0)
+    change = rate * agreement / math.sqrt(state[_ERROR_POWER] * state[_DRIFT_POWER])
     old = state[_FRACTION]
     new = min(max(old * (1.0 + change * (1.0 + 0.5 * change)), _LEAST), _MOST)
     # A run of unusually large errors means that the target has moved.
