@@ -65,7 +65,6 @@ class CustomRule(Rule, Interpreted):
     def restore(self, arrays: dict[str, np.ndarray]) -> None:
         fill(self.cells, arrays, "cells")
         self.states = [{} for _ in self.shapes]
-        self.states = [{} for _ in self.shapes]
         for name in [name for name in arrays if name.startswith("state.")]:
             _, layer, kind, key = name.split(".", 3)
             self.states[int(layer)].update(_unpacked(kind, key, arrays[name]))
