@@ -15,29 +15,47 @@ BLOCK = 2**17  # entries converted or scanned at a time, so that a large array i
 _KINDS = {"c": "complex numbers", "U": "strings", "S": "strings", "T": "strings"}
 
 
-def real_array(value: Any, name: str) -> np.ndarray:
-    """Return ``value`` as an array of real numbers, in its own dtype and layout."""
-    if type(value) is not np.ndarray:
-        if isinstance(value, np.ndarray) and np.ma.is_masked(value):
-            raise ValueError(f"{name} has masked values; fill or drop them")
-        try:
-            value = np.asarray(value)
-        except ValueError as error:
-            raise ValueError(f"{name} is not rectangular: {error}") from error
-    if value.dtype.kind in "biuf":
-        return value
-    if value.dtype.kind != "O":
-        found = _KINDS.get(value.dtype.kind, f"dtype {value.dtype}")
+def real_array(value: Any, name: str, batch: bool = False) -> np.ndarray:
+    """Return ``value`` as an array of real numbers, in its own dtype and layout.
+
+    An error names the row of a matrix, and that of a vector too if it is a ``batch``.
+    """
+    array = value if type(value) is np.ndarray else _as_array(value, name, batch)
+    if array.dtype.kind in "biuf":
+        return array
+    if array.dtype.kind in _KINDS and isinstance(value, list | tuple):
+        array = np.array(value, object)  # one odd item has made all of them strings or complex
+    if array.dtype.kind != "O":
+        found = _KINDS.get(array.dtype.kind, f"dtype {array.dtype}")
         raise TypeError(f"{name} must hold real numbers, got {found}")
-    for position, item in enumerate(value.flat):
+    for position, item in enumerate(array.flat):
         if not isinstance(item, numbers.Real | np.bool_):
             found = _KINDS.get(np.asarray(item).dtype.kind) or f"a {type(item).__name__}"
-            place = f" in row {position // (value.size // len(value))}" if value.ndim > 1 else ""
+            place = _row(array, position, batch)
             raise TypeError(f"{name} must hold real numbers, got {found}{place}")
     try:
-        return value.astype(FLOAT)
+        return array.astype(FLOAT)
     except OverflowError as error:
         raise ValueError(f"{name} holds an integer too large for float64") from error
+
+
+def _as_array(value: Any, name: str, batch: bool) -> np.ndarray:
+    """Convert ``value``, unless that would silently drop a mask."""
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{name} is not rectangular: {error}") from error
+    parts = value if array.ndim > 1 and isinstance(value, list | tuple) else (value,)
+    for part in parts:
+        if type(part) is not np.ndarray and isinstance(part, np.ndarray) and np.ma.is_masked(part):
+            place = _row(array, int(np.ma.getmaskarray(np.ma.array(value)).argmax()), batch)
+            raise ValueError(f"{name} has masked values{place}; fill or drop them")
+    return array
+
+
+def _row(array: np.ndarray, position: int, batch: bool) -> str:
+    """Say where a flat position is, for a message."""
+    return f" in row {position * len(array) // array.size}" if array.ndim + batch > 1 else ""
 
 
 def floats(value: Any, name: str) -> np.ndarray:
@@ -65,7 +83,7 @@ def finite_rows(array: np.ndarray, name: str) -> None:
 
 def per_row(value: Any, name: str, rows: int, width: int = 1) -> np.ndarray:
     """Return ``width`` finite numbers for each row of a batch, as a ``(rows, width)`` array."""
-    array = real_array(value, name)
+    array = real_array(value, name, batch=True)
     if array.ndim == 1 and (width == 1 or not array.size):
         array = array.reshape(len(array), width)
     if array.ndim != 2 or array.shape[1] != width:

@@ -26,7 +26,7 @@ def as_matrix(value: Any, name: str, width: int) -> np.ndarray:
         for row, item in enumerate(value):
             if hasattr(item, "__len__") and np.ndim(item) and len(item) != width:
                 raise ValueError(f"{name} must have {width} columns, got {len(item)} in row {row}")
-    array = _checks.real_array(value, name)
+    array = _checks.real_array(value, name, batch=True)
     if array.ndim == 1 and (width == 1 or not array.size):
         array = array.reshape(len(array), width)
     if array.ndim != 2 or array.shape[1] != width:

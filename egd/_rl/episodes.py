@@ -5,7 +5,7 @@ The two make the same calls in the same order, so one seed gives one history on 
 
 import copy
 import math
-from collections.abc import Callable
+from collections.abc import Callable, MutableSequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -86,10 +86,14 @@ def _kept(observation: Any) -> Any:
     """Copy an observation, because an environment may overwrite it on its next step."""
     if type(observation) is np.ndarray:
         return observation.copy()
-    return copy.deepcopy(observation) if isinstance(observation, _MUTABLE) else observation
-
-
-_MUTABLE = (np.ndarray, list, tuple, dict, bytearray)
+    if isinstance(observation, int | float | np.number):
+        return observation
+    container = isinstance(observation, MutableSequence | tuple | dict)
+    return (
+        copy.deepcopy(observation)
+        if container or hasattr(observation, "__array__")
+        else observation
+    )
 
 
 def _unpacked(result: Any, name: str, length: int) -> Any:

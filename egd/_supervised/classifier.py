@@ -89,8 +89,7 @@ class LinearClassifier(Linear):
         label
             The label predicted before learning.
         """
-        label = y.item() if isinstance(y, np.ndarray) and y.size == 1 else y
-        return self._classes[int(self._learn(x, self._index(label), sample_weight))]
+        return self._classes[int(self._learn(x, self._index(y), sample_weight))]
 
     def learn_many(self, X: Any, y: Any, *, sample_weight: ArrayLike | None = None) -> np.ndarray:
         """Learn from examples in order, as a loop over `learn` would, in compiled code.
@@ -134,13 +133,20 @@ class LinearClassifier(Linear):
         try:
             return self._index_of[label]
         except (KeyError, TypeError):
+            if np.ma.is_masked(label):
+                raise ValueError(f"y is masked{place}; fill or drop it") from None
+            if isinstance(label, np.ndarray) and label.size == 1:  # from a column of labels
+                return self._index(label.item(), place)
+            if isinstance(label, list) and len(label) == 1:
+                return self._index(label[0], place)
             raise ValueError(
                 f"y must be one of the classes {self._classes!r}, got {label!r}{place}"
             ) from None
 
     def _indices(self, y: Any) -> np.ndarray:
         if np.ma.is_masked(y):
-            raise ValueError("y has masked values; fill or drop them")
+            row = y.mask.argmax()
+            raise ValueError(f"y has masked values in row {row}; fill or drop them")
         array = np.fromiter(y, object) if isinstance(y, list | tuple) else np.asarray(y)
         if array.ndim == 0 or array.size != len(array):
             raise ValueError(f"y must have one label for each row, got shape {array.shape}")
@@ -148,7 +154,6 @@ class LinearClassifier(Linear):
         try:
             return np.fromiter(map(self._index_of.__getitem__, labels), np.float64, len(labels))
         except (KeyError, TypeError):
-            labels = [c[0] if isinstance(c, list) and len(c) == 1 else c for c in labels]
             return np.array([self._index(c, f" in row {row}") for row, c in enumerate(labels)])
 
     def _settings(self) -> dict[str, Any]:
