@@ -4,7 +4,7 @@ Classification with many features, in scikit-learn
 
 The Wisconsin breast-cancer data (Wolberg, Street and Mangasarian; bundled with scikit-learn) has
 569 rows and 30 measurements. Here they are hidden among up to 10,000 useless columns, each a real
-column with its rows shuffled. Four classifiers, all with their default settings, are scored on
+column with its rows shuffled. Four classifiers, none of them tuned, are scored on
 rows that they have not seen. The one with an L1 penalty is the usual tool for this job.
 """
 
@@ -26,7 +26,7 @@ MODELS = {
     "EGClassifier": EGClassifier(random_state=0),
     "SGDClassifier": SGDClassifier(random_state=0),
     "LogisticRegression": LogisticRegression(),
-    "LinearSVC, L1": LinearSVC(penalty="l1", random_state=0),
+    "LinearSVC, L1": LinearSVC(penalty="l1", max_iter=10_000, random_state=0),
 }
 
 

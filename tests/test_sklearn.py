@@ -183,6 +183,7 @@ def test_defaults_keep_up_with_standardised_sgd(name):
         return cross_val_score(make_pipeline(*steps), *data, cv=folds).mean()
 
     target = score(StandardScaler(), sgd(max_iter=5000, random_state=0)) - 0.02
+    assert score(ours(random_state=0)) >= target
     assert score(StandardScaler(), ours(random_state=0)) >= target
 
 

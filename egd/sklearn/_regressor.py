@@ -25,7 +25,7 @@ class EGRegressor(RegressorMixin, LinearEstimator):
         The most epochs that `fit` makes.
     tol : float or None, default 1e-3
         `fit` stops once ``n_iter_no_change`` epochs in a row fail to lower the training loss by
-        this much. The loss is the mean squared error over the variance of ``y``.
+        this much. The loss is the root mean squared error over the standard deviation of ``y``.
     n_iter_no_change : int, default 5
         See ``tol``.
     shuffle : bool, default True
@@ -134,4 +134,4 @@ class EGRegressor(RegressorMixin, LinearEstimator):
         variance = np.average((y - np.average(y, weights=weight)) ** 2, weights=weight)
         # The floor is for a constant y, whose variance is zero or rounding.
         unit = max(variance, 1e-20 * np.average(y * y, weights=weight)) or 1.0
-        return float(np.average((y - scores) ** 2, weights=weight) / unit)
+        return float(np.sqrt(np.average((y - scores) ** 2, weights=weight) / unit))
