@@ -1,0 +1,251 @@
+"""`train`, `evaluate` and `History`."""
+
+import sys
+import tracemalloc
+
+import numpy as np
+import pairs
+import pytest
+from pairs import assert_identical, needs_jit, unchanged
+
+import egd
+from egd.envs import CompiledEnv, MountainCar, RandomWalk
+
+
+class InPython:
+    """An environment of which `train` sees only ``reset`` and ``step``."""
+
+    def __init__(self, env):
+        self.env, self.seeds, self.actions = env, [], []
+
+    def reset(self, **options):
+        self.seeds.append(options.get("seed"))
+        return self.env.reset(**options)
+
+    def step(self, action):
+        self.actions.append(action)
+        return self.env.step(action)
+
+
+def watched(run, *arguments, **options):
+    """Return a run's history, and how many of its steps went through Python."""
+    calls = []
+    sys.setprofile(lambda frame, event, _: event == "call" and calls.append(frame.f_code))
+    try:
+        return run(*arguments, **options), calls.count(CompiledEnv.step.__code__)
+    finally:
+        sys.setprofile(None)
+
+
+def assert_same_on_both_paths(run, build, env, episodes, **options):
+    fast, slow = build(), build()
+    compiled, none = watched(run, fast, env(), episodes, **options)
+    python, every = watched(run, slow, InPython(env()), episodes, **options)
+    assert (len(compiled), none, every) == (episodes, 0, compiled.steps.sum())
+    assert_identical(compiled.steps, python.steps)
+    assert_identical(compiled.returns, python.returns)
+    assert_identical(fast.weights.value, slow.weights.value)
+    return compiled, fast, slow
+
+
+def driver(kind=egd.Sarsa, updater=None, size=None, **options):
+    env = MountainCar()
+    coder = egd.TileCoder(env.low, env.high, tilings=4, size=size)
+    return kind(coder, 3, updater or pairs.updater("eg"), **{"epsilon": 0.1, "seed": 0} | options)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"kind": egd.QLearning, "size": 50, "clear_other_actions": True},
+        {"kind": egd.ExpectedSarsa, "trace": "accumulating", "gamma": 0.9},
+        {"updater": egd.EG(egd.Relative(0.3)), "initial_value": -5.0, "epsilon": 0.0},
+        {"updater": egd.GD(0.1), "trace": "dutch"},
+        {"updater": egd.EGNormalized(0.01, total=1e4)},
+        {"updater": egd.EG()},
+    ],
+    ids=str,
+)
+def test_compiled_control_equals_python_bit_for_bit(options):
+    history, fast, slow = assert_same_on_both_paths(
+        egd.train, lambda: driver(**options), MountainCar, 12, max_episode_steps=80, seed=3
+    )
+    assert history.steps.min() < history.steps.max() == 80  # both kinds of ending
+    fast.epsilon = slow.epsilon = 1.0
+    assert [fast.act([0, 0]) for _ in range(20)] == [slow.act([0, 0]) for _ in range(20)]
+
+
+@pytest.mark.parametrize("features", [egd.TileCoder(0, 1, offsets="random", seed=0), 1], ids=str)
+def test_compiled_prediction_equals_python_bit_for_bit(features):
+    def build():
+        return egd.TD(features, pairs.updater("eg"))
+
+    assert_same_on_both_paths(egd.train, build, RandomWalk, 150, max_episode_steps=20, seed=0)
+
+
+def test_compiled_evaluation_equals_python():
+    assert_same_on_both_paths(egd.evaluate, driver, MountainCar, 8, max_episode_steps=60, seed=3)
+
+
+def test_train_equals_the_textbook_loop():
+    trained, agent, env = driver(), driver(), MountainCar()
+    history = egd.train(trained, MountainCar(), 5, max_episode_steps=50, seed=3)
+    for episode in range(5):
+        state, _ = env.reset(seed=None if episode else 3)
+        action = agent.act(state)
+        for steps in range(1, 51):
+            next_state, reward, terminated, _, _ = env.step(action)
+            next_action = None if terminated else agent.act(next_state)
+            ends = {"terminated": terminated, "truncated": steps == 50}
+            agent.learn(state, action, reward, next_state, next_action, **ends)
+            if terminated:
+                break
+            state, action = next_state, next_action
+        assert (history.steps[episode], history.returns[episode]) == (steps, -steps)
+    assert_identical(trained.weights.value, agent.weights.value)
+
+
+def test_a_second_call_carries_on_from_the_first():
+    whole, halves, env = driver(), driver(), MountainCar()
+    steps = egd.train(whole, MountainCar(), 6, max_episode_steps=60, seed=3).steps
+    parts = [egd.train(halves, env, 3, max_episode_steps=60, seed=s).steps for s in (3, None)]
+    assert_identical(np.concatenate(parts), steps)
+    assert_identical(halves.weights.value, whole.weights.value)
+
+
+def test_the_seed_goes_to_the_first_reset_only():
+    env = InPython(MountainCar())
+    egd.train(driver(), env, 3, max_episode_steps=2, seed=0)
+    egd.evaluate(driver(), env, 2, max_episode_steps=2, seed=8)
+    assert env.seeds == [0, None, None, 8, None]
+
+
+def test_a_users_updater_and_overridden_methods_are_not_bypassed():
+    class Generous(MountainCar):
+        def step(self, action):
+            state, _, *rest = super().step(action)
+            return state, 2.0, *rest
+
+    class Stubborn(egd.Sarsa):
+        def learn(self, *arguments, **options):
+            pass
+
+    history = egd.train(driver(), Generous(), 2, max_episode_steps=5, seed=0)
+    assert_identical(history.returns, 2 * history.steps)
+    for agent, learns in [(driver(Stubborn), False), (driver(updater=pairs.Momentum(0.1)), True)]:
+        egd.train(agent, MountainCar(), 2, max_episode_steps=5, seed=0)
+        assert agent.weights.value.any() == learns
+
+
+@pytest.mark.parametrize("wrap", [lambda env: env, InPython], ids=["compiled", "python"])
+class TestEitherPath:
+    def test_evaluate_is_greedy_and_changes_nothing(self, wrap):
+        agent = driver(epsilon=1.0)
+        agent.weights.value = np.outer([0, 0, 1], np.ones(agent.weights.shape[1]))
+        agent.learn([0, 0], 2, 0.0, [0.1, 0], 2)  # leaves live traces
+        with unchanged(agent):
+            history = egd.evaluate(agent, wrap(MountainCar()), 6, max_episode_steps=40, seed=1)
+        td = egd.TD(2, egd.GD(0.0))
+        right = egd.train(td, MountainCar(), 6, max_episode_steps=40, seed=1, policy=lambda _: 2)
+        assert_identical(history.steps, right.steps)
+
+    def test_evaluate_breaks_ties_from_a_stream_of_its_own(self, wrap):
+        agents = driver(seed=0), driver(seed=1)
+        with unchanged(agents):
+            runs = [
+                egd.evaluate(agent, wrap(MountainCar()), 10, max_episode_steps=50, seed=1).steps
+                for agent in agents
+            ]
+        assert_identical(*runs)
+
+    def test_a_callback_sees_each_episode_and_can_stop_training(self, wrap):
+        agent, seen = driver(), []
+
+        def callback(learner, history):
+            seen.append((learner, len(history), history.steps[-1]))
+            return len(history) == 3
+
+        history = egd.train(
+            agent, wrap(MountainCar()), 9, max_episode_steps=30, seed=3, callback=callback
+        )
+        assert seen == [(agent, count + 1, steps) for count, steps in enumerate(history.steps)]
+        plain = egd.train(driver(), MountainCar(), 3, max_episode_steps=30, seed=3)
+        assert_identical(history.steps, plain.steps)
+
+    def test_a_schedule_in_a_callback_takes_effect(self, wrap):
+        def freeze(learner, history):
+            learner.step_size = 0.0
+
+        agent, twin = driver(), driver()
+        egd.train(agent, wrap(MountainCar()), 4, max_episode_steps=30, seed=3, callback=freeze)
+        egd.train(twin, MountainCar(), 1, max_episode_steps=30, seed=3)
+        assert_identical(agent.weights.value, twin.weights.value)
+
+    def test_divergence_reports_the_finished_episodes(self, wrap):
+        def spoil(learner, history):
+            learner.step_size = 0.05 if len(history) < 2 else 1e6
+
+        agent = driver()
+        with pytest.raises(egd.DivergenceError, match="step_size") as caught:
+            egd.train(agent, wrap(MountainCar()), 5, max_episode_steps=30, seed=3, callback=spoil)
+        assert caught.value.completed == len(caught.value.history) == 2
+        assert np.isfinite(agent.weights.value).all()
+
+    def test_no_episodes_give_an_empty_history(self, wrap):
+        agent = driver()
+        with unchanged(agent):
+            history = egd.train(agent, wrap(MountainCar()), 0)
+        assert history.steps.shape == history.returns.shape == (0,)
+        assert "0 episodes" in repr(history)
+
+
+def test_progress_is_shown_on_request(capsys):
+    egd.train(driver(), MountainCar(), 3, max_episode_steps=5)
+    assert capsys.readouterr().err == ""
+    egd.train(driver(), MountainCar(), 3, max_episode_steps=5, progress=True)
+    assert "3/3" in capsys.readouterr().err
+
+
+def test_a_history_plots_its_returns():
+    ax = pytest.importorskip("matplotlib.figure").Figure().subplots()
+    assert egd.History([3, 4], [-3.0, 1.5]).plot(ax) is ax
+    assert_identical(ax.lines[0].get_xydata(), [[1, -3], [2, 1.5]])
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("episode", "return")
+
+
+@needs_jit
+def test_memory_does_not_grow_with_the_steps():
+    agent = driver(updater=egd.EG(0.0), epsilon=1.0, lam=1.0)
+    egd.train(agent, MountainCar(), 1, max_episode_steps=1)
+    tracemalloc.start()
+    try:
+        history = egd.train(agent, MountainCar(), 30, max_episode_steps=20_000, seed=0)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 100_000 < history.steps.sum()
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "message"),
+    [
+        ({"episodes": -1}, ValueError, "episodes"),
+        ({"episodes": 2.5}, TypeError, "episodes"),
+        ({"max_episode_steps": 0}, ValueError, "max_episode_steps"),
+        ({"seed": -1}, ValueError, "seed"),
+        ({"callback": 3}, TypeError, "callback"),
+        ({"policy": lambda _: 0}, ValueError, "policy"),
+        ({"env": MountainCar}, TypeError, "env"),
+        ({"env": "MountainCar-v0"}, TypeError, "env"),
+        ({"env": RandomWalk()}, ValueError, "n_actions"),
+        ({"learner": egd.LinearRegressor(2)}, TypeError, "learner"),
+        ({"learner": egd.TD(2)}, ValueError, "policy"),
+        ({"learner": egd.Sarsa(5, 3)}, ValueError, "length 5"),
+    ],
+)
+def test_bad_arguments_are_refused(options, error, message):
+    agent = driver()
+    agent.learn([0, 0], 2, 1.0, [0.1, 0], 2)
+    with unchanged(agent), pytest.raises(error, match=message):
+        egd.train(**{"learner": agent, "env": MountainCar(), "episodes": 1} | options)
