@@ -128,5 +128,5 @@ def _compiled(function: Any, name: str, kind: Any) -> Any:
     source = function.py_func if is_jitted(function) else function
     try:
         return numba.njit(kind.signature, boundscheck=True)(source)
-    except numba.TypingError as error:
+    except (numba.TypingError, TypeError) as error:
         raise TypeError(f"{name} does not compile as {kind.signature}: {error}") from error

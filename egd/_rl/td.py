@@ -1,5 +1,6 @@
 """TD(lambda) prediction."""
 
+from collections.abc import Sized
 from typing import Any, Literal
 
 import numpy as np
@@ -7,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from egd import _checks
 from egd._features.batch import Batch
+from egd._features.reader import is_sparse
 from egd._features.rows import SparseRows
 from egd._jit import bind
 from egd._pacing import counting, portions
@@ -109,7 +111,7 @@ class TD(TraceLearner):
         Parameters
         ----------
         states, rewards, next_states
-            One row for each transition. All of them must be valid, also where ``terminated``.
+            One row for each transition. Where ``terminated``, the next state may be anything.
         terminated, truncated : array_like of bool, optional
             Where episodes end.
 
@@ -119,27 +121,44 @@ class TD(TraceLearner):
             The TD errors.
         """
         with counting() as done:
-            here = self._reader.batch(states, "states")
-            there = self._reader.batch(next_states, "next_states")
-            return self._learn_batch(here, rewards, there, terminated, truncated, done)
+            here = self._checked_batch(states, "states")
+            ended = _flags(terminated, "terminated", here.length)
+            there = self._next_batch(states, next_states, ended)
+            return self._learn_batch(here, rewards, there, ended, truncated, done)
+
+    def _checked_batch(self, states: Any, name: str) -> Batch:
+        batch = self._reader.batch(states, name)
+        batch.check()
+        return batch
+
+    def _next_batch(self, states: Any, next_states: Any, ended: np.ndarray) -> Batch:
+        """Read the next states. As in `learn`, one after a termination need not be valid."""
+        try:
+            return self._checked_batch(next_states, "next_states")
+        except Exception:  # a user's own features may raise anything
+            listed = all(isinstance(x, Sized) and not is_sparse(x) for x in (states, next_states))
+            if not (listed and ended.any()):
+                raise
+        _checks.same_length("next_states", len(next_states), len(ended))
+        rows = (x.to_numpy() if hasattr(x, "to_numpy") else x for x in (next_states, states))
+        usable = [here if end else there for there, here, end in zip(*rows, ended, strict=True)]
+        return self._checked_batch(usable, "next_states")
 
     def _learn_batch(
         self,
         here: Batch,
         rewards: ArrayLike,
         there: Batch,
-        terminated: ArrayLike | None,
+        terminated: np.ndarray,
         truncated: ArrayLike | None,
         done: np.ndarray,
     ) -> np.ndarray:
         length = here.length
         _checks.same_length("next_states", there.length, length)
-        here.check()
-        there.check()
         gains = _checks.per_row(rewards, "rewards", length).ravel()
         endings = np.full(length, CONTINUING, np.int64)
         endings[_flags(truncated, "truncated", length)] = TRUNCATED
-        endings[_flags(terminated, "terminated", length)] = TERMINATED
+        endings[terminated] = TERMINATED
 
         td_errors, amounts = np.empty(length), portions()
         with self._lock:

@@ -232,6 +232,31 @@ def test_learn_many_equals_the_loop(name, trace, form):
     assert_same_weights(batched.weights, looped.weights)
 
 
+@pytest.mark.parametrize(
+    ("features", "states", "next_states"),
+    [
+        (egd.OneHot(3), [0, 1, 2], [1, None, 0]),
+        (egd.OneHot(3), np.arange(3), np.array([1, 3, 0])),
+        (2, np.ones((3, 2)), np.array([[1, 1], [np.nan, 0], [0, 1]])),
+        (2, [egd.Sparse([0])] * 3, [egd.Sparse([0]), None, egd.Sparse([1])]),
+        (OwnFeatures(), [(0.1, 0.5)] * 3, [(0.1, 0.5), None, (0.3, 0.2)]),
+    ],
+)
+def test_a_batch_ignores_the_state_after_a_termination_as_learn_does(features, states, next_states):
+    looped, batched = (egd.TD(features, pairs.updater("eg")) for _ in range(2))
+    errors = [looped.learn(states[t], 1.0, next_states[t], terminated=t == 1) for t in range(3)]
+    assert_close(batched.learn_many(states, [1, 1, 1], next_states, terminated=[0, 1, 0]), errors)
+    assert_same_weights(batched.weights, looped.weights)
+    with unchanged(batched), pytest.raises((TypeError, ValueError, IndexError)):
+        batched.learn_many(states, [1, 1, 1], next_states, terminated=[1, 0, 1])
+
+
+def test_expected_sarsa_ignores_the_next_action():
+    agent = egd.ExpectedSarsa(egd.OneHot(2), 2, egd.GD(0.0), epsilon=0.5)
+    agent.weights.value = [[0, 4], [0, 8]]
+    assert [agent.learn(0, 0, 0.0, 1, action) for action in (0, 1, None)] == [7, 7, 7]
+
+
 @pytest.mark.parametrize(("name", "trace"), RULES_AND_TRACES)
 def test_reading_never_changes_a_later_bit(name, trace):
     read, unread = (build("Sarsa", name, trace=trace)[0] for _ in range(2))
