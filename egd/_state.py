@@ -4,7 +4,7 @@ A part of a learner is a named tuple, whose array fields are its state, or has i
 and ``restore``. The names end up in checkpoints, so renaming a field changes the format.
 
 Kernels have no bounds checks, so an array of indices is never restored unchecked: a named tuple
-lists it in ``derived``, the fields that are not state, or checks it in its own ``restore``.
+lists it in ``derived``, the fields that are not state, or has a ``check`` that raises ValueError.
 """
 
 from collections.abc import Mapping
@@ -42,6 +42,8 @@ def restore(parts: Mapping[str, Any], arrays: Arrays) -> None:
             part.restore(inner)
         elif isinstance(part, tuple):
             restore(_fields(part), inner)
+            if hasattr(part, "check"):
+                part.check()
 
 
 def _fields(part: Any) -> dict[str, Any]:

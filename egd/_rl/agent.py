@@ -9,7 +9,7 @@ from egd._jit import method
 from egd._rl import policy
 from egd._rl.step_size import Visit
 from egd._rl.traces import Traces
-from egd._updaters.rule import Rule, Stage
+from egd._updaters.rule import LIMIT, Rule, Stage
 
 TRACES = ("replacing", "accumulating", "dutch")
 REPLACING, ACCUMULATING, DUTCH = range(3)
@@ -117,8 +117,8 @@ class Agent(NamedTuple):
             step_size = self.step.choose(rule, traces, visit)
             if settings.clear_other_actions:
                 self.clear_others(row, action)
-            if settings.trace == DUTCH:
-                drift = 0.0 if fresh else value - self.old_values[action]
+            drift = value - self.old_values[action] if dutch and not fresh else 0.0
+            if dutch:
                 good = self.mark_dutch(visit, step_size, drift)
                 step = td_error + drift
             else:
@@ -126,6 +126,9 @@ class Agent(NamedTuple):
                     traces.mark(start + row.indices[k], visit.marked(k))
                 step = step_size * td_error
             good = good and traces.push(rule, self.stage, step)
+            if good and dutch:  # last, so that a step that overflows leaves nothing behind
+                for k in range(len(row.indices)):
+                    rule.move(start + row.indices[k], -drift * (step_size * row.values[k]))
 
         self.last_gamma[0] = gamma
         if ending != CONTINUING or off_policy or not good:
@@ -141,12 +144,12 @@ class Agent(NamedTuple):
 
     @method
     def mark_dutch(self, visit: Visit, step_size: float, drift: float) -> bool:
-        """Do the parts of true online TD that concern the active weights alone.
+        """Mark true online TD's traces, and say whether its correction for ``drift`` is finite.
 
         The trace carries the step size, so that it stays exact when the step size varies.
         ``drift`` is how far the last step moved the current value.
         """
-        row, stage = visit.row, self.stage
+        row, finite = visit.row, True
         length = len(row.indices)
         overlap = 0.0
         for k in range(length):
@@ -154,12 +157,12 @@ class Agent(NamedTuple):
         for k in range(length):
             i, scaled = visit.start + row.indices[k], step_size * row.values[k]
             self.traces.mark(i, visit.before[k] + (1.0 - overlap) * scaled)
-            stage.indices[k], stage.theta[k] = i, -drift * scaled
+            finite &= abs(drift * scaled) < LIMIT
         for action in range(len(self.values)):
             self.old_values[action] = (
                 self.values[action] if abs(self.values[action]) < np.inf else 0.0
             )
-        return self.rule.apply_at(stage.indices[:length], stage.theta[:length], stage.undo)
+        return finite
 
     @method
     def forget(self) -> None:

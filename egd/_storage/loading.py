@@ -96,8 +96,8 @@ def _least_weights(arguments: dict[str, Any]) -> int:
 
 def _check_numbers(learner: Learner) -> None:
     for name, array in _state.export(learner._parts()).items():
-        own = name.startswith("rule.state.")  # a user's updater may keep what it likes
-        if not own and np.isnan(array).any():
+        # A user's updater may keep what it likes, and "auto" the scraps of a step it refused.
+        if not name.startswith(("rule.state.", "step.")) and np.isnan(array).any():
             raise ValueError(f"the array {name!r} holds NaN")
     with np.errstate(all="ignore"):
         positive, negative = learner._table.current().halves(slice(None))

@@ -42,6 +42,15 @@ class Columns(NamedTuple):
         totals = np.array([0.0, 0.0, 0.0, 1.0])
         return cls(np.zeros(n), scale, inverse, np.zeros((n, 3)), centred, totals, stationary)
 
+    def check(self) -> None:
+        """Raise if restored arrays could lead `completed` outside its own."""
+        count = self.totals[_N_CENTRED]
+        if not 0 <= count <= len(self.centred) or not (self.scale > 0).all():
+            raise ValueError("the count of centred columns or a column's scale is impossible")
+        listed = self.centred[: int(count)]
+        if len(np.unique(listed[(listed >= 0) & (listed < len(self.centre))])) != len(listed):
+            raise ValueError("the centred columns include one that does not exist, or one twice")
+
 
 @kernel
 def is_active(columns: Columns, j: int, x: float) -> bool:

@@ -11,6 +11,7 @@ from egd._intrinsics import at, fma, pick
 from egd._jit import kernel, method
 from egd._updaters.base import BuiltIn
 from egd._updaters.rule import (
+    LEAST_SLOPE,
     LIMIT,
     ROOMY,
     SAFE_NATS,
@@ -143,7 +144,7 @@ class UnsignedRule(_UnsignedState, Elementwise):
 
     @method
     def slope(self, i: int) -> float:
-        return self.value(i)
+        return max(self.value(i), LEAST_SLOPE)
 
     @method
     def can_defer(self, peak: float, budget: float) -> bool:

@@ -10,7 +10,7 @@ from egd._intrinsics import at, prefetch
 from egd._jit import bind, method
 from egd._sums import add_exactly
 from egd._updaters.base import BuiltIn
-from egd._updaters.rule import LIMIT, Rule, logarithm, refuse_negative
+from egd._updaters.rule import LEAST_SLOPE, LIMIT, Rule, logarithm, refuse_negative
 from egd._updaters.step_size import StepSize
 from egd._updaters.table import Shapes
 
@@ -39,7 +39,8 @@ class NormalizedRule(_State, Rule):
 
     @method
     def slope(self, i: int) -> float:
-        return self.normalized(i, self.cells[at(i), _UPPER] + self.cells[at(i), _LOWER])
+        mass = self.cells[at(i), _UPPER] + self.cells[at(i), _LOWER]
+        return max(self.normalized(i, mass), LEAST_SLOPE)
 
     @method
     def row_at(self, i: int) -> Any:

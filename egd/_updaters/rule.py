@@ -14,6 +14,7 @@ from egd._jit import method
 LIMIT = 1e300  # a larger weight counts as an overflow; the rest of the range is room for sums
 ROOMY = 1e150  # a weight this large survives any log-step below SAFE_NATS
 SAFE_NATS = 300.0
+LEAST_SLOPE = 1e-200  # of a weight that has underflowed, so that a chosen step size can revive it
 
 
 class Stage(NamedTuple):

@@ -1,0 +1,36 @@
+"""The checkpoints of every released format still load, and go on learning."""
+
+import json
+from pathlib import Path
+
+import pytest
+from fixtures.make_checkpoints import advance, observe
+
+import egd
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+
+
+def assert_observed(learner, probes, expected):
+    for name, found in observe(learner, probes).items():
+        assert found == pytest.approx(expected[name], rel=1e-9, abs=1e-12), name
+
+
+def test_every_learner_has_a_version_1_file():
+    saved = {type(egd.load(path)) for path in FIXTURES.glob("checkpoints_v1/*.npz")}
+    public = [getattr(egd, name) for name in egd.__all__]
+    assert saved == {kind for kind in public if hasattr(kind, "save") and hasattr(kind, "learn")}
+
+
+@pytest.mark.parametrize("path", sorted(FIXTURES.glob("*/*.npz")), ids=lambda path: path.stem)
+def test_an_old_file_holds_what_it_held(path):
+    record = json.loads(path.with_suffix(".json").read_text())
+    learner, probes = egd.load(path), record["probes"]
+    assert type(learner).__name__ == record["learner"]
+    assert_observed(learner, probes, record["saved"])
+    advance(learner, probes, [1.0])
+    if learner.step_size == "auto":  # its method may improve, so the step need not be the same
+        before = pytest.approx(record["saved"]["weights"], rel=1e-9)
+        assert observe(learner, probes)["weights"] != before
+    else:
+        assert_observed(learner, probes, record["one_step_later"])
