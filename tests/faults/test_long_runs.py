@@ -1,23 +1,26 @@
 """Ten million steps leave the weights accurate, and the memory where it was."""
 
+import sys
+
 import numba
 import pytest
 
-pytestmark = pytest.mark.skipif(numba.config.DISABLE_JIT, reason="far too slow uncompiled")
+pytestmark = [
+    pytest.mark.skipif(numba.config.DISABLE_JIT, reason="far too slow uncompiled"),
+    pytest.mark.skipif(sys.platform != "linux", reason="reads /proc"),
+]
 
 # `run` does a tenth of the steps. A leak of one byte a step would add 9 MB.
 TEN_TIMES = """
-    import resource
-
-    def peak():
-        unit = 1 if sys.platform == "darwin" else 1024
-        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+    def resident():  # not the peak, which compiling or the parent process would have set
+        with open("/proc/self/statm") as file:
+            return int(file.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
     run()
-    early = peak()
+    early = resident()
     for _ in range(9):
         run()
-    assert peak() - early < 4_000_000, peak() - early
+    assert resident() - early < 4_000_000, resident() - early
 """
 
 
