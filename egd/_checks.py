@@ -113,7 +113,7 @@ def integers(value: Any, name: str) -> np.ndarray:
 
 def number(value: Any, name: str, low: float = -math.inf, high: float = math.inf) -> float:
     """Return one finite number in ``[low, high]``."""
-    if not isinstance(value, float):
+    if not isinstance(value, float) and not (type(value) is int and abs(value) < 2**63):
         array = real_array(value, name)
         if array.size != 1:
             raise ValueError(f"{name} must be one number, got shape {array.shape}")

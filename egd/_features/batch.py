@@ -79,7 +79,7 @@ class CompressedBatch(Batch):
             raise ValueError(f"{name} is a malformed sparse matrix: its indptr does not fit")
         self.widest = int(lengths.max(initial=0))
         self.block = max(
-            1, _checks.BLOCK // 4 * self.length // max(int(bounds[-1]), self.length, 1)
+            1, _checks.BLOCK // 2 * self.length // max(int(bounds[-1]), self.length, 1)
         )
         for start in range(0, bounds[-1], _checks.BLOCK):
             self._check_entries(
@@ -108,9 +108,12 @@ class CompressedBatch(Batch):
     def sparse(self, start: int, stop: int) -> SparseRows:
         first, last = self.bounds[start], self.bounds[stop]
         bounds = self.bounds[start : stop + 1].astype(np.int64) - int(first)
-        indices, values = self.indices[first:last], self.values[first:last]
-        rows = SparseRows(bounds, indices.astype(np.int64), values.astype(_checks.FLOAT))
-        return _merged(rows, self.widest)
+        indices = np.ascontiguousarray(self.indices[first:last], dtype=np.int64)
+        values = np.ascontiguousarray(self.values[first:last], dtype=_checks.FLOAT)
+        rows = SparseRows(bounds, indices, values)
+        if bind(_is_merged, rows, release_gil=True)(rows):
+            return rows
+        return _merged(SparseRows(bounds, indices.copy(), values.copy()), self.widest)
 
 
 def _even_rows(indices: np.ndarray, values: np.ndarray) -> SparseRows:
@@ -124,6 +127,20 @@ def _merged(rows: SparseRows, widest: int) -> SparseRows:
     seen = seen_table(widest)
     bind(_merge_rows, rows, seen, release_gil=True)(rows, seen)
     return rows
+
+
+def _is_merged(rows: SparseRows) -> bool:
+    """Say whether every row is sorted and without zeros, as most matrices are."""
+    indices, values, bounds = rows.indices, rows.values, rows.bounds
+    faults = 0
+    for k in range(len(values)):
+        faults += values[k] == 0.0
+    for k in range(len(indices) - 1):
+        faults += indices[k] >= indices[at(k + 1)]
+    for t in range(1, rows.n_rows()):  # it is no fault to start again in a new row
+        if 0 < bounds[t] < bounds[t + 1]:
+            faults -= indices[bounds[t] - 1] >= indices[bounds[t]]
+    return faults == 0
 
 
 def _merge_rows(rows: SparseRows, seen: np.ndarray) -> None:

@@ -5,19 +5,27 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy import empty, ndarray  # by name: a look-up in NumPy is slow enough to show in a step
 from numpy.typing import ArrayLike
 
 from egd import _checks
+from egd._checks import FLOAT
 from egd._jit import bind
+
+_FLOAT32, _INDEX = np.dtype(np.float32), np.dtype(np.int64)
 
 
 def as_vector(value: Any, name: str, length: int) -> np.ndarray:
     """Return one state or feature vector as kernels need it. It may still hold NaN."""
-    if type(value) is not np.ndarray or value.dtype is not _checks.FLOAT:
-        value = _checks.real_array(value, name).astype(_checks.FLOAT)
+    if type(value) is ndarray:
+        if value.dtype is _FLOAT32:  # as Gymnasium's observations are
+            value = value.astype(FLOAT)
+        if value.dtype is FLOAT and value.strides == (8,) and len(value) == length:
+            return value
+    value = _checks.real_array(value, name)
     if value.shape != (length,) and (value.ndim or length != 1):
         raise ValueError(f"{name} must have shape ({length},), got {value.shape}")
-    return np.ascontiguousarray(value)
+    return np.ascontiguousarray(value, FLOAT)
 
 
 def as_matrix(value: Any, name: str, width: int) -> np.ndarray:
@@ -54,7 +62,7 @@ class Coder:
     def __call__(self, x: ArrayLike) -> np.ndarray:
         """Return the active indices for one state."""
         state = as_vector(x, "x", self._n_inputs)
-        indices = np.empty(self._n_active, np.int64)
+        indices = empty(self._n_active, _INDEX)
         if not self._locate(self._encoder, state, indices):
             self._check(state, "x")
         return indices
@@ -77,7 +85,7 @@ class Coder:
         locate = bind(_locate_rows, self._encoder, np.empty((2, 2)), indices, release_gil=True)
         rows = max(1, _checks.BLOCK // self._n_inputs)
         for start in range(0, len(states), rows):
-            block = np.ascontiguousarray(states[start : start + rows], dtype=_checks.FLOAT)
+            block = np.ascontiguousarray(states[start : start + rows], dtype=FLOAT)
             if not locate(self._encoder, block, indices[start : start + rows]):
                 self._check_rows(states, "X")
         return indices

@@ -12,7 +12,9 @@ from egd._features.coder import Coder, as_matrix, as_vector
 from egd._features.rows import RowBuffer, merge
 from egd._features.sparse import Sparse
 from egd._intrinsics import at
-from egd._jit import bind, method
+from egd._jit import bind, kernel, method
+
+FILLED = np.empty(0)  # in place of a vector: there is nothing left to put in the buffer
 
 
 def reader_for(features: Any) -> "Reader":
@@ -31,21 +33,32 @@ def reader_for(features: Any) -> "Reader":
 class Reader:
     """Reads states through a user's own features. The subclasses read the built-in kinds.
 
-    There are two buffers, for a state and the next one. ``encoder`` is for compiled episodes,
-    which take states of ``n_inputs`` numbers.
+    There are two buffers, for a state and the next one. A kernel fills one through ``encoder``,
+    from a vector of ``n_inputs`` numbers. That is 0 if only Python can read the states.
     """
 
-    encoder: Any = None
     n_inputs = 0
 
     def __init__(self, features: Any, n_features: int) -> None:
         self.features = features
         self.n_features = n_features
+        self.encoder: Any = NonZeros(n_features)
         self.buffers = [RowBuffer.of(0), RowBuffer.of(0)]
 
-    def read(self, x: Any, name: str, slot: int = 0) -> RowBuffer:
-        """Check one input, and return its features in one of the buffers."""
+    def prepare(self, x: Any, name: str, slot: int) -> np.ndarray:
+        """Return the vector that `fill` turns into one of the buffers, for a kernel to call."""
         return self._load(self._sparse(x, name), name, slot)
+
+    def check(self, vector: np.ndarray, name: str) -> None:
+        """Raise if `fill` refuses a vector."""
+        _checks.floats(vector, name)
+
+    def read(self, x: Any, name: str) -> RowBuffer:
+        """Check one input, and return its features in the first buffer."""
+        vector = self.prepare(x, name, 0)
+        if vector is not FILLED and not self._fill(self.encoder, vector, self.buffers[0]):
+            self.check(vector, name)
+        return self.buffers[0]
 
     def batch(self, X: Any, name: str) -> Batch:
         states = X.to_numpy() if hasattr(X, "to_numpy") else X
@@ -65,7 +78,7 @@ class Reader:
             message = f"features must return indices or a Sparse, but for {name}: {error}"
             raise type(error)(message) from error
 
-    def _load(self, row: Sparse, name: str, slot: int) -> RowBuffer:
+    def _load(self, row: Sparse, name: str, slot: int) -> np.ndarray:
         indices = row.indices
         buffer = self.room(slot, len(indices))
         if not self._copy(indices, row.values, self.n_features, buffer):
@@ -73,15 +86,15 @@ class Reader:
             raise IndexError(
                 f"the indices of {name} must be in [0, {self.n_features}), got {found}"
             )
-        return buffer
+        return FILLED
 
     @functools.cached_property
     def _copy(self) -> Callable[..., bool]:
         return bind(_copy_sparse, np.empty(1, np.int64), np.empty(1), 0, self.buffers[0])
 
     @functools.cached_property
-    def _encode(self) -> Callable[..., bool]:
-        return bind(_encode_state, self.encoder, np.empty(1), self.buffers[0])
+    def _fill(self) -> Callable[..., bool]:
+        return bind(fill, self.encoder, np.empty(1), self.buffers[0])
 
 
 class CoderReader(Reader):
@@ -92,11 +105,11 @@ class CoderReader(Reader):
         self.encoder, self.n_inputs = coder._encoder, coder._n_inputs
         self.buffers = [RowBuffer.of(coder._n_active) for _ in range(2)]
 
-    def read(self, x: Any, name: str, slot: int = 0) -> RowBuffer:
-        state, buffer = as_vector(x, name, self.n_inputs), self.buffers[slot]
-        if not self._encode(self.encoder, state, buffer):
-            self.features._check(state, name)
-        return buffer
+    def prepare(self, x: Any, name: str, slot: int) -> np.ndarray:
+        return as_vector(x, name, self.n_inputs)
+
+    def check(self, vector: np.ndarray, name: str) -> None:
+        self.features._check(vector, name)
 
     def batch(self, X: Any, name: str) -> Batch:
         return CodedBatch(self.features, as_matrix(X, name, self.n_inputs), name)
@@ -123,15 +136,13 @@ class VectorReader(Reader):
 
     def __init__(self, features: int, n_features: int) -> None:
         super().__init__(features, n_features)
-        self.encoder, self.n_inputs = NonZeros(n_features), n_features
+        self.n_inputs = n_features
 
-    def read(self, x: Any, name: str, slot: int = 0) -> RowBuffer:
-        if is_sparse(x):
-            return self._load(self._sparse(x, name), name, slot)
-        state, buffer = as_vector(x, name, self.n_features), self.room(slot, self.n_features)
-        if not self._encode(self.encoder, state, buffer):
-            _checks.floats(state, name)
-        return buffer
+    def prepare(self, x: Any, name: str, slot: int) -> np.ndarray:
+        if type(x) is not np.ndarray and is_sparse(x):
+            return super().prepare(x, name, slot)
+        self.room(slot, self.n_features)
+        return as_vector(x, name, self.n_features)
 
     def batch(self, X: Any, name: str) -> Batch:
         if isinstance(X, Sparse):
@@ -162,8 +173,10 @@ def is_sparse(x: Any) -> bool:
     return isinstance(x, Sparse) or hasattr(type(x), "tocsr")
 
 
-def _encode_state(encoder: Any, state: np.ndarray, buffer: RowBuffer) -> bool:
-    return encoder.encode(state, buffer)
+@kernel
+def fill(encoder: Any, vector: np.ndarray, buffer: RowBuffer) -> bool:
+    """Finish what `Reader.prepare` began. Return false for a bad state."""
+    return len(vector) == 0 or encoder.encode(vector, buffer)
 
 
 def _copy_sparse(

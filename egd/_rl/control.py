@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from egd import _checks, _random
+from egd._features.reader import FILLED, fill
 from egd._features.rows import RowBuffer
 from egd._jit import bind
 from egd._rl.agent import CONTINUING, EXPECTED, GREEDY, SAMPLED, TERMINATED, Agent
@@ -135,9 +136,12 @@ class Control(TraceLearner):
         return self._many_values(states)
 
     def _choose(self, state: Any, epsilon: float, rng: np.ndarray) -> int:
+        reader = self._reader
         with self._lock:
-            action = self._act(self._agent, self._reader.read(state, "state"), epsilon, rng)
+            x = reader.prepare(state, "state", 0)
+            action = self._act(self._agent, reader.encoder, reader.buffers[0], x, epsilon, rng)
         if action < 0:
+            self._check_vector(x, "state")
             raise self._overflowed("state")
         return action
 
@@ -149,7 +153,8 @@ class Control(TraceLearner):
 
     @functools.cached_property
     def _act(self) -> Callable[..., int]:
-        return bind(_act, self._agent, self._reader.buffers[0], 0.0, self._rng)
+        inputs = self._reader.encoder, self._reader.buffers[0], FILLED
+        return bind(_act, self._agent, *inputs, 0.0, self._rng)
 
     def _settings(self) -> dict[str, Any]:
         settings = self._agent.settings
@@ -227,5 +232,7 @@ class ExpectedSarsa(Control):
     _bootstrap = EXPECTED
 
 
-def _act(agent: Agent, here: RowBuffer, epsilon: float, rng: np.ndarray) -> int:
-    return agent.act(here.held(), epsilon, rng)
+def _act(
+    agent: Agent, encoder: Any, here: RowBuffer, state: np.ndarray, epsilon: float, rng: np.ndarray
+) -> int:
+    return agent.act(here.held(), epsilon, rng) if fill(encoder, state, here) else -1

@@ -123,7 +123,7 @@ class CompiledEpisodes:
     @staticmethod
     def can_run(learner: TraceLearner, env: Any) -> bool:
         """Say whether nothing that the kernel would bypass has been overridden."""
-        if not isinstance(env, CompiledEnv) or learner._reader.encoder is None:
+        if not isinstance(env, CompiledEnv) or not learner._reader.n_inputs:
             return False
         methods = [(env, "reset"), (env, "step"), (learner, "learn"), (learner, "act")]
         found = [getattr(owner, name) for owner, name in methods if hasattr(owner, name)]

@@ -2,12 +2,13 @@
 
 import functools
 from collections.abc import Callable
+from math import isfinite
 from typing import Any
 
 import numpy as np
 
 from egd import _checks
-from egd._features.reader import reader_for
+from egd._features.reader import FILLED, fill, reader_for
 from egd._features.rows import RowBuffer, SparseRows
 from egd._jit import bind
 from egd._learner import Learner
@@ -116,29 +117,40 @@ class TraceLearner(Learner):
         ending: int,
         gamma: float | None,
     ) -> float:
-        if type(reward) is not float or reward - reward:  # a difference of 0 means finite
+        if not (isinstance(reward, float) and isfinite(reward)):
             reward = _checks.number(reward, "reward")
         gamma = -1.0 if gamma is None else _checks.number(gamma, "gamma", 0, 1)
+        reader = self._reader
         with self._lock:
-            here = there = self._reader.read(state, "state")
-            if ending != TERMINATED:
-                there = self._reader.read(next_state, "next_state", 1)
+            x = reader.prepare(state, "state", 0)
+            y = FILLED if ending == TERMINATED else reader.prepare(next_state, "next_state", 1)
+            here, there = reader.buffers
             try:
                 td_error = self._transition(
-                    self._agent, here, action, reward, there, next_action, ending, gamma
-                )
+                    self._agent, reader.encoder, here, there, x, y,
+                    action, reward, next_action, ending, gamma,
+                )  # fmt: skip
             except Exception:  # from a user's updater, with this step's traces already marked
                 self.reset_traces()
                 raise
         if td_error != td_error:
+            self._check_vector(x, "state")
+            self._check_vector(y, "next_state")
             raise self._table.diverged()
         return td_error
 
     def _values(self, state: Any) -> np.ndarray:
+        reader = self._reader
         with self._lock:
-            if not self._appraise(self._agent, self._reader.read(state, "state")):
-                raise self._overflowed("state")
-            return self._agent.values.copy()
+            x = reader.prepare(state, "state", 0)
+            if self._appraise(self._agent, reader.encoder, reader.buffers[0], x):
+                return self._agent.values.copy()
+        self._check_vector(x, "state")
+        raise self._overflowed("state")
+
+    def _check_vector(self, vector: np.ndarray, name: str) -> None:
+        if vector is not FILLED:
+            self._reader.check(vector, name)
 
     def _many_values(self, states: Any) -> np.ndarray:
         batch = self._reader.batch(states, "states")
@@ -157,12 +169,12 @@ class TraceLearner(Learner):
 
     @functools.cached_property
     def _transition(self) -> Callable[..., float]:
-        buffer = self._reader.buffers[0]
-        return bind(_transition, self._agent, buffer, 0, 0.0, buffer, 0, 0, 0.0)
+        inputs = self._reader.encoder, *self._reader.buffers, FILLED, FILLED
+        return bind(_transition, self._agent, *inputs, 0, 0.0, 0, 0, 0.0)
 
     @functools.cached_property
     def _appraise(self) -> Callable[..., bool]:
-        return bind(_appraise, self._agent, self._reader.buffers[0])
+        return bind(_appraise, self._agent, self._reader.encoder, self._reader.buffers[0], FILLED)
 
     @functools.cached_property
     def _forget(self) -> Callable[..., None]:
@@ -204,19 +216,24 @@ def ending_of(terminated: Any, truncated: Any) -> int:
 
 def _transition(
     agent: Agent,
+    encoder: Any,
     here: RowBuffer,
+    there: RowBuffer,
+    state: np.ndarray,
+    next_state: np.ndarray,
     action: int,
     reward: float,
-    there: RowBuffer,
     next_action: int,
     ending: int,
     gamma: float,
 ) -> float:
+    if not (fill(encoder, state, here) and fill(encoder, next_state, there)):
+        return np.nan
     return agent.transition(here.held(), action, reward, there.held(), next_action, ending, gamma)
 
 
-def _appraise(agent: Agent, here: RowBuffer) -> bool:
-    return agent.appraise(here.held())
+def _appraise(agent: Agent, encoder: Any, here: RowBuffer, state: np.ndarray) -> bool:
+    return fill(encoder, state, here) and agent.appraise(here.held())
 
 
 def _appraise_rows(agent: Agent, rows: SparseRows, values: np.ndarray) -> None:

@@ -204,9 +204,11 @@ def _learn_rows(
     done: np.ndarray,
 ) -> None:
     for t in range(here.n_rows()):
-        if t + 1 < here.n_rows():
-            for i in there.row(t + 1).indices:
+        if t + 2 < here.n_rows():
+            for i in there.row(t + 2).indices:
                 agent.traces.expect(agent.rule, i)
+            for i in there.row(t + 1).indices:
+                agent.traces.expect_record(i)
         n = done[0]
         ending = endings[n]
         td_errors[n] = agent.transition(here.row(t), 0, rewards[n], there.row(t), 0, ending, -1.0)

@@ -14,7 +14,7 @@ from egd import _state
 from egd._intrinsics import at, prefetch
 from egd._jit import bind, method
 from egd._sums import add_exactly
-from egd._updaters.rule import LIMIT, Rule, Stage
+from egd._updaters.rule import LIMIT, Rule, Stage, aligned_zeros
 
 # An epoch ends when phi falls this low. A trace left unmarked for a whole epoch has shrunk by as
 # much and is dropped. S is kept to 32 digits, so dividing by so small a phi costs no accuracy.
@@ -37,7 +37,8 @@ class Traces(NamedTuple):
         clock = np.zeros(6)
         clock[_PHI] = 1.0
         slots, owners = np.zeros(size, np.int32), np.zeros(size, np.int64)
-        return cls(slots, owners, np.zeros((size, 4)), np.zeros(1, np.int64), clock)
+        records = aligned_zeros(4 * size).reshape(size, 4)
+        return cls(slots, owners, records, np.zeros(1, np.int64), clock)
 
     @method
     def owed(self, place: int) -> float:
@@ -53,10 +54,10 @@ class Traces(NamedTuple):
         return rule.after(i, theta) if theta != 0.0 else rule.value(i)
 
     @method
-    def settle(self, rule: Rule, place: int) -> None:
+    def settle(self, rule: Rule, place: int, i: int) -> None:
         theta = self.owed(place)
         if theta != 0.0:
-            rule.move(self.owners[at(place)], theta)
+            rule.move(i, theta)
         self.records[at(place), _THEN] = self.clock[_SUM]
         self.records[at(place), _THEN_ERROR] = self.clock[_SUM_ERROR]
 
@@ -65,7 +66,7 @@ class Traces(NamedTuple):
         """Bring every weight up to date, in O(live traces)."""
         peak = 0.0
         for place in range(self.live[0]):
-            self.settle(rule, place)
+            self.settle(rule, place, self.owners[place])
             peak = max(peak, abs(rule.value(self.owners[place])))
         self.clock[_BUDGET], self.clock[_PEAK] = 0.0, peak
 
@@ -81,7 +82,7 @@ class Traces(NamedTuple):
             self.records[at(place), _THEN] = self.clock[_SUM]
             self.records[at(place), _THEN_ERROR] = self.clock[_SUM_ERROR]
         else:
-            self.settle(rule, place)
+            self.settle(rule, place, i)
         self.records[at(place), _MARKED] = 1.0
         self.clock[_PEAK] = max(self.clock[_PEAK], abs(rule.value(i)))
         return self.records[at(place), _Z] * self.clock[_PHI]
@@ -97,7 +98,7 @@ class Traces(NamedTuple):
     def unmark(self, rule: Rule, i: int) -> None:
         place = self.slots[at(i)] - 1
         if place >= 0:
-            self.settle(rule, place)
+            self.settle(rule, place, i)
             self.records[at(place), _Z] = 0.0
 
     @method
@@ -112,6 +113,11 @@ class Traces(NamedTuple):
         prefetch(self.slots, i)
 
     @method
+    def expect_record(self, i: int) -> None:
+        """Follow up on `expect`, once the weight's slot has had time to arrive."""
+        prefetch(self.records, 4 * (self.slots[at(i)] - 1))
+
+    @method
     def decay(self, rule: Rule, factor: float) -> None:
         """Multiply every trace by ``factor``. A factor of 0 clears them."""
         self.clock[_PHI] *= factor
@@ -120,8 +126,8 @@ class Traces(NamedTuple):
             return
         kept, largest, peak = 0, 0.0, 0.0
         for place in range(self.live[0]):
-            self.settle(rule, place)
             i, z = self.owners[place], self.records[place, _Z] * phi
+            self.settle(rule, place, i)
             if self.records[place, _MARKED] != 0.0 and phi != 0.0 and z != 0.0:
                 self.owners[at(kept)] = i
                 record = self.records[at(kept)]

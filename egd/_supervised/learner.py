@@ -7,11 +7,11 @@ and ``anticipate(row)`` hints at the next row.
 """
 
 import functools
-import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy import ndarray  # by name: a look-up in NumPy is slow enough to show in a step
 from numpy.typing import ArrayLike
 
 from egd import _checks, _state
@@ -48,10 +48,10 @@ class Supervised(Learner):
 
     def _learn(self, x: Any, y: float, weight: Any) -> float:
         """Learn from one example whose first target is ``y``, and return the first answer."""
-        if type(weight) is not float or not 0.0 <= weight < math.inf:
+        if type(weight) is not float or not 0.0 <= weight < 1e308:
             weight = _checks.number(weight, "sample_weight", 0)
         with self._lock:
-            if self._takes_vectors and (type(x) is np.ndarray or not is_sparse(x)):
+            if self._takes_vectors and (type(x) is ndarray or not is_sparse(x)):
                 x = as_vector(x, "x", self._reader.n_features)
                 if len(x) > self._widest:
                     self._make_room(len(x))

@@ -79,6 +79,7 @@ class Network(Regression):
         self._model = NetworkModel(
             self._table.rule, self._step, self._layout, sizes, kinds, *scratch
         )
+        self._n_targets = int(n_outputs)
         if init_scale:
             self._scatter(_random.generator(seed), float(init_scale))
 

@@ -1,5 +1,6 @@
 """Learners of real-valued targets."""
 
+from math import isfinite
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ from egd._updaters.eg import EG
 
 class Regression(Supervised):
     """The methods of `LinearRegressor` and `Network`. With one output, a prediction is a float."""
+
+    _n_targets = 1
 
     def learn(self, x: Any, y: Any, *, sample_weight: float = 1.0) -> Any:
         """Learn from one example.
@@ -33,9 +36,9 @@ class Regression(Supervised):
         float
             The prediction made before learning.
         """
-        if len(self._model.targets) > 1:
+        if self._n_targets > 1:
             return self._learn_vector_target(x, y, sample_weight)
-        if type(y) is not float or y - y:  # a difference of 0 means finite
+        if not (isinstance(y, float) and isfinite(y)):
             y = _checks.number(y, "y")
         return self._learn(x, y, sample_weight)
 

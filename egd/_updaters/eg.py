@@ -17,6 +17,7 @@ from egd._updaters.rule import (
     SAFE_NATS,
     Elementwise,
     Rule,
+    aligned_zeros,
     logarithm,
     refuse_negative,
 )
@@ -72,10 +73,14 @@ class SignedRule(_SignedState, Elementwise):
     def nudged(self, i: int, cell: float, theta: float) -> float:
         """Return ``w*cosh(theta) + (w+ + w-)*sinh(theta)``, which is the same step."""
         m = 2.0 * self.magnitude(i)
-        square = fma(cell, cell, m * m)
         cosh_less_one, sinh = _hyperbolic(theta)
-        new = cell + fma(math.sqrt(square), sinh, cell * cosh_less_one)
-        return new if (abs(theta) <= 0.5) & (square > 1e-290) else np.nan
+        return cell + fma(math.sqrt(fma(cell, cell, m * m)), sinh, cell * cosh_less_one)
+
+    @method
+    def is_gentle(self, i: int, cell: float, theta: float) -> bool:
+        m = 2.0 * self.magnitude(i)
+        square = fma(cell, cell, m * m)
+        return (theta * theta <= 0.25) & (square > 1e-290) & (square < np.inf)
 
     @method
     def slope(self, i: int) -> float:
@@ -211,7 +216,7 @@ class EG(BuiltIn):
         sizes = [math.prod(shape) for shape in shapes]
         if not self.signed:
             return UnsignedRule(np.repeat(np.log(starts), sizes))
-        cells = np.zeros(size_of(shapes))
+        cells = aligned_zeros(size_of(shapes))
         adapts = self.magnitude == self.step_size == "auto"
         if per_weight:
             return SignedRule(cells, np.ones(1), np.repeat(starts, sizes), adapts)

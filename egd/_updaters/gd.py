@@ -8,7 +8,7 @@ import numpy as np
 from egd._intrinsics import at
 from egd._jit import method
 from egd._updaters.base import BuiltIn
-from egd._updaters.rule import LIMIT, Elementwise, Rule, split
+from egd._updaters.rule import LIMIT, Elementwise, Rule, aligned_zeros, split
 from egd._updaters.step_size import StepSize
 from egd._updaters.table import Shapes, size_of
 
@@ -75,4 +75,4 @@ class GD(BuiltIn):
     step_size: StepSize = "auto"
 
     def _rule(self, shapes: Shapes, per_weight: bool) -> Rule:
-        return GDRule(np.zeros(size_of(shapes)))
+        return GDRule(aligned_zeros(size_of(shapes)))

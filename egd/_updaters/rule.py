@@ -17,6 +17,13 @@ SAFE_NATS = 300.0
 LEAST_SLOPE = 1e-200  # of a weight that has underflowed, so that a chosen step size can revive it
 
 
+def aligned_zeros(size: int) -> np.ndarray:
+    """Return zeros that start on a cache line, so that no vector load straddles two."""
+    padded = np.zeros(size + 7)
+    start = -padded.ctypes.data % 64 // 8
+    return padded[start : start + size]
+
+
 class Stage(NamedTuple):
     """Scratch space in which a learner lays out one step."""
 
@@ -26,7 +33,7 @@ class Stage(NamedTuple):
 
     @classmethod
     def of(cls, capacity: int) -> "Stage":
-        return cls(np.empty(capacity, np.int64), np.empty(capacity), np.empty(capacity))
+        return cls(np.empty(capacity, np.int64), aligned_zeros(capacity), aligned_zeros(capacity))
 
 
 class Rule:
@@ -47,7 +54,7 @@ class Rule:
         raise NotImplementedError
 
     def apply_at(self, indices: np.ndarray, theta: np.ndarray, undo: np.ndarray) -> bool:
-        """Like `apply`, for the weights at ``indices``, which are distinct."""
+        """Like `apply`, for the weights at distinct ``indices``. It may overwrite ``theta``."""
         raise NotImplementedError
 
     @method
@@ -128,7 +135,7 @@ class Rule:
 class Elementwise(Rule):
     """A rule that keeps one number, a cell, for each weight, and steps each on its own.
 
-    A subclass writes its equation in `moved`, and may add a faster `nudged`.
+    A subclass writes its equation in `moved`, and may add a faster `nudged` for gentle steps.
     """
 
     __slots__ = ()
@@ -140,8 +147,13 @@ class Elementwise(Rule):
 
     @method
     def nudged(self, i: int, cell: float, theta: float) -> float:
-        """Return what `moved` does, without a branch or a call; or NaN, to leave it to `moved`."""
+        """Return what `moved` does for a gentle step, without a branch or a call."""
         return self.moved(i, cell, theta)
+
+    @method
+    def is_gentle(self, i: int, cell: float, theta: float) -> bool:
+        """Say whether `nudged` is right for a step, and cannot overflow."""
+        return self.holds(self.moved(i, cell, theta))
 
     @method
     def worth(self, cell: float) -> float:
@@ -159,8 +171,9 @@ class Elementwise(Rule):
     @method
     def stepped(self, i: int, cell: float, theta: float) -> float:
         """Return a cell after a step, by the faster route that applies."""
-        new = self.nudged(i, cell, theta)
-        return new if abs(new) < LIMIT else self.moved(i, cell, theta)
+        if self.is_gentle(i, cell, theta):
+            return self.nudged(i, cell, theta)
+        return self.moved(i, cell, theta)
 
     @method
     def holds(self, cell: float) -> bool:
@@ -177,17 +190,16 @@ class Elementwise(Rule):
     @method
     def apply(self, theta: np.ndarray, undo: np.ndarray) -> bool:
         cells = self.cells
-        good = True
+        gentle = True
         for i in range(len(theta)):
-            cell = cells[i]
-            new = self.nudged(i, cell, theta[i])
+            cell, step = cells[i], theta[i]
+            gentle &= self.is_gentle(i, cell, step)
+            cells[i] = self.nudged(i, cell, step)
             undo[i] = cell
-            cells[i] = new
-            good &= self.holds(new)
-        if good:
+        if gentle:
             return True
         for i in range(len(theta)):
-            if not self.holds(cells[i]):
+            if not self.is_gentle(i, undo[i], theta[i]):
                 cells[i] = self.moved(i, undo[i], theta[i])
                 if not self.holds(cells[i]):
                     for j in range(len(theta)):
@@ -197,17 +209,22 @@ class Elementwise(Rule):
 
     @method
     def apply_at(self, indices: np.ndarray, theta: np.ndarray, undo: np.ndarray) -> bool:
-        cells = self.cells
+        # Gather, step, scatter: the middle vectorises only if it is kept apart from the others.
         for k in range(len(theta)):
-            i = indices[k]
-            cell = cells[at(i)]
-            new = self.stepped(i, cell, theta[k])
-            if not self.holds(new):
-                for j in range(k):
-                    cells[at(indices[j])] = undo[j]
-                return False
-            undo[k] = cell
-            cells[at(i)] = new
+            undo[k] = self.cells[at(indices[k])]
+        gentle = True
+        for k in range(len(theta)):
+            gentle &= self.is_gentle(indices[k], undo[k], theta[k])
+        if gentle:
+            for k in range(len(theta)):
+                theta[k] = self.nudged(indices[k], undo[k], theta[k])
+        else:
+            for k in range(len(theta)):
+                theta[k] = self.stepped(indices[k], undo[k], theta[k])
+                if not self.holds(theta[k]):
+                    return False
+        for k in range(len(theta)):
+            self.cells[at(indices[k])] = theta[k]
         return True
 
 
