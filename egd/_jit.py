@@ -62,6 +62,9 @@ class Interpreted:
     """Base of state that only Python can run."""
 
 
+UNTYPED = Interpreted()  # the type of such state, and of any tuple that holds it
+
+
 def bind(function: Function, *examples: Any, release_gil: bool = False) -> Function:
     """Return ``function``, ready to be called with arguments like ``examples``.
 
@@ -75,7 +78,7 @@ def bind(function: Function, *examples: Any, release_gil: bool = False) -> Funct
         if numba.config.DISABLE_JIT or Interpreted in leaves:  # type: ignore[attr-defined]
             _bound[key] = _interpret(function)
         else:
-            signature = tuple(map(_type_of, examples))
+            signature = tuple(e if isinstance(e, types.Type) else type_of(e) for e in examples)
             _bound[key] = _compile(function, signature, release_gil).get_overload(signature)
     return _bound[key]  # type: ignore[return-value]
 
@@ -87,13 +90,16 @@ def standalone(function: Callable[..., Any], signature: Any) -> Any:
     return dispatcher
 
 
-def _type_of(value: Any) -> Any:
+def type_of(value: Any) -> Any:
     """Return a Numba type that ignores whether arrays are read-only, so that one build serves."""
     if isinstance(value, np.ndarray):
         return types.Array(numba.from_dtype(value.dtype), value.ndim, "C")
     if isinstance(value, tuple):
-        return types.BaseTuple.from_types([_type_of(item) for item in value], type(value))
-    return value if isinstance(value, types.Type) else numba.typeof(value)
+        items = [type_of(item) for item in value]
+        return UNTYPED if UNTYPED in items else types.BaseTuple.from_types(items, type(value))
+    if isinstance(value, Interpreted):
+        return UNTYPED
+    return types.TypeRef(value) if isinstance(value, types.Type) else numba.typeof(value)
 
 
 def _describe(value: Any, leaves: list[Any]) -> None:

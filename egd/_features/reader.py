@@ -13,6 +13,7 @@ from egd._features.rows import RowBuffer, merge
 from egd._features.sparse import Sparse
 from egd._intrinsics import at
 from egd._jit import bind, kernel, method
+from egd._parcel import Parcel
 
 FILLED = np.empty(0)  # in place of a vector: there is nothing left to put in the buffer
 
@@ -68,7 +69,13 @@ class Reader:
     def room(self, slot: int, capacity: int) -> RowBuffer:
         if len(self.buffers[slot].indices) < capacity:
             self.buffers[slot] = RowBuffer.of(max(capacity, 2 * len(self.buffers[slot].indices)))
+            vars(self).pop("parcel", None)
         return self.buffers[slot]
+
+    @functools.cached_property
+    def parcel(self) -> Parcel:
+        """The encoder and the two buffers. `prepare` may replace it."""
+        return Parcel.of((self.encoder, *self.buffers))
 
     def _sparse(self, x: Any, name: str) -> Sparse:
         active = self.features(x)

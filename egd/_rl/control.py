@@ -8,9 +8,9 @@ import numpy as np
 
 from egd import _checks, _random
 from egd._features.reader import FILLED, fill
-from egd._features.rows import RowBuffer
 from egd._jit import bind
-from egd._rl.agent import CONTINUING, EXPECTED, GREEDY, SAMPLED, TERMINATED, Agent
+from egd._parcel import Parcel, opened
+from egd._rl.agent import CONTINUING, EXPECTED, GREEDY, SAMPLED, TERMINATED
 from egd._rl.learner import TraceLearner, ending_of
 from egd._updaters.base import Updater
 from egd._updaters.eg import EG
@@ -139,7 +139,7 @@ class Control(TraceLearner):
         reader = self._reader
         with self._lock:
             x = reader.prepare(state, "state", 0)
-            action = self._act(self._agent, reader.encoder, reader.buffers[0], x, epsilon, rng)
+            action = self._act(self._parcel, reader.parcel, x, epsilon, rng)
         if action < 0:
             self._check_vector(x, "state")
             raise self._overflowed("state")
@@ -153,8 +153,7 @@ class Control(TraceLearner):
 
     @functools.cached_property
     def _act(self) -> Callable[..., int]:
-        inputs = self._reader.encoder, self._reader.buffers[0], FILLED
-        return bind(_act, self._agent, *inputs, 0.0, self._rng)
+        return bind(_act, self._parcel, self._reader.parcel, FILLED, 0.0, self._rng)
 
     def _settings(self) -> dict[str, Any]:
         settings = self._agent.settings
@@ -233,6 +232,7 @@ class ExpectedSarsa(Control):
 
 
 def _act(
-    agent: Agent, encoder: Any, here: RowBuffer, state: np.ndarray, epsilon: float, rng: np.ndarray
+    learner: Parcel, reader: Parcel, state: np.ndarray, epsilon: float, rng: np.ndarray
 ) -> int:
+    agent, (encoder, here, _) = opened(learner), opened(reader)
     return agent.act(here.held(), epsilon, rng) if fill(encoder, state, here) else -1

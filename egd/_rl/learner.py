@@ -9,10 +9,11 @@ import numpy as np
 
 from egd import _checks
 from egd._features.reader import FILLED, fill, reader_for
-from egd._features.rows import RowBuffer, SparseRows
+from egd._features.rows import SparseRows
 from egd._jit import bind
 from egd._learner import Learner
 from egd._pacing import portions
+from egd._parcel import Parcel, opened
 from egd._rl.agent import CONTINUING, TERMINATED, TRACES, TRUNCATED, Agent, Settings
 from egd._rl.auto import AutoRate
 from egd._rl.step_size import FixedRate
@@ -105,7 +106,7 @@ class TraceLearner(Learner):
     def _schedule(self, name: str, value: float) -> None:
         change: dict[str, Any] = {name: _checks.number(value, name, 0, 1)}
         with self._lock:
-            self._agent = self._agent._replace(settings=self._agent.settings._replace(**change))
+            self._revise(settings=self._agent.settings._replace(**change))
 
     def _learn(
         self,
@@ -124,12 +125,10 @@ class TraceLearner(Learner):
         with self._lock:
             x = reader.prepare(state, "state", 0)
             y = FILLED if ending == TERMINATED else reader.prepare(next_state, "next_state", 1)
-            here, there = reader.buffers
             try:
                 td_error = self._transition(
-                    self._agent, reader.encoder, here, there, x, y,
-                    action, reward, next_action, ending, gamma,
-                )  # fmt: skip
+                    self._parcel, reader.parcel, x, y, action, reward, next_action, ending, gamma
+                )
             except Exception:  # from a user's updater, with this step's traces already marked
                 self.reset_traces()
                 raise
@@ -143,7 +142,7 @@ class TraceLearner(Learner):
         reader = self._reader
         with self._lock:
             x = reader.prepare(state, "state", 0)
-            if self._appraise(self._agent, reader.encoder, reader.buffers[0], x):
+            if self._appraise(self._parcel, reader.parcel, x):
                 return self._agent.values.copy()
         self._check_vector(x, "state")
         raise self._overflowed("state")
@@ -168,13 +167,17 @@ class TraceLearner(Learner):
         return values
 
     @functools.cached_property
+    def _parcel(self) -> Parcel:
+        return Parcel.of(self._agent)
+
+    @functools.cached_property
     def _transition(self) -> Callable[..., float]:
-        inputs = self._reader.encoder, *self._reader.buffers, FILLED, FILLED
-        return bind(_transition, self._agent, *inputs, 0, 0.0, 0, 0, 0.0)
+        inputs = self._parcel, self._reader.parcel, FILLED, FILLED
+        return bind(_transition, *inputs, 0, 0.0, 0, 0, 0.0)
 
     @functools.cached_property
     def _appraise(self) -> Callable[..., bool]:
-        return bind(_appraise, self._agent, self._reader.encoder, self._reader.buffers[0], FILLED)
+        return bind(_appraise, self._parcel, self._reader.parcel, FILLED)
 
     @functools.cached_property
     def _forget(self) -> Callable[..., None]:
@@ -188,7 +191,12 @@ class TraceLearner(Learner):
         return FixedRate(*rate_and_kind(step_size))
 
     def _assemble(self) -> None:
-        self._agent = self._agent._replace(rule=self._table.rule, step=self._step)
+        self._revise(rule=self._table.rule, step=self._step)
+
+    def _revise(self, **fields: Any) -> None:
+        self._agent = self._agent._replace(**fields)
+        if "_parcel" in vars(self):
+            self._parcel.refill(self._agent)
 
     def _settings(self) -> dict[str, Any]:
         return {
@@ -215,10 +223,8 @@ def ending_of(terminated: Any, truncated: Any) -> int:
 
 
 def _transition(
-    agent: Agent,
-    encoder: Any,
-    here: RowBuffer,
-    there: RowBuffer,
+    learner: Parcel,
+    reader: Parcel,
     state: np.ndarray,
     next_state: np.ndarray,
     action: int,
@@ -227,12 +233,14 @@ def _transition(
     ending: int,
     gamma: float,
 ) -> float:
+    agent, (encoder, here, there) = opened(learner), opened(reader)
     if not (fill(encoder, state, here) and fill(encoder, next_state, there)):
         return np.nan
     return agent.transition(here.held(), action, reward, there.held(), next_action, ending, gamma)
 
 
-def _appraise(agent: Agent, encoder: Any, here: RowBuffer, state: np.ndarray) -> bool:
+def _appraise(learner: Parcel, reader: Parcel, state: np.ndarray) -> bool:
+    agent, (encoder, here, _) = opened(learner), opened(reader)
     return fill(encoder, state, here) and agent.appraise(here.held())
 
 
