@@ -74,3 +74,27 @@ def _request(_: Any, array: Any, index: Any) -> Any:
 @overload(prefetch, jit_options=INLINED, strict=False)
 def _prefetch(array: Any, index: Any) -> Any:
     return lambda array, index: _request(array, index)  # type: ignore[call-arg]
+
+
+def one_by_one(index: int) -> int:
+    """Return an index, and keep the loop around it from vectorising.
+
+    Vector loads from scattered places are slower than plain ones on many processors.
+    """
+    return index
+
+
+@intrinsic
+def _opaque(_: Any, index: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = ir.FunctionType(ir.IntType(64), [ir.IntType(64)])
+        call = builder.asm(kind, "", "=r,0", arguments, side_effect=False)
+        call.attributes.add("readnone")
+        return call
+
+    return types.int64(types.int64), emit
+
+
+@overload(one_by_one, jit_options=INLINED, strict=False)
+def _one_by_one(index: Any) -> Any:
+    return lambda index: _opaque(index)  # type: ignore[call-arg]

@@ -4,7 +4,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from egd._intrinsics import at
+from egd._intrinsics import at, one_by_one
 from egd._jit import kernel, method
 from egd._random import GOLDEN
 
@@ -33,7 +33,7 @@ class SparseRow(NamedTuple):
 
     @method
     def column(self, k: int) -> int:
-        return self.indices[at(k)]
+        return one_by_one(self.indices[at(k)])
 
     @method
     def is_dense(self) -> bool:
