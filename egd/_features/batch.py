@@ -16,6 +16,8 @@ from egd._features.sparse import Sparse
 from egd._intrinsics import at
 from egd._jit import bind
 
+_TIDY, _UNTIDY, _BAD = range(3)  # tidy rows are sorted and hold no zeros, so they need no merging
+
 
 class Batch:
     """``length`` rows of at most ``widest`` entries; a block should not exceed ``block`` rows."""
@@ -78,13 +80,15 @@ class CompressedBatch(Batch):
         if bounds[0] or (lengths < 0).any() or bounds[-1] > min(len(indices), len(values)):
             raise ValueError(f"{name} is a malformed sparse matrix: its indptr does not fit")
         self.widest = int(lengths.max(initial=0))
-        self.block = max(
-            1, _checks.BLOCK // 2 * self.length // max(int(bounds[-1]), self.length, 1)
-        )
-        for start in range(0, bounds[-1], _checks.BLOCK):
-            self._check_entries(
-                slice(start, min(start + _checks.BLOCK, bounds[-1])), n_features, name
-            )
+        entries = max(int(bounds[-1]), self.length, 1)
+        self.block = max(1, _checks.BLOCK // 2 * self.length // entries)
+        self.tidy = True
+        for start in range(0, self.length, self.block):
+            rows = self._as_given(start, min(start + self.block, self.length))
+            verdict = bind(_inspect, rows, 0, release_gil=True)(rows, n_features)
+            if verdict == _BAD:
+                _refuse(rows, start, n_features, name)
+            self.tidy &= verdict == _TIDY
 
     @classmethod
     def stack(cls, rows: Sequence[Sparse], n_features: int, name: str) -> "CompressedBatch":
@@ -93,27 +97,28 @@ class CompressedBatch(Batch):
         values = np.concatenate([np.empty(0), *(row.values for row in rows)])
         return cls(bounds, indices, values, n_features, name)
 
-    def _check_entries(self, span: slice, n_features: int, name: str) -> None:
-        indices, values = self.indices[span], self.values[span]
-        if indices.min() >= 0 and indices.max() < n_features and np.isfinite(values).all():
-            return
-        k = np.argmax((indices < 0) | (indices >= n_features) | ~np.isfinite(values))
-        row = np.searchsorted(self.bounds, span.start + k, side="right") - 1
-        if not np.isfinite(values[k]):
-            raise ValueError(f"{name} must be finite, got {values[k]} in row {row}")
-        raise IndexError(
-            f"the indices of {name} must be in [0, {n_features}), got {indices[k]} in row {row}"
+    def sparse(self, start: int, stop: int) -> SparseRows:
+        rows = self._as_given(start, stop)
+        return rows if self.tidy else _merged(SparseRows(*map(np.copy, rows)), self.widest)
+
+    def _as_given(self, start: int, stop: int) -> SparseRows:
+        first, last = self.bounds[start], self.bounds[stop]
+        return SparseRows(
+            self.bounds[start : stop + 1].astype(np.int64) - int(first),
+            np.ascontiguousarray(self.indices[first:last], dtype=np.int64),
+            np.ascontiguousarray(self.values[first:last], dtype=_checks.FLOAT),
         )
 
-    def sparse(self, start: int, stop: int) -> SparseRows:
-        first, last = self.bounds[start], self.bounds[stop]
-        bounds = self.bounds[start : stop + 1].astype(np.int64) - int(first)
-        indices = np.ascontiguousarray(self.indices[first:last], dtype=np.int64)
-        values = np.ascontiguousarray(self.values[first:last], dtype=_checks.FLOAT)
-        rows = SparseRows(bounds, indices, values)
-        if bind(_is_merged, rows, release_gil=True)(rows):
-            return rows
-        return _merged(SparseRows(bounds, indices.copy(), values.copy()), self.widest)
+
+def _refuse(rows: SparseRows, first_row: int, n_features: int, name: str) -> None:
+    bounds, indices, values = rows
+    k = np.argmax((indices < 0) | (indices >= n_features) | ~np.isfinite(values))
+    row = first_row + np.searchsorted(bounds, k, side="right") - 1
+    if not np.isfinite(values[k]):
+        raise ValueError(f"{name} must be finite, got {values[k]} in row {row}")
+    raise IndexError(
+        f"the indices of {name} must be in [0, {n_features}), got {indices[k]} in row {row}"
+    )
 
 
 def _even_rows(indices: np.ndarray, values: np.ndarray) -> SparseRows:
@@ -129,18 +134,18 @@ def _merged(rows: SparseRows, widest: int) -> SparseRows:
     return rows
 
 
-def _is_merged(rows: SparseRows) -> bool:
-    """Say whether every row is sorted and without zeros, as most matrices are."""
-    indices, values, bounds = rows.indices, rows.values, rows.bounds
-    faults = 0
+def _inspect(rows: SparseRows, n_features: int) -> int:
+    bounds, indices, values = rows
+    faults, good = 0, True
     for k in range(len(values)):
+        good &= (abs(values[k]) < np.inf) & (indices[k] >= 0) & (indices[k] < n_features)
         faults += values[k] == 0.0
     for k in range(len(indices) - 1):
         faults += indices[k] >= indices[at(k + 1)]
     for t in range(1, rows.n_rows()):  # it is no fault to start again in a new row
         if 0 < bounds[t] < bounds[t + 1]:
             faults -= indices[bounds[t] - 1] >= indices[bounds[t]]
-    return faults == 0
+    return _BAD if not good else _UNTIDY if faults else _TIDY
 
 
 def _merge_rows(rows: SparseRows, seen: np.ndarray) -> None:

@@ -40,8 +40,7 @@ def take_staged(rule: Rule, layout: Layout, stage: Stage, example: Example) -> b
     if row.is_dense():
         return rule.apply(stage.theta[:count], stage.undo)
     for r in range(len(example.errors)):
-        for k in range(length):
-            stage.indices[at(r * stride + k)] = r * layout.width + row.column(k)
+        row.list_columns(r * layout.width, stage.indices[r * stride :])
         if layout.intercept:
             stage.indices[at(r * stride + length)] = (r + 1) * layout.width - 1
     return rule.apply_at(stage.indices[:count], stage.theta[:count], stage.undo)
