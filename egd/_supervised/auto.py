@@ -5,7 +5,7 @@ prediction per unit of step. A weight's *trace* is the derivative of all its ste
 logarithm of the fraction that `Pace` adapts, and an output's *drift* is that of its prediction.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -42,9 +42,11 @@ class AutoStep(NamedTuple):
     drifts: np.ndarray  # likewise
 
     @classmethod
-    def of(cls, rule: Rule, layout: Layout, outputs: int) -> "AutoStep":
+    def of(cls, rule: Any, layout: Layout, outputs: int) -> "AutoStep":
+        n = layout.width - layout.intercept
         columns = Columns.of(
-            layout.width - layout.intercept,
+            # A magnitude's unit is its column's inverse scale, so one array serves as both.
+            rule.unit[:n] if rule.chooses_magnitude() else np.ones(n),
             centring=layout.intercept and rule.can_overwrite(),
             stationary=layout.loss != NETWORK,
         )
@@ -73,12 +75,14 @@ class AutoStep(NamedTuple):
         if state[_SEEN] == 1.0 and rule.can_overwrite() and sign != 0.0:
             return _shift(rule, layout.width - 1, sign * errors[0])  # it tells only where y lies
 
+        _look_ahead(example.row, 0)
         size = 0.0
         for r in range(len(errors)):
             size = max(size, abs(errors[r]))
         belief = auto_pace.believed(self.pace, size * min(weight, 1.0), min(2.0 * newest, 1.0))
         if not _aim_all(self, rule, layout, stage, row, newest):
             return _refuse(self, layout, row)
+        _look_ahead(example.row, 1)
         hindsight = auto_pace.adapt(
             self.pace,
             errors,
@@ -88,6 +92,7 @@ class AutoStep(NamedTuple):
             newest,
         )
         _stretch_all(self, rule, layout, stage, example, weight, belief, hindsight, newest)
+        _look_ahead(example.row, 2)
         if not take_staged(rule, layout, stage, example):
             return _refuse(self, layout, row)
         if _sets_intercept(rule, layout):
@@ -103,6 +108,15 @@ class AutoStep(NamedTuple):
     def prepare(self, i: int, column: int) -> None:
         auto_columns.warm(self.columns, column)
         prefetch(self.traces, i)
+
+
+@kernel
+def _look_ahead(row: Row, third: int) -> None:
+    """Fetch a third of what follows a dense row in memory, which in a batch is the next row."""
+    if row.is_dense():
+        length = len(row.values)
+        for k in range(third * length // 3, (third + 1) * length // 3, 8):
+            prefetch(row.values, length + k)
 
 
 @kernel
@@ -155,11 +169,12 @@ def _watch(auto: AutoStep, rule: Rule, layout: Layout, row: Row, newest: float) 
         gap = min(seen // 12, 400)
         state[_NEXT_SURVEY] = seen + 1 + int(gap * (seen * 0.6180339887498949 % 1.0))
     changed |= auto_columns.widen(columns, row)
-    if changed and rule.chooses_magnitude():
-        for start in starts:
+    if not rule.chooses_magnitude():
+        return
+    if changed:
+        for start in range(layout.width, len(auto.traces), layout.width):
             for k in range(len(row.values)):
-                if auto_columns.is_active(columns, row.column(k), row.values[k]):
-                    rule.set_unit(start + row.column(k), columns.inverse[at(row.column(k))])
+                rule.set_unit(start + row.column(k), columns.inverse[at(row.column(k))])
     if seen < 128 or seen % 7 == 0:
         auto_magnitude.measure(auto.profile, rule, columns, starts, row, newest)
 

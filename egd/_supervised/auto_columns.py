@@ -28,7 +28,7 @@ _SURVEYS, _N_CENTRED, _POOLED, _RECURRENCE = range(4)
 
 class Columns(NamedTuple):
     centre: np.ndarray
-    scale: np.ndarray
+    scale: np.ndarray  # TINY until the column is first met
     inverse: np.ndarray  # 1 / scale, since division is slow
     moments: np.ndarray  # of each column's non-zero values
     centred: np.ndarray  # a list of the columns whose centre is not 0
@@ -36,10 +36,11 @@ class Columns(NamedTuple):
     stationary: bool  # if false, no column's own scale is ever believed to be small
 
     @classmethod
-    def of(cls, n: int, *, centring: bool, stationary: bool) -> "Columns":
+    def of(cls, inverse: np.ndarray, *, centring: bool, stationary: bool) -> "Columns":
+        """Start to estimate columns, whose inverse scales are to be kept in the given array."""
+        n = len(inverse)
         centred = np.zeros(min(n, _MOST_CENTRED) if centring else 0, np.int64)
-        scale, inverse = np.full(n, TINY), np.full(n, HUGE)  # so that a first value is outlying
-        totals = np.array([0.0, 0.0, 0.0, 1.0])
+        scale, totals = np.full(n, TINY), np.array([0.0, 0.0, 0.0, 1.0])
         return cls(np.zeros(n), scale, inverse, np.zeros((n, 3)), centred, totals, stationary)
 
     def check(self) -> None:
@@ -139,7 +140,8 @@ def survey(columns: Columns, row: Row) -> None:
             _observe(columns, j, x)
         if is_active(columns, j, x):
             centre, scale = _estimate(columns, j, n_centred < len(columns.centred))
-            columns.centre[j] = centre
+            if centre != columns.centre[j]:  # memory that is never written to costs nothing
+                columns.centre[j] = centre
             least = _ROUNDING * abs(centre)
             _set_scale(columns, j, max(scale, least))
             if centre != 0.0:
@@ -200,6 +202,7 @@ def _widen_one(columns: Columns, j: int, distance: float) -> None:
 
 @kernel
 def warm(columns: Columns, j: int) -> None:
-    prefetch(columns.centre, j)
+    if any_centred(columns):
+        prefetch(columns.centre, j)
     prefetch(columns.scale, j)
     prefetch(columns.inverse, j)
