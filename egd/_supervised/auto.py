@@ -52,7 +52,14 @@ class AutoStep(NamedTuple):
         )
         traces, state = np.zeros(outputs * layout.width), np.array([0.0, 0.0, 1.0, 0.0])
         scratch = np.zeros(outputs), np.zeros(outputs)
-        return cls(columns, Pace.start(), auto_magnitude.new_profile(), traces, state, *scratch)
+        return cls(
+            columns,
+            Pace.start(0.85 if _gain(layout) == 1.0 else 0.45),
+            auto_magnitude.new_profile(),
+            traces,
+            state,
+            *scratch,
+        )
 
     def room(self, widest: int) -> int:
         """Return the size of stage that rows of ``widest`` entries need."""
@@ -121,8 +128,11 @@ def _look_ahead(row: Row, third: int) -> None:
 
 @kernel
 def _gain(layout: Layout) -> float:
-    """Return the change in a score that undoes an error of 1, where the loss is most curved."""
-    return 4.0 if layout.loss in (LOGISTIC, SOFTMAX) else 1.0
+    """Return the change in a score per unit of error, when the fraction is 1.
+
+    A logistic loss needs 4 where it is most curved, and more once the classes are apart.
+    """
+    return 8.0 if layout.loss in (LOGISTIC, SOFTMAX) else 1.0
 
 
 @kernel
@@ -283,7 +293,7 @@ def _stretch_all(
     usual = auto.state[_USUAL_CURVATURE] * auto.state[_LEVEL]
     pull = 0.0  # the curvature of an intercept that is added to
     if _sets_intercept(rule, layout):
-        pull = max(2.5 * newest, 0.05) * usual if usual > 1e-290 else 1.0
+        pull = max(2.5 * newest, 0.06) * usual if usual > 1e-290 else 1.0
     longest = _LONGEST if rule.multiplies() and not rule.fixed_total() else np.inf
     reach = _reach(layout, row, rule.is_simplex()) if rule.fixed_total() else 0.0
     for r in range(len(example.errors)):

@@ -50,14 +50,14 @@ def measure(
     power = profile[_ACTIVE] * profile[_SQUARES]
     # 1 if the weights are all of one size, 2/pi if they are normal, and near 0 if they are sparse.
     density = min(profile[_SUM] ** 2 / power, 1.0) if power > 1e-290 else 1.0
-    profile[_BULK] = profile[_SUM] * (0.35 + 2.0 * density * math.sqrt(density))
+    profile[_BULK] = profile[_SUM] * (0.4 + 2.3 * density * math.sqrt(density))
 
 
 @kernel
 def level_and_bulk(profile: np.ndarray, error: float) -> tuple[float, float]:
     """Return the magnitude and the size of an unremarkable weight, given that of the errors."""
     each = 1.0 / max(profile[_ACTIVE], 0.1)
-    level = (2.2 * profile[_BULK] + 0.5 * error) * each
+    level = (2.5 * profile[_BULK] + 0.4 * error) * each
     bulk = (profile[_BULK] + 0.08 * error) * each
     return min(max(level, TINY), HUGE), max(bulk, TINY)
 
@@ -69,4 +69,4 @@ def emphasis(prominence: float) -> float:
     EG alone is slow to tell a large weight from the rest if its magnitude is large, and favours
     weights that are large by chance if it is small. This hastens the few, and not the bulk.
     """
-    return min(max(1.375 * prominence - 1.0625, 1.0), 5.4)
+    return min(max(1.4 * prominence - 0.7, 1.0), 5.8)

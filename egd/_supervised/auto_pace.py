@@ -7,7 +7,7 @@ import numpy as np
 
 from egd._jit import kernel
 
-_START, _LEAST, _MOST = 0.85, 1e-4, 0.97  # of the fraction
+_LEAST, _MOST = 1e-4, 0.97  # of the fraction
 _META_RATE = 0.045
 _HINDSIGHT = 0.6  # how much of a change in the fraction is applied to the past steps too
 _RESOLUTION = 1e-6  # errors this far below the largest are not told apart from rounding
@@ -30,9 +30,9 @@ class Pace(NamedTuple):
     state: np.ndarray
 
     @classmethod
-    def start(cls) -> "Pace":
+    def start(cls, fraction: float) -> "Pace":
         state = np.zeros(10)
-        state[_FRACTION] = _START
+        state[_FRACTION] = fraction
         return cls(state)
 
 
