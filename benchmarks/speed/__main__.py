@@ -1,0 +1,38 @@
+"""Measure egd beside its peers, in one run: ``python benchmarks/speed [row ...]``."""
+
+import argparse
+import platform
+from importlib.metadata import version
+
+import growth
+import processes
+import reinforcement
+import supervised
+from threadpoolctl import threadpool_limits
+
+ROWS = {
+    row.__name__: row
+    for row in (
+        *(supervised.dense, supervised.sparse, supervised.single),
+        *(reinforcement.python_loop, reinforcement.episodes, reinforcement.prediction),
+        *(reinforcement.tiles, processes.cores, processes.start, growth.growth),
+    )
+}
+PACKAGES = ("numpy", "numba", "scikit-learn", "river", "swiftsarsa", "swifttd", "pyfixedreps-andnp")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("rows", nargs="*", help=f"any of {', '.join(ROWS)}; all by default")
+    parser.add_argument("--repeats", type=int, default=5)
+    arguments = parser.parse_args()
+    if unknown := set(arguments.rows) - set(ROWS):
+        parser.error(f"unknown rows: {', '.join(sorted(unknown))}")
+    print(f"Python {platform.python_version()},", ", ".join(f"{p} {version(p)}" for p in PACKAGES))
+    with threadpool_limits(1):
+        for name in arguments.rows or ROWS:
+            ROWS[name](arguments.repeats)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,99 @@
+"""The linear regressor against scikit-learn and river."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from river import linear_model, optim
+from sklearn.linear_model import SGDRegressor
+from timing import Contender, compare, race, report, updaters
+
+import egd
+
+
+def dense_task(rows: int, inputs: int) -> tuple[np.ndarray, np.ndarray]:
+    X = np.random.default_rng(0).uniform(-1, 1, (rows, inputs))
+    return X, X[:, 0] - X[:, 1] + X[:, 2]
+
+
+def sparse_task(rows: int, features: int, active: int = 50) -> tuple[Any, np.ndarray]:
+    """Scatter the non-zeros evenly, which is the worst case for the caches."""
+    rng = np.random.default_rng(0)
+    band = features // active
+    indices = rng.integers(band, size=(rows, active)) + band * np.arange(active)
+    values = rng.uniform(-1, 1, indices.size)
+    bounds = active * np.arange(rows + 1, dtype=np.int32)
+    X = scipy.sparse.csr_matrix(
+        (values, indices.ravel().astype(np.int32), bounds), (rows, features)
+    )
+    return X, X @ rng.normal(0, 0.3, features)
+
+
+def _left(predict: Callable[[Any, Any], Any], X: Any, y: np.ndarray) -> Callable[[Any], float]:
+    return lambda model: np.mean((predict(model, X[-200:]) - y[-200:]) ** 2) / np.mean(y**2)
+
+
+def regressor(X: Any, y: np.ndarray, updater: egd.Updater) -> Contender:
+    return Contender(
+        lambda: egd.LinearRegressor(X.shape[1], updater),
+        lambda model: len(model.learn_many(X, y)),
+        _left(egd.LinearRegressor.predict_many, X, y),
+    )
+
+
+def _one_epoch(X: Any, y: np.ndarray, step: float, magnitude: float) -> dict[str, Contender]:
+    def fit(model: SGDRegressor) -> int:
+        model.fit(X, y)
+        return len(y)
+
+    settings = {"learning_rate": "constant", "penalty": None, "shuffle": False, "tol": None}
+    peer = Contender(
+        lambda: SGDRegressor(eta0=step, max_iter=1, **settings),
+        fit,
+        _left(SGDRegressor.predict, X, y),
+    )
+    ours = updaters(step, step / (2 * magnitude), magnitude)
+    return {"SGDRegressor": peer} | {name: regressor(X, y, u) for name, u in ours.items()}
+
+
+def dense(repeats: int) -> None:
+    for rows, inputs in ((200_000, 100), (20_000, 1000)):
+        X, y = dense_task(rows, inputs)
+        contenders = _one_epoch(X, y, 0.3 / inputs, 1 / inputs)
+        contenders["EG, float32 input"] = regressor(
+            X.astype(np.float32), y, contenders["EG"].make().updater
+        )
+        contenders["X @ w"] = Contender(X[0].copy, lambda w, X=X: len(X @ w))
+        seconds = race(f"Dense learn_many, {inputs:,} inputs, a row", contenders, repeats)
+        compare(seconds, "SGDRegressor", gd=2.5, eg=1.5)
+        aim = 1.5 if inputs == 1000 else None
+        report("GD / X @ w, time", seconds["GD"] / seconds["X @ w"], at_most=aim)
+
+
+def sparse(repeats: int) -> None:
+    X, y = sparse_task(200_000, 1_000_000)
+    title = "Sparse learn_many, a million features, 50 non-zeros, a row"
+    compare(race(title, _one_epoch(X, y, 0.02, 0.3), repeats), "SGDRegressor", gd=None, eg=1)
+
+
+def single(repeats: int) -> None:
+    X, y = dense_task(4000, 100)
+    arrays = list(zip(X, y.tolist(), strict=True))
+    dicts = [(dict(enumerate(x.tolist())), target) for x, target in arrays]
+
+    def feed(learn: Callable[..., Any], examples: list[tuple[Any, float]]) -> int:
+        for x, target in examples:
+            learn(x, target)
+        return len(examples)
+
+    contenders = {
+        "river": Contender(
+            lambda: linear_model.LinearRegression(optim.SGD(0.0015)),
+            lambda model: feed(model.learn_one, dicts),
+            _left(lambda model, rows: [model.predict_one(dict(enumerate(x))) for x in rows], X, y),
+        )
+    }
+    for name, updater in updaters(0.003, 0.15, 0.01).items():
+        contenders[name] = regressor(X, y, updater)._replace(run=lambda m: feed(m.learn, arrays))
+    compare(race("learn, one sample of 100 inputs", contenders, repeats), "river", gd=10, eg=10)
