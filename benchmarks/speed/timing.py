@@ -44,7 +44,7 @@ def race(
         first[name], _ = _timed(contender, learner, clock)
         errors[name] = None if contender.error is None else contender.error(learner)
         if errors[name] is not None and not errors[name] < 0.7:
-            print(f"XXX {name} did not learn: {errors[name]:.2f} of the loss is left")
+            raise RuntimeError(f"{name} did not learn: {errors[name]:.2f} of the loss is left")
     for _ in range(repeats):
         for name, contender in contenders.items():
             runs.setdefault(name, []).append(_timed(contender, contender.make(), clock))

@@ -136,16 +136,16 @@ def _merged(rows: SparseRows, widest: int) -> SparseRows:
 
 def _inspect(rows: SparseRows, n_features: int) -> int:
     bounds, indices, values = rows
-    faults, good = 0, True
+    faults = good = 0
     for k in range(len(values)):
-        good &= (abs(values[k]) < np.inf) & (indices[k] >= 0) & (indices[k] < n_features)
+        good += (abs(values[k]) < np.inf) & (indices[k] >= 0) & (indices[k] < n_features)
         faults += values[k] == 0.0
     for k in range(len(indices) - 1):
         faults += indices[k] >= indices[at(k + 1)]
     for t in range(1, rows.n_rows()):  # it is no fault to start again in a new row
         if 0 < bounds[t] < bounds[t + 1]:
             faults -= indices[bounds[t] - 1] >= indices[bounds[t]]
-    return _BAD if not good else _UNTIDY if faults else _TIDY
+    return _BAD if good < len(values) else _UNTIDY if faults else _TIDY
 
 
 def _merge_rows(rows: SparseRows, seen: np.ndarray) -> None:

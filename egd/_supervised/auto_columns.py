@@ -175,15 +175,15 @@ def _is_outlying(columns: Columns, j: int, x: float) -> bool:
 @reduction
 def widen(columns: Columns, row: Row) -> bool:
     """Raise the scales that a row's values are far beyond, and say whether there were any."""
-    found = False
+    found = 0
     for k in range(len(row.values)):
-        found |= _is_outlying(columns, row.column(k), row.values[k])
+        found += _is_outlying(columns, row.column(k), row.values[k])
     if found:
         for k in range(len(row.values)):
             j, x = row.column(k), row.values[k]
             if _is_outlying(columns, j, x):
                 _widen_one(columns, j, min(abs(x - columns.centre[at(j)]), HUGE))
-    return found
+    return found > 0
 
 
 @kernel

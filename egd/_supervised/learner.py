@@ -98,9 +98,11 @@ class Supervised(Learner):
         with self._lock:
             saved = _state.snapshot(self._parts()) if optimistic else {}
             self._make_room(batch.widest)
+            learn = None
             for rows, stop in _blocks(batch, done):
                 arguments = self._model, self._stage, rows, targets, weights, answers, done
-                bind(_learn_rows, *arguments, release_gil=True)(*arguments)
+                learn = learn or bind(_learn_rows, *arguments, release_gil=True)
+                learn(*arguments)
                 if done.item() < stop:
                     try:
                         batch.check()
@@ -115,10 +117,12 @@ class Supervised(Learner):
     def _many_outputs(self, X: Any) -> np.ndarray:
         batch = self._reader.batch(X, "X")
         outputs, done = np.empty((batch.length, len(self._model.outputs))), np.zeros(1, np.int64)
+        forward = None
         with self._lock:
             for rows, stop in _blocks(batch, done):
                 arguments = self._model, rows, outputs, done
-                bind(_forward_rows, *arguments, release_gil=True)(*arguments)
+                forward = forward or bind(_forward_rows, *arguments, release_gil=True)
+                forward(*arguments)
                 if done.item() < stop:
                     batch.check()
                     raise self._overflowed(f"row {done.item()} of X")

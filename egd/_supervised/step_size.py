@@ -22,7 +22,7 @@ class Layout(NamedTuple):
 
 
 class Example(NamedTuple):
-    """The gradient for output ``r`` is ``-weight * errors[r] * row``."""
+    """The gradient for output ``r`` is ``-weight * errors[r] * row``. A step may use up errors."""
 
     row: Any
     errors: np.ndarray
@@ -70,17 +70,21 @@ class FixedStep(NamedTuple):
     def take(self, rule: Rule, layout: Layout, stage: Stage, example: Example) -> bool:
         """Step the weights for one example. On overflow, change none and return false."""
         row: Row = example.row
-        length = len(row.values)
-        stride = length + layout.intercept
-        for r in range(len(example.errors)):
-            error = example.errors[r]
+        scales, length = example.errors, len(row.values)
+        for r in range(len(scales)):
+            error = scales[r]
             step_size = self.rate * example.weight
             if self.relative:
                 curvature, largest = _curvature(rule, layout, r * layout.width, row)
                 fraction = min(step_size, max(self.rate, 1.0))  # a heavy sample must not overshoot
                 step_size = relative_step(fraction, error, curvature, largest, rule.multiplies())
+            scales[r] = step_size * error
+        if row.is_dense():
+            return rule.apply_outer(scales, row.values, layout.intercept, stage)
+        stride = length + layout.intercept
+        for r in range(len(scales)):
             for k in range(length):
-                stage.theta[at(r * stride + k)] = step_size * error * row.values[k]
+                stage.theta[at(r * stride + k)] = scales[r] * row.values[k]
             if layout.intercept:
-                stage.theta[at(r * stride + length)] = step_size * error
+                stage.theta[at(r * stride + length)] = scales[r]
         return take_staged(rule, layout, stage, example)

@@ -25,19 +25,22 @@ from egd._updaters.step_size import StepSize
 from egd._updaters.table import Shapes, size_of
 
 _LOG_LIMIT = math.log(LIMIT)
+_SLIGHT = 0.12
 
 
 @kernel
-def _hyperbolic(t: float) -> tuple[float, float]:
-    """Return ``cosh(t) - 1`` and ``sinh(t)``, to rounding for ``|t| <= 0.5``.
+def _hyperbolic(t: float, slight: bool) -> tuple[float, float]:
+    """Return ``cosh(t) - 1`` and ``sinh(t)``, to rounding for ``|t| <= 0.5``, or `_SLIGHT`.
 
     Taylor polynomials vectorise, which a call to ``exp`` does not.
     """
     s = t * t
-    even = fma(fma(fma(1 / 87178291200, s, 1 / 479001600), s, 1 / 3628800), s, 1 / 40320)
+    even, odd = 1 / 40320, 1 / 362880
+    if not slight:
+        even = fma(fma(fma(1 / 87178291200, s, 1 / 479001600), s, 1 / 3628800), s, even)
+        odd = fma(fma(1 / 6227020800, s, 1 / 39916800), s, odd)
     even = fma(fma(fma(even, s, 1 / 720), s, 1 / 24), s, 1 / 2)
-    odd = fma(fma(fma(1 / 6227020800, s, 1 / 39916800), s, 1 / 362880), s, 1 / 5040)
-    odd = fma(fma(odd, s, 1 / 120), s, 1 / 6)
+    odd = fma(fma(fma(odd, s, 1 / 5040), s, 1 / 120), s, 1 / 6)
     return even * s, fma(odd * s, t, t)
 
 
@@ -70,17 +73,24 @@ class SignedRule(_SignedState, Elementwise):
         return sign * (larger * root * root - m / root * (m / larger / root))
 
     @method
-    def nudged(self, i: int, cell: float, theta: float) -> float:
+    def nudged(self, i: int, cell: float, theta: float, slight: bool) -> float:
         """Return ``w*cosh(theta) + (w+ + w-)*sinh(theta)``, which is the same step."""
         m = 2.0 * self.magnitude(i)
-        cosh_less_one, sinh = _hyperbolic(theta)
+        cosh_less_one, sinh = _hyperbolic(theta, slight)
         return cell + fma(math.sqrt(fma(cell, cell, m * m)), sinh, cell * cosh_less_one)
+
+    @method
+    def all_slight(self, scale: float, direction: np.ndarray) -> bool:
+        bound, slight = _SLIGHT / (abs(scale) + 1e-300), 0
+        for k in range(len(direction)):
+            slight += abs(direction[k]) <= bound
+        return slight == len(direction)
 
     @method
     def is_gentle(self, i: int, cell: float, theta: float) -> bool:
         m = 2.0 * self.magnitude(i)
         square = fma(cell, cell, m * m)
-        return (theta * theta <= 0.25) & (square > 1e-290) & (square < np.inf)
+        return (theta * theta <= 0.25) & (m * m > 1e-290) & (square < np.inf)
 
     @method
     def slope(self, i: int) -> float:

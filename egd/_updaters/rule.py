@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from egd._intrinsics import at, prefetch
-from egd._jit import method
+from egd._jit import kernel, method
 
 LIMIT = 1e300  # a larger weight counts as an overflow; the rest of the range is room for sums
 ROOMY = 1e150  # a weight this large survives any log-step below SAFE_NATS
@@ -56,6 +56,17 @@ class Rule:
     def apply_at(self, indices: np.ndarray, theta: np.ndarray, undo: np.ndarray) -> bool:
         """Like `apply`, for the weights at distinct ``indices``. It may overwrite ``theta``."""
         raise NotImplementedError
+
+    @method
+    def apply_outer(self, scales: np.ndarray, x: np.ndarray, padded: bool, stage: Stage) -> bool:
+        """Like `apply`, for the steps ``outer(scales, x)``. If ``padded``, a 1 follows ``x``."""
+        width = len(x) + padded
+        for r in range(len(scales)):
+            for k in range(len(x)):
+                stage.theta[at(r * width + k)] = scales[r] * x[k]
+            if padded:
+                stage.theta[at(r * width + len(x))] = scales[r]
+        return self.apply(stage.theta[: len(scales) * width], stage.undo)
 
     @method
     def multiplies(self) -> bool:
@@ -146,9 +157,14 @@ class Elementwise(Rule):
         raise NotImplementedError
 
     @method
-    def nudged(self, i: int, cell: float, theta: float) -> float:
+    def nudged(self, i: int, cell: float, theta: float, slight: bool) -> float:
         """Return what `moved` does for a gentle step, without a branch or a call."""
         return self.moved(i, cell, theta)
+
+    @method
+    def all_slight(self, scale: float, direction: np.ndarray) -> bool:
+        """Say whether `nudged` has a shorter way still for all the steps ``scale * direction``."""
+        return False
 
     @method
     def is_gentle(self, i: int, cell: float, theta: float) -> bool:
@@ -172,7 +188,7 @@ class Elementwise(Rule):
     def stepped(self, i: int, cell: float, theta: float) -> float:
         """Return a cell after a step, by the faster route that applies."""
         if self.is_gentle(i, cell, theta):
-            return self.nudged(i, cell, theta)
+            return self.nudged(i, cell, theta, False)
         return self.moved(i, cell, theta)
 
     @method
@@ -189,35 +205,58 @@ class Elementwise(Rule):
 
     @method
     def apply(self, theta: np.ndarray, undo: np.ndarray) -> bool:
+        return self.apply_span(0, 1.0, theta, undo) or self.revert(undo[: len(theta)])
+
+    @method
+    def apply_outer(self, scales: np.ndarray, x: np.ndarray, padded: bool, stage: Stage) -> bool:
+        width = len(x) + padded
+        for r in range(len(scales)):
+            last = r * width + len(x)
+            if not self.apply_span(r * width, scales[r], x, stage.undo):
+                return self.revert(stage.undo[:last])
+            if padded:
+                stage.undo[last] = self.cells[last]
+                self.move(last, scales[r])
+                if not self.holds(self.cells[last]):
+                    return self.revert(stage.undo[: last + 1])
+        return True
+
+    @method
+    def apply_span(self, start: int, scale: float, direction: np.ndarray, undo: np.ndarray) -> bool:
+        """Step the weights from ``start`` on, keep their old cells, and say whether all hold."""
         cells = self.cells
-        gentle = True
-        for i in range(len(theta)):
-            cell, step = cells[i], theta[i]
-            gentle &= self.is_gentle(i, cell, step)
-            cells[i] = self.nudged(i, cell, step)
-            undo[i] = cell
+        if self.all_slight(scale, direction):  # a constant makes two loops, each without a branch
+            gentle = _nudge_span(self, start, scale, direction, undo, True)
+        else:
+            gentle = _nudge_span(self, start, scale, direction, undo, False)
         if gentle:
             return True
-        for i in range(len(theta)):
-            if not self.is_gentle(i, undo[i], theta[i]):
-                cells[i] = self.moved(i, undo[i], theta[i])
+        for i in range(start, start + len(direction)):
+            theta = scale * direction[i - start]
+            if not self.is_gentle(i, undo[i], theta):
+                cells[i] = self.moved(i, undo[i], theta)
                 if not self.holds(cells[i]):
-                    for j in range(len(theta)):
-                        cells[j] = undo[j]
                     return False
         return True
+
+    @method
+    def revert(self, undo: np.ndarray) -> bool:
+        """Put the first cells back, and return false."""
+        for i in range(len(undo)):
+            self.cells[i] = undo[i]
+        return False
 
     @method
     def apply_at(self, indices: np.ndarray, theta: np.ndarray, undo: np.ndarray) -> bool:
         # Gather, step, scatter: the middle vectorises only if it is kept apart from the others.
         for k in range(len(theta)):
             undo[k] = self.cells[at(indices[k])]
-        gentle = True
+        gentle = 0
         for k in range(len(theta)):
-            gentle &= self.is_gentle(indices[k], undo[k], theta[k])
-        if gentle:
+            gentle += self.is_gentle(indices[k], undo[k], theta[k])
+        if gentle == len(theta):
             for k in range(len(theta)):
-                theta[k] = self.nudged(indices[k], undo[k], theta[k])
+                theta[k] = self.nudged(indices[k], undo[k], theta[k], False)
         else:
             for k in range(len(theta)):
                 theta[k] = self.stepped(indices[k], undo[k], theta[k])
@@ -226,6 +265,20 @@ class Elementwise(Rule):
         for k in range(len(theta)):
             self.cells[at(indices[k])] = theta[k]
         return True
+
+
+@kernel
+def _nudge_span(
+    rule: Elementwise, start: int, scale: float, direction: Any, undo: np.ndarray, slight: bool
+) -> bool:
+    """Step weights as if every step were gentle, and say whether that was so."""
+    gentle = 0  # a count vectorises better than a flag
+    for k in range(len(direction)):
+        i = at(start + k)
+        cell, theta = rule.cells[i], scale * direction[k]
+        gentle += rule.is_gentle(start + k, cell, 0.0 if slight else theta)
+        rule.cells[i], undo[i] = rule.nudged(start + k, cell, theta, slight), cell
+    return gentle == len(direction)
 
 
 def split(value: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -188,6 +188,15 @@ def test_a_batch_that_diverges_keeps_its_finished_rows(name, form):
         model.learn(X[70], y[70])
 
 
+@pytest.mark.parametrize("label", [0, 1, 2])
+@pytest.mark.parametrize("size", [1.0, 1e-3], ids=["a weight", "the intercept"])
+def test_an_overflow_in_any_class_undoes_the_steps_of_all(label, size):
+    # The true class takes a step of 1,000 nats, which overflows, and the others of 500.
+    model = egd.LinearClassifier(N, egd.EG(1500.0, magnitude=1.0), classes=(0, 1, 2))
+    with unchanged(model), pytest.raises(egd.DivergenceError):
+        model.learn(np.full(N, size), label)
+
+
 def peak_bytes(work):
     work()  # compiling allocates too
     tracemalloc.start()

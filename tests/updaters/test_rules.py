@@ -37,16 +37,19 @@ def test_dense_and_sparse_steps_equal_the_reference(name, seed, shape, scale):
 
 
 @pytest.mark.parametrize("start", [0.0, 1e-8, -3.0, 1e8])
-def test_an_eg_step_of_any_length_is_exact_to_rounding(start):
-    lengths = np.concatenate([np.geomspace(1e-12, 300, 200), np.linspace(0.2, 1.1, 91)])
+@pytest.mark.parametrize("longest", [0.119, 0.3, 0.5, 300])  # the longest step picks the formula
+def test_an_eg_step_of_any_length_is_exact_to_rounding(start, longest):
+    lengths = np.concatenate([np.geomspace(1e-12, 300, 200), np.linspace(0.1, 1.1, 101)])
+    lengths = np.append(lengths[lengths < longest], longest)
     theta = np.concatenate([lengths, -lengths])
     updater = egd.EG(1.0, magnitude=0.5)
     weights = updater.init(len(theta), start)
     updater.step(weights, -theta)
     larger = reference.split(abs(start), 0.5)[0]
     positive, negative = (larger, 0.25 / larger)[:: 1 if start >= 0 else -1]
-    np.testing.assert_allclose(weights.positive, positive * np.exp(theta), rtol=1e-12)
-    np.testing.assert_allclose(weights.negative, negative * np.exp(-theta), rtol=1e-12)
+    rtol = 1e-12 if longest > 1 else 2e-15
+    np.testing.assert_allclose(weights.positive, positive * np.exp(theta), rtol=rtol)
+    np.testing.assert_allclose(weights.negative, negative * np.exp(-theta), rtol=rtol)
 
 
 @pytest.mark.parametrize("name", pairs.RULES)
