@@ -10,7 +10,7 @@ from timing import Contender, race, report
 
 import egd
 
-_EG = egd.EG(0.01, magnitude=0.2)
+_EG = egd.EG(0.01, magnitude=0.01)
 
 
 def _endless_episode(steps: int) -> Contender:
