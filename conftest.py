@@ -1,5 +1,7 @@
-"""Leave out the doctests of the PyTorch optimizer where torch is not installed."""
+"""Leave out what the docs build writes, and the doctests that need torch where it is missing."""
 
 import importlib.util
 
-collect_ignore = [] if importlib.util.find_spec("torch") else ["egd/torch.py", "docs/torch.md"]
+collect_ignore = ["docs/_build", "docs/gallery"]
+if importlib.util.find_spec("torch") is None:
+    collect_ignore += ["egd/torch.py", "docs/torch.md"]
