@@ -24,9 +24,10 @@ class SweepResult:
         The values tried. Its order is the order of the leading axes.
     seeds : tuple of int
         The seeds, the same at every point.
-    values : ndarray of shape (*grid lengths, seeds, *output)
-        What each run returned, and NaN where it diverged.
-    diverged : ndarray of bool, of shape (*grid lengths, seeds)
+    values : ndarray of shape (n_1, ..., n_k, seeds, ...)
+        What each run returned, and NaN where it diverged. The first axes are the grid's, and
+        any last ones are those of a run's result.
+    diverged : ndarray of bool, of shape (n_1, ..., n_k, seeds)
         The runs that raised `DivergenceError`.
 
     Examples
@@ -56,7 +57,7 @@ class SweepResult:
 
         Returns
         -------
-        ndarray of shape (*grid lengths, *output)
+        ndarray of shape (n_1, ..., n_k, ...)
             NaN at a point where any run diverged: a mean of the survivors would flatter it.
         """
         with np.errstate(invalid="ignore", over="ignore"):
@@ -67,7 +68,7 @@ class SweepResult:
 
         Returns
         -------
-        ndarray of shape (*grid lengths, *output)
+        ndarray of shape (n_1, ..., n_k, ...)
             NaN where the mean is, and everywhere if there is only one seed.
         """
         if len(self.seeds) == 1:
