@@ -35,8 +35,8 @@ class Parcel(_Fields):
 
     def refill(self, contents: Any) -> None:
         """Replace the contents by others of the same types."""
-        self.contents = contents
         self._write(self.memory, contents)
+        self.contents = contents  # only now may the old arrays be freed
 
 
 def opened(parcel: Parcel) -> Any:

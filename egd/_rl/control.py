@@ -83,6 +83,8 @@ class Control(TraceLearner):
         int
             The action.
         """
+        if type(explore) is not bool:
+            explore = _checks.flag(explore, "explore")
         return self._choose(state, self._agent.settings.epsilon if explore else 0.0, self._rng)
 
     def learn(

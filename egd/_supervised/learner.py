@@ -1,9 +1,9 @@
 """What the supervised learners share: checking examples, and running a model's kernels on them.
 
 A model is a named tuple with arrays ``targets`` and ``outputs``, and these methods:
-``forward(row)`` fills ``outputs``, and ``fit(stage, row, weight)`` does so and then learns from
-``targets``; both return false on overflow. ``answer(k)`` is what the user is told was predicted,
-and ``anticipate(row)`` hints at the next row.
+``forward(row)`` fills ``outputs``, or returns false on overflow. ``example(row, weight)`` then
+compares them with ``targets``, for the model's ``step`` to take. ``answer(k)`` is what the user is
+told was predicted, and ``anticipate(row)`` hints at the next row.
 """
 
 import functools
@@ -18,10 +18,11 @@ from egd import _checks, _state
 from egd._features.batch import Batch, DenseBatch
 from egd._features.coder import as_vector
 from egd._features.reader import Reader, VectorReader, is_sparse
-from egd._features.rows import DenseRow, RowBuffer
-from egd._jit import bind
+from egd._features.rows import DenseRow, Row, RowBuffer
+from egd._jit import bind, kernel
 from egd._learner import Learner
 from egd._pacing import counting, portions, uninterrupted
+from egd._parcel import Parcel, opened
 from egd._supervised.auto import AutoStep
 from egd._supervised.step_size import FixedStep, Layout
 from egd._updaters.base import Updater
@@ -55,14 +56,14 @@ class Supervised(Learner):
                 x = as_vector(x, "x", self._reader.n_features)
                 if len(x) > self._widest:
                     self._make_room(len(x))
-                answer = self._learn_vector(self._model, self._stage, x, y, weight)
+                answer = self._learn_vector(self._parcel, x, y, weight)
                 if answer != answer:
                     _checks.floats(x, "x")
             else:
                 buffer = self._reader.read(x, "x")
                 if len(buffer.indices) > self._widest:
                     self._make_room(len(buffer.indices))
-                answer = self._learn_buffer(self._model, self._stage, buffer, y, weight)
+                answer = self._learn_buffer(self._parcel, buffer, y, weight)
         if answer != answer:
             raise self._table.diverged()
         return answer
@@ -131,6 +132,8 @@ class Supervised(Learner):
     def _make_room(self, widest: int) -> None:
         if widest > self._widest:
             self._stage = Stage.of(self._steps_for(widest))
+            if "_parcel" in vars(self):
+                self._parcel.refill((self._model, self._stage))
             self._widest = widest
 
     def _steps_for(self, widest: int) -> int:
@@ -143,12 +146,17 @@ class Supervised(Learner):
         return size_of(self._table.shapes) // self._layout.width
 
     @functools.cached_property
+    def _parcel(self) -> Parcel:
+        """The model and the stage, as of the last `_make_room`."""
+        return Parcel.of((self._model, self._stage))
+
+    @functools.cached_property
     def _learn_vector(self) -> Callable[..., float]:
-        return bind(_learn_vector, self._model, self._stage, np.empty(1), 0.0, 0.0)
+        return bind(_learn_vector, self._parcel, np.empty(1), 0.0, 0.0)
 
     @functools.cached_property
     def _learn_buffer(self) -> Callable[..., float]:
-        return bind(_learn_buffer, self._model, self._stage, self._reader.buffers[0], 0.0, 0.0)
+        return bind(_learn_buffer, self._parcel, self._reader.buffers[0], 0.0, 0.0)
 
     @functools.cached_property
     def _forward_vector(self) -> Callable[..., bool]:
@@ -191,14 +199,25 @@ def _blocks(batch: Batch, done: np.ndarray) -> Any:
         yield batch.rows(start, stop), stop
 
 
-def _learn_vector(model: Any, stage: Stage, x: np.ndarray, y: float, weight: float) -> float:
-    model.targets[0] = y
-    return model.answer(0) if model.fit(stage, DenseRow(x), weight) else np.nan
+def _learn_vector(learner: Parcel, x: np.ndarray, y: float, weight: float) -> float:
+    return _learn_row(learner, DenseRow(x), y, weight)
 
 
-def _learn_buffer(model: Any, stage: Stage, x: RowBuffer, y: float, weight: float) -> float:
+def _learn_buffer(learner: Parcel, x: RowBuffer, y: float, weight: float) -> float:
+    return _learn_row(learner, x.held(), y, weight)
+
+
+@kernel
+def _learn_row(learner: Parcel, row: Row, y: float, weight: float) -> float:
+    model, stage = opened(learner)
     model.targets[0] = y
-    return model.answer(0) if model.fit(stage, x.held(), weight) else np.nan
+    if not model.forward(row):
+        return np.nan
+    if weight != 0.0:
+        example = model.example(row, weight)
+        if not (example.is_finite() and model.step.take(model.rule, model.layout, stage, example)):
+            return np.nan
+    return model.answer(0)
 
 
 def _learn_rows(
@@ -210,14 +229,20 @@ def _learn_rows(
     answers: np.ndarray,
     done: np.ndarray,
 ) -> None:
+    """Do as `_learn_row` does, without calling it: each level of calls recompiles all below it."""
+    rule, layout = model.rule, model.layout
     for t in range(rows.n_rows()):
-        n = done[0]
+        n, row = done[0], rows.row(t)
         if t + 1 < rows.n_rows():
             model.anticipate(rows.row(t + 1))
         for k in range(targets.shape[1]):
             model.targets[k] = targets[n, k]
-        if not model.fit(stage, rows.row(t), weights[n]):
+        if not model.forward(row):
             return
+        if weights[n] != 0.0:
+            example = model.example(row, weights[n])
+            if not (example.is_finite() and model.step.take(rule, layout, stage, example)):
+                return
         for k in range(targets.shape[1]):
             answers[n, k] = model.answer(k)
         done[0] += 1

@@ -38,3 +38,10 @@ def test_the_seed_decides_the_actions():
 
     assert actions(0) == actions(0) != actions(1)
     assert actions(None) != actions(None)
+
+
+def test_explore_is_a_flag():
+    agent = agent_with([0, 1], epsilon=1.0, seed=0)
+    assert {agent.act(0, explore=np.False_) for _ in range(50)} == {1}
+    with pytest.raises(TypeError, match="explore"):
+        agent.act(0, explore="False")
