@@ -28,7 +28,8 @@ TASKS = {
         {"gamma": 0.99, "epsilon": 0.05},
     ),
     "Acrobot": (egd.Sarsa, 300, {"tiles": 4}, {"gamma": 0.99}),
-    "CliffWalking": (egd.QLearning, 500, {}, {"epsilon": 0.1}),
+    # A trace would blame the whole path for an early fall, and put the learner off the edge.
+    "CliffWalking": (egd.QLearning, 500, {}, {"lam": 0.0, "epsilon": 0.1}),
     "FrozenLake": (egd.QLearning, 5000, {}, {"gamma": 0.99, "epsilon": 0.1}),
 }
 MAX_STEPS = 500  # CliffWalking has no time limit of its own
