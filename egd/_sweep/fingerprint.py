@@ -29,11 +29,13 @@ _BOOKKEEPING = frozenset(
         "__annotate_func__",
         "__annotations__",
         "__annotations_cache__",
+        "__classdictcell__",
         "__dataclass_fields__",
         "__dict__",
         "__doc__",
         "__firstlineno__",
         "__slotnames__",
+        "__static_attributes__",
         "__weakref__",
         "_abc_impl",
     }

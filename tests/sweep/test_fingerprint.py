@@ -45,6 +45,7 @@ SOURCES = {
     "compiled": "A = ?\n@numba.njit\ndef g(): return A\ndef f(): return g()",
     "vectorised": "@numba.vectorize\ndef g(a): return a + ?\ndef f(): return g(1)",
     "object state": "class C:\n def __call__(s): return s.a\nf = C(); f.a = ?",
+    "attributes set by methods": "class C:\n def g(s): s.a = s.b = s.c = s.d = ?\nf = C().g",
     "slots": "class C:\n __slots__ = ['a']\nf = C(); f.a = ?",
     "inherited method": "class B(abc.ABC):\n def g(s): return ?\nclass C(B): pass\nf = C().g",
     "property": "class C:\n @property\n def a(s): return ?\nf = C()",
