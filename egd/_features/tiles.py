@@ -13,6 +13,8 @@ from egd._jit import method
 
 _LOW, _HIGH, _TILES, _WRAP = range(4)
 
+_MOST_TILINGS = 2**20  # their offsets take memory, however small a hashed table is
+
 
 class Tiling(NamedTuple):
     axes: np.ndarray  # for each dimension: low, high, tiles, and 1 if it wraps
@@ -110,6 +112,8 @@ class TileCoder(Coder):
         given = _each(_checks.real_array(wrap, "wrap"), "wrap", dimensions)
         wraps = np.array([_checks.flag(item, "wrap") for item in given])
         tilings = _checks.integer(tilings, "tilings", 1)
+        if tilings > _MOST_TILINGS:
+            raise ValueError(f"tilings must be at most {_MOST_TILINGS}, got {tilings}")
         _checks.choice(offsets, "offsets", ("asymmetric", "random"))
         rng = _random.generator(seed)
 

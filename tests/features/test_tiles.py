@@ -141,6 +141,7 @@ def test_a_coder_keeps_no_link_to_the_callers_arrays():
         ({"tiles": 2.5}, TypeError, "tiles"),
         ({"tiles": [2, 2, 2]}, ValueError, "tiles"),
         ({"tilings": 0}, ValueError, "tilings"),
+        ({"tilings": 10**12, "size": 10}, ValueError, "tilings must be at most"),
         ({"offsets": "even"}, ValueError, "offsets"),
         ({"wrap": [True] * 3}, ValueError, "wrap"),
         ({"size": 0}, ValueError, "size"),
