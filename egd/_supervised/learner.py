@@ -1,9 +1,9 @@
 """What the supervised learners share: checking examples, and running a model's kernels on them.
 
 A model is a named tuple with arrays ``targets`` and ``outputs``, and these methods:
-``forward(row)`` fills ``outputs``, or returns false on overflow. ``example(row, weight)`` then
-compares them with ``targets``, for the model's ``step`` to take. ``answer(k)`` is what the user is
-told was predicted, and ``anticipate(row)`` hints at the next row.
+``forward(row)`` fills ``outputs``, and ``fit(stage, row, weight)`` does so and then learns from
+``targets``; both return false on overflow. ``answer(k)`` is what the user is told was predicted,
+and ``anticipate(row)`` hints at the next row.
 """
 
 import functools
@@ -18,8 +18,8 @@ from egd import _checks, _state
 from egd._features.batch import Batch, DenseBatch
 from egd._features.coder import as_vector
 from egd._features.reader import Reader, VectorReader, is_sparse
-from egd._features.rows import DenseRow, Row, RowBuffer
-from egd._jit import bind, kernel
+from egd._features.rows import DenseRow, RowBuffer
+from egd._jit import bind
 from egd._learner import Learner
 from egd._pacing import counting, portions, uninterrupted
 from egd._parcel import Parcel, opened
@@ -200,24 +200,15 @@ def _blocks(batch: Batch, done: np.ndarray) -> Any:
 
 
 def _learn_vector(learner: Parcel, x: np.ndarray, y: float, weight: float) -> float:
-    return _learn_row(learner, DenseRow(x), y, weight)
+    model, stage = opened(learner)
+    model.targets[0] = y
+    return model.answer(0) if model.fit(stage, DenseRow(x), weight) else np.nan
 
 
 def _learn_buffer(learner: Parcel, x: RowBuffer, y: float, weight: float) -> float:
-    return _learn_row(learner, x.held(), y, weight)
-
-
-@kernel
-def _learn_row(learner: Parcel, row: Row, y: float, weight: float) -> float:
     model, stage = opened(learner)
     model.targets[0] = y
-    if not model.forward(row):
-        return np.nan
-    if weight != 0.0:
-        example = model.example(row, weight)
-        if not (example.is_finite() and model.step.take(model.rule, model.layout, stage, example)):
-            return np.nan
-    return model.answer(0)
+    return model.answer(0) if model.fit(stage, x.held(), weight) else np.nan
 
 
 def _learn_rows(
@@ -229,20 +220,14 @@ def _learn_rows(
     answers: np.ndarray,
     done: np.ndarray,
 ) -> None:
-    """Do as `_learn_row` does, without calling it: each level of calls recompiles all below it."""
-    rule, layout = model.rule, model.layout
     for t in range(rows.n_rows()):
-        n, row = done[0], rows.row(t)
+        n = done[0]
         if t + 1 < rows.n_rows():
             model.anticipate(rows.row(t + 1))
         for k in range(targets.shape[1]):
             model.targets[k] = targets[n, k]
-        if not model.forward(row):
+        if not model.fit(stage, rows.row(t), weights[n]):
             return
-        if weights[n] != 0.0:
-            example = model.example(row, weights[n])
-            if not (example.is_finite() and model.step.take(rule, layout, stage, example)):
-                return
         for k in range(targets.shape[1]):
             answers[n, k] = model.answer(k)
         done[0] += 1

@@ -7,7 +7,7 @@ import numpy as np
 from egd._features.rows import Row
 from egd._jit import kernel, method, reduction
 from egd._supervised.step_size import LOGISTIC, SQUARED, Example, Layout
-from egd._updaters.rule import Rule
+from egd._updaters.rule import Rule, Stage
 
 
 @reduction
@@ -56,7 +56,9 @@ class LinearModel(NamedTuple):
         return True
 
     @method
-    def example(self, row: Row, weight: float) -> Example:
+    def fit(self, stage: Stage, row: Row, weight: float) -> bool:
+        if not self.forward(row):
+            return False
         target, errors = self.targets[0], self.errors
         if self.layout.loss == SQUARED:
             errors[0] = target - self.outputs[0]
@@ -65,7 +67,10 @@ class LinearModel(NamedTuple):
         else:
             for r in range(len(errors)):
                 errors[r] = (1.0 if r == target else 0.0) - self.outputs[r]
-        return Example(row, errors, target, weight)
+        if weight == 0.0:
+            return True
+        example = Example(row, errors, target, weight)
+        return abs(errors[0]) < np.inf and self.step.take(self.rule, self.layout, stage, example)
 
     @method
     def answer(self, k: int) -> float:

@@ -9,7 +9,7 @@ from egd._intrinsics import at
 from egd._jit import kernel, method
 from egd._supervised.linear_model import dot
 from egd._supervised.step_size import Example, Layout
-from egd._updaters.rule import Rule
+from egd._updaters.rule import Rule, Stage
 
 ACTIVATIONS = ("tanh", "logistic", "linear")
 TANH, LOGISTIC, LINEAR = range(3)
@@ -91,19 +91,26 @@ class NetworkModel(NamedTuple):
             above, stop = below, first
 
     @method
-    def example(self, row: Row, weight: float) -> Example:
+    def fit(self, stage: Stage, row: Row, weight: float) -> bool:
+        if not self.forward(row):
+            return False
+        if weight == 0.0:
+            return True
         # Several outputs count as one: their component along the error.
         n_outputs = len(self.outputs)
         error, target = self.targets[0] - self.outputs[0], self.targets[0]
         for k in range(1, n_outputs):
             error = np.hypot(error, self.targets[k] - self.outputs[k])
             target = np.hypot(target, self.targets[k])
+        if not abs(error) < np.inf:
+            return False
         for k in range(n_outputs):
             share = (self.targets[k] - self.outputs[k]) / error if error != 0.0 else 1.0
             self.deltas[len(self.deltas) - n_outputs + k] = share
         self.backward()
         self.errors[0] = error
-        return Example(DenseRow(self.gradient), self.errors, target, weight)
+        example = Example(DenseRow(self.gradient), self.errors, target, weight)
+        return self.step.take(self.rule, self.layout, stage, example)
 
     @method
     def answer(self, k: int) -> float:

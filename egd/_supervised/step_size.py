@@ -29,10 +29,6 @@ class Example(NamedTuple):
     target: float  # y, or the index of the class
     weight: float
 
-    @method
-    def is_finite(self) -> bool:
-        return abs(self.errors[0]) < np.inf  # only a lone output's error is unbounded
-
 
 @kernel
 def take_staged(rule: Rule, layout: Layout, stage: Stage, example: Example) -> bool:
