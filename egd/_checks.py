@@ -133,14 +133,16 @@ def positive(value: Any, name: str) -> float:
     return checked
 
 
-def integer(value: Any, name: str, low: float = -math.inf) -> int:
-    """Return one integer that is at least ``low``."""
+def integer(value: Any, name: str, low: float = -math.inf, high: float = math.inf) -> int:
+    """Return one integer in ``[low, high]``."""
     if isinstance(value, np.ndarray) and value.size == 1:
         value = value.item()
     if isinstance(value, bool) or not isinstance(value, int | np.integer):
         raise TypeError(f"{name} must be an integer, got {value!r}")
     if value < low:
         raise ValueError(f"{name} must be at least {low}, got {value}")
+    if value > high:
+        raise ValueError(f"{name} must be at most {high}, got {value}")
     return int(value)
 
 

@@ -111,9 +111,7 @@ class TileCoder(Coder):
             raise ValueError(f"tiles must be from 1 to {_checks.MAX_WEIGHTS}, got {tiles!r}")
         given = _each(_checks.real_array(wrap, "wrap"), "wrap", dimensions)
         wraps = np.array([_checks.flag(item, "wrap") for item in given])
-        tilings = _checks.integer(tilings, "tilings", 1)
-        if tilings > _MOST_TILINGS:
-            raise ValueError(f"tilings must be at most {_MOST_TILINGS}, got {tilings}")
+        tilings = _checks.integer(tilings, "tilings", 1, _MOST_TILINGS)
         _checks.choice(offsets, "offsets", ("asymmetric", "random"))
         rng = _random.generator(seed)
 
@@ -123,9 +121,7 @@ class TileCoder(Coder):
             _checks.fits_in_memory(self._n_features, 8, "the table of tiles")
             strides = np.array([math.prod(sides[d + 1 :]) for d in (*range(dimensions), -1)])
         else:
-            self._n_features = size = _checks.integer(size, "size", 1)
-            if size > _checks.MAX_WEIGHTS:
-                raise ValueError(f"size must be at most {_checks.MAX_WEIGHTS}, got {size}")
+            self._n_features = size = _checks.integer(size, "size", 1, _checks.MAX_WEIGHTS)
             counter: Any = np.arange(1, dimensions + 2, dtype=np.uint64) * _random.GOLDEN
             strides = np.asarray(_random.scramble(counter)).view(np.int64) | 1
         if offsets == "random":
