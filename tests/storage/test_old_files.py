@@ -22,7 +22,9 @@ def test_every_learner_has_a_version_1_file():
     assert saved == {kind for kind in public if hasattr(kind, "save") and hasattr(kind, "learn")}
 
 
-@pytest.mark.parametrize("path", sorted(FIXTURES.glob("*/*.npz")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path", sorted(FIXTURES.glob("checkpoints_*/*.npz")), ids=lambda path: path.stem
+)
 def test_an_old_file_holds_what_it_held(path):
     record = json.loads(path.with_suffix(".json").read_text())
     learner, probes = egd.load(path), record["probes"]
