@@ -135,7 +135,7 @@ def positive(value: Any, name: str) -> float:
 
 def integer(value: Any, name: str, low: float = -math.inf, high: float = math.inf) -> int:
     """Return one integer in ``[low, high]``."""
-    if isinstance(value, np.ndarray) and value.size == 1:
+    if hasattr(value, "item") and math.prod(np.shape(value)) == 1:  # an array, or a torch tensor
         value = value.item()
     if isinstance(value, bool) or not isinstance(value, int | np.integer):
         raise TypeError(f"{name} must be an integer, got {value!r}")

@@ -11,20 +11,29 @@ import numpy as np
 
 from egd._errors import DivergenceError
 
-_CALL_SECONDS = 0.02
+# Each return to Python may wait 5 ms for a busy thread, so a call must be far longer than that.
+_CALL_SECONDS = 0.1
 
 
 def portions() -> Iterator[int]:
-    """Yield amounts of work for ever, adapted so that each takes the caller a few milliseconds."""
-    amount = 16
+    """Yield amounts of work for ever, adapted so that each takes some hundredths of a second.
+
+    The clock is the thread's own, since waiting for the GIL is not work.
+    """
+    amount = 256
     while True:
-        started = time.perf_counter()
+        started = time.thread_time()
         yield amount
-        elapsed = time.perf_counter() - started
-        if elapsed < _CALL_SECONDS / 8:
-            amount = min(8 * amount, 2**20)
-        elif elapsed > _CALL_SECONDS:
-            amount = max(1, int(amount * _CALL_SECONDS / elapsed))
+        elapsed = time.thread_time() - started
+        amount = max(1, int(amount * min(_CALL_SECONDS / max(elapsed, 1e-6), 64)))
+        amount = min(amount, 2**22)
+
+
+def blocks(length: int, most: int, done: np.ndarray) -> Iterator[tuple[int, int]]:
+    """Yield the bounds of the next block of at most ``most`` rows, until all are ``done``."""
+    amounts = portions()
+    while (start := done.item()) < length:
+        yield start, min(start + min(next(amounts), most), length)
 
 
 @contextlib.contextmanager

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from egd._jit import kernel
+from egd._compile.jit import kernel
 
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 

@@ -15,6 +15,26 @@ import numpy as np
 Arrays = dict[str, np.ndarray]
 
 
+def records(shape: int | tuple[int, ...], **initial: float) -> np.ndarray:
+    """Return an array of records with named fields, as in ``state[0].gain``, even in a kernel.
+
+    The first record starts a cache line, and a field that starts at 0 takes no memory until used.
+    """
+    dtype = np.dtype((np.record, [(name, np.float64) for name in initial]))
+    array = aligned_zeros(int(np.prod(shape)) * len(initial)).view(dtype).reshape(shape)
+    for name, value in initial.items():
+        if value:
+            array[name] = value
+    return array
+
+
+def aligned_zeros(size: int) -> np.ndarray:
+    """Return zeros that start on a cache line, so that no vector load straddles two."""
+    padded = np.zeros(size + 7)
+    start = -padded.ctypes.data % 64 // 8
+    return padded[start : start + size]
+
+
 def export(parts: Mapping[str, Any]) -> Arrays:
     """Return the live arrays of ``parts``, under dotted names."""
     arrays = {}

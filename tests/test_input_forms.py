@@ -11,7 +11,7 @@ import scipy.sparse
 from pairs import assert_close, assert_identical
 
 import egd
-from egd import _jit
+from egd._compile import jit
 
 EG = pairs.updater("eg")
 _rng = np.random.default_rng(0)
@@ -97,14 +97,14 @@ def step(form):
     "use", [regress, classify, backpropagate, predict_values, code_tiles, tabulate, step]
 )
 def test_dense_input(use, form):
-    expected, builds, given = use(np.array), len(_jit._bound), []
+    expected, builds, given = use(np.array), len(jit._bound), []
 
     def remembered(array):
         given.append((form(array.copy()), array))
         return given[-1][0]
 
     assert_identical(use(remembered), expected)
-    assert len(_jit._bound) == builds
+    assert len(jit._bound) == builds
     for held, original in given:
         assert_identical(np.array(held, float), original)
 
@@ -150,11 +150,11 @@ def test_sparse_input(form):
         return pickle.dumps([getattr(m, name, None) for m in matrices for name in names])
 
     use(scipy.sparse.csr_array(X), scipy.sparse.csr_array(X[:1]))
-    expected, builds = use(X, X[0]), len(_jit._bound)
+    expected, builds = use(X, X[0]), len(jit._bound)
     given = form(X), form(X[:1])
     before = stored(given)
     assert_close(use(*given), expected)
-    assert len(_jit._bound) == builds
+    assert len(jit._bound) == builds
     assert stored(given) == before
 
 
@@ -186,6 +186,6 @@ def test_numpy_scalars(scalar):
         agent.learn(n(3), n(1), np.float32(2), n(0), n(0), truncated=n(1))
         return [agent.act(n(1)), *agent.weights.value.ravel()]
 
-    expected, builds = use(int), len(_jit._bound)
+    expected, builds = use(int), len(jit._bound)
     assert_identical(use(scalar), expected)
-    assert len(_jit._bound) == builds
+    assert len(jit._bound) == builds

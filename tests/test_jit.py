@@ -7,10 +7,10 @@ import numpy as np
 from pairs import needs_jit
 
 import egd
-from egd import _jit
+from egd._compile import jit
 
 Cell = collections.namedtuple("Cell", "value row")
-Everything = collections.namedtuple("Everything", sorted(_jit._method_names))
+Everything = collections.namedtuple("Everything", sorted(jit._method_names))
 
 
 @needs_jit
@@ -31,4 +31,4 @@ def test_a_users_named_tuple_may_have_fields_named_like_kernel_methods():
 def test_a_read_only_array_shares_the_build_of_a_writable_one():
     frozen = np.frombuffer(bytes(16))
     writable = numba.typeof((np.zeros(2), Cell(np.zeros(2), 1.0)))
-    assert _jit.type_of((frozen, Cell(frozen, 1.0))) == writable
+    assert jit.type_of((frozen, Cell(frozen, 1.0))) == writable

@@ -14,11 +14,13 @@ FLOORS = {
     "_features": 2,
     "_updaters": 2,
     "_learner": 3,
+    "_steps": 3,
     "_supervised": 3,
     "_rl": 3,
     "envs": 4,
     "sklearn": 4,
     "torch": 4,
+    "river": 4,
     "_sweep": 4,
 }
 
@@ -60,7 +62,7 @@ def imports():
 def test_there_is_no_import_cycle():
     graph = imports()
     order = list(graphlib.TopologicalSorter(graph).static_order())
-    assert order.index("egd._jit") < order.index("egd._rl.td") < order.index("egd")
+    assert order.index("egd._compile.jit") < order.index("egd._rl.td") < order.index("egd")
 
 
 def test_no_floor_imports_a_higher_one():

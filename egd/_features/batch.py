@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from egd import _checks
+from egd._compile.intrinsics import at
+from egd._compile.jit import bind
 from egd._features.coder import Coder
 from egd._features.rows import DenseRows, SparseRows, merge, seen_table
 from egd._features.sparse import Sparse
-from egd._intrinsics import at
-from egd._jit import bind
 
 _TIDY, _UNTIDY, _BAD = range(3)  # tidy rows are sorted and hold no zeros, so they need no merging
 

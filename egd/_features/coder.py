@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from egd import _checks
 from egd._checks import FLOAT
-from egd._jit import bind
+from egd._compile.jit import bind
 
 _FLOAT32, _INDEX = np.dtype(np.float32), np.dtype(np.int64)
 

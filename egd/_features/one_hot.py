@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from egd import _checks
+from egd._compile.jit import method
 from egd._features.coder import Coder
 from egd._features.rows import RowBuffer
-from egd._jit import method
 
 
 class Grid(NamedTuple):

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from egd import _checks
+from egd._compile.intrinsics import at
+from egd._compile.jit import bind, kernel, method
+from egd._compile.parcel import Parcel
 from egd._features.batch import Batch, CodedBatch, CompressedBatch, DenseBatch
 from egd._features.coder import Coder, as_matrix, as_vector
 from egd._features.rows import RowBuffer, merge
 from egd._features.sparse import Sparse
-from egd._intrinsics import at
-from egd._jit import bind, kernel, method
-from egd._parcel import Parcel
 
 FILLED = np.empty(0)  # in place of a vector: there is nothing left to put in the buffer
 

@@ -4,8 +4,8 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from egd._intrinsics import at, one_by_one
-from egd._jit import kernel, method
+from egd._compile.intrinsics import at, one_by_one
+from egd._compile.jit import kernel, method
 from egd._random import GOLDEN
 
 

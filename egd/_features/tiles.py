@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from egd import _checks, _random
+from egd._compile.jit import method
 from egd._features.coder import Coder
 from egd._features.rows import RowBuffer, merge
-from egd._jit import method
 
 _LOW, _HIGH, _TILES, _WRAP = range(4)
 

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from egd._compile.jit import method
 from egd._features.rows import SparseRow
-from egd._jit import method
 from egd._rl import policy
 from egd._rl.step_size import Visit
 from egd._rl.traces import Traces

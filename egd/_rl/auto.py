@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from egd._intrinsics import at
-from egd._jit import kernel, method
+from egd._compile.intrinsics import at
+from egd._compile.jit import kernel, method
 from egd._rl.step_size import Visit
 from egd._rl.traces import Traces
 from egd._updaters.rule import LIMIT, Rule
@@ -144,7 +144,7 @@ class AutoRate(NamedTuple):
         statistics[_MAGNITUDE] = magnitude
         traces.settle_all(rule)
         slope = rule.slope(first)
-        rule.rescale(magnitude)
+        rule.set_magnitude(magnitude)
         if slope > 0.0:  # the remembered curvatures are sums of slopes
             growth = rule.slope(first) / slope
             statistics[_PEAK] = _bounded(growth * statistics[_PEAK])

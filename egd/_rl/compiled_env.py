@@ -11,7 +11,7 @@ from numba.extending import is_jitted
 from numpy.typing import ArrayLike
 
 from egd import _checks, _random
-from egd._jit import standalone
+from egd._compile.jit import standalone
 
 _STATE, _RNG = types.float64[::1], types.uint64[::1]
 # Passing the functions by signature lets one cached episode kernel serve every environment.

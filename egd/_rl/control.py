@@ -7,9 +7,9 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from egd import _checks, _random
+from egd._compile.jit import bind
+from egd._compile.parcel import Parcel, opened
 from egd._features.reader import FILLED, fill
-from egd._jit import bind
-from egd._parcel import Parcel, opened
 from egd._rl.agent import CONTINUING, EXPECTED, GREEDY, SAMPLED, TERMINATED
 from egd._rl.learner import TraceLearner, ending_of
 from egd._updaters.base import Updater

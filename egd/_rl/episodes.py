@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from egd import _checks
+from egd._compile.jit import bind
 from egd._features.rows import RowBuffer
-from egd._jit import bind
 from egd._pacing import portions
 from egd._rl.agent import CONTINUING, TERMINATED, TRUNCATED, Agent
 from egd._rl.compiled_env import RESET, STEP, CompiledEnv

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from egd import _checks
+from egd._compile.jit import bind
+from egd._compile.parcel import Parcel, opened
 from egd._features.reader import FILLED, fill, reader_for
 from egd._features.rows import SparseRows
-from egd._jit import bind
 from egd._learner import Learner
 from egd._pacing import portions
-from egd._parcel import Parcel, opened
 from egd._rl.agent import CONTINUING, TERMINATED, TRACES, TRUNCATED, Agent, Settings
 from egd._rl.auto import AutoRate
 from egd._rl.step_size import FixedRate

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from egd._jit import kernel
+from egd._compile.jit import kernel
 from egd._random import below, uniform
 
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from egd._compile.jit import method
 from egd._features.rows import SparseRow
-from egd._jit import method
 from egd._rl.traces import Traces
 from egd._updaters.rule import Rule
 from egd._updaters.step_size import relative_step

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from egd import _checks
+from egd._compile.jit import bind
 from egd._features.batch import Batch
 from egd._features.reader import is_sparse
 from egd._features.rows import SparseRows
-from egd._jit import bind
 from egd._pacing import counting, portions
 from egd._rl.agent import CONTINUING, SAMPLED, TERMINATED, TRUNCATED, Agent
 from egd._rl.learner import TraceLearner, ending_of
@@ -206,9 +206,9 @@ def _learn_rows(
     for t in range(here.n_rows()):
         if t + 2 < here.n_rows():
             for i in there.row(t + 2).indices:
-                agent.traces.expect(agent.rule, i)
+                agent.traces.prefetch(agent.rule, i)
             for i in there.row(t + 1).indices:
-                agent.traces.expect_record(i)
+                agent.traces.prefetch_record(i)
         n = done[0]
         ending = endings[n]
         td_errors[n] = agent.transition(here.row(t), 0, rewards[n], there.row(t), 0, ending, -1.0)

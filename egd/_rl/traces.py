@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from egd import _state
-from egd._intrinsics import at, prefetch
-from egd._jit import bind, method
+from egd._compile.intrinsics import at, prefetch
+from egd._compile.jit import bind, method
 from egd._sums import add_exactly
-from egd._updaters.rule import LIMIT, Rule, Stage, aligned_zeros
+from egd._updaters.rule import LIMIT, Rule, Stage
 
 # An epoch ends when phi falls this low. A trace left unmarked for a whole epoch has shrunk by as
 # much and is dropped. S is kept to 32 digits, so dividing by so small a phi costs no accuracy.
@@ -37,7 +37,7 @@ class Traces(NamedTuple):
         clock = np.zeros(6)
         clock[_PHI] = 1.0
         slots, owners = np.zeros(size, np.int32), np.zeros(size, np.int64)
-        records = aligned_zeros(4 * size).reshape(size, 4)
+        records = _state.aligned_zeros(4 * size).reshape(size, 4)
         return cls(slots, owners, records, np.zeros(1, np.int64), clock)
 
     @method
@@ -51,7 +51,7 @@ class Traces(NamedTuple):
         """Return a weight, with what it owes. Nothing changes."""
         slot = self.slots[at(i)]
         theta = self.owed(slot - 1) if slot else 0.0
-        return rule.after(i, theta) if theta != 0.0 else rule.value(i)
+        return rule.value_after(i, theta) if theta != 0.0 else rule.value(i)
 
     @method
     def settle(self, rule: Rule, place: int, i: int) -> None:
@@ -107,14 +107,14 @@ class Traces(NamedTuple):
         return self.clock[_LARGEST] * self.clock[_PHI]
 
     @method
-    def expect(self, rule: Rule, i: int) -> None:
+    def prefetch(self, rule: Rule, i: int) -> None:
         """Hint that a weight and its trace are needed soon."""
-        rule.warm(i)
+        rule.prefetch(i)
         prefetch(self.slots, i)
 
     @method
-    def expect_record(self, i: int) -> None:
-        """Follow up on `expect`, once the weight's slot has had time to arrive."""
+    def prefetch_record(self, i: int) -> None:
+        """Follow up on `prefetch`, once the weight's slot has had time to arrive."""
         prefetch(self.records, 4 * (self.slots[at(i)] - 1))
 
     @method

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from egd._compile.intrinsics import at, prefetch
+from egd._compile.jit import kernel, method, reduction
 from egd._features.rows import Row
-from egd._intrinsics import at, prefetch
-from egd._jit import kernel, method, reduction
 from egd._supervised import auto_columns, auto_magnitude, auto_pace
 from egd._supervised.auto_columns import Columns
 from egd._supervised.auto_pace import Pace, blend
@@ -112,7 +112,7 @@ class AutoStep(NamedTuple):
         return True
 
     @method
-    def prepare(self, i: int, column: int) -> None:
+    def prefetch(self, i: int, column: int) -> None:
         auto_columns.warm(self.columns, column)
         prefetch(self.traces, i)
 
@@ -200,7 +200,7 @@ def _aim_all(
         state[_LEVEL], bulk = auto_magnitude.level_and_bulk(auto.profile, error)
         # A network whose first useful unit is favoured is slow to put the others to use.
         per_bulk = 0.0 if layout.loss == NETWORK else 1.0 / bulk
-        rule.rescale(state[_LEVEL])
+        rule.set_magnitude(state[_LEVEL])
     total = 0.0
     for r in range(len(auto.drifts)):
         start, direction = r * layout.width, stage.theta[r * (length + layout.intercept) :]

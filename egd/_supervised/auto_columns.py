@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from egd._compile.intrinsics import at, prefetch
+from egd._compile.jit import kernel, reduction
 from egd._features.rows import Row
-from egd._intrinsics import at, prefetch
-from egd._jit import kernel, reduction
 
 TINY, HUGE = 1e-150, 1e150  # the range of a scale, within which squares and products are safe
 

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
+from egd._compile.intrinsics import at
+from egd._compile.jit import kernel, reduction
 from egd._features.rows import Row
-from egd._intrinsics import at
-from egd._jit import kernel, reduction
 from egd._supervised.auto_columns import HUGE, TINY, Columns
 from egd._supervised.auto_pace import blend
 from egd._updaters.rule import Rule

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from egd._jit import kernel
+from egd._compile.jit import kernel
 
 _LEAST, _MOST = 1e-4, 0.97  # of the fraction
 _META_RATE = 0.045

@@ -3,7 +3,7 @@
 A model is a named tuple with arrays ``targets`` and ``outputs``, and these methods:
 ``forward(row)`` fills ``outputs``, and ``fit(stage, row, weight)`` does so and then learns from
 ``targets``; both return false on overflow. ``answer(k)`` is what the user is told was predicted,
-and ``anticipate(row)`` hints at the next row.
+and ``prefetch(row)`` hints at the next row.
 """
 
 import functools
@@ -15,14 +15,14 @@ from numpy import ndarray  # by name: a look-up in NumPy is slow enough to show 
 from numpy.typing import ArrayLike
 
 from egd import _checks, _state
+from egd._compile.jit import bind
+from egd._compile.parcel import Parcel, opened
 from egd._features.batch import Batch, DenseBatch
 from egd._features.coder import as_vector
 from egd._features.reader import Reader, VectorReader, is_sparse
 from egd._features.rows import DenseRow, RowBuffer
-from egd._jit import bind
 from egd._learner import Learner
 from egd._pacing import counting, portions, uninterrupted
-from egd._parcel import Parcel, opened
 from egd._supervised.auto import AutoStep
 from egd._supervised.step_size import FixedStep, Layout
 from egd._updaters.base import Updater
@@ -223,7 +223,7 @@ def _learn_rows(
     for t in range(rows.n_rows()):
         n = done[0]
         if t + 1 < rows.n_rows():
-            model.anticipate(rows.row(t + 1))
+            model.prefetch(rows.row(t + 1))
         for k in range(targets.shape[1]):
             model.targets[k] = targets[n, k]
         if not model.fit(stage, rows.row(t), weights[n]):

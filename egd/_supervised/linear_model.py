@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from egd._compile.jit import kernel, method, reduction
 from egd._features.rows import Row
-from egd._jit import kernel, method, reduction
 from egd._supervised.step_size import LOGISTIC, SQUARED, Example, Layout
 from egd._updaters.rule import Rule, Stage
 
@@ -82,10 +82,10 @@ class LinearModel(NamedTuple):
         return float(best)
 
     @method
-    def anticipate(self, row: Row) -> None:
+    def prefetch(self, row: Row) -> None:
         if not row.is_dense():
             for r in range(len(self.errors)):
                 for k in range(len(row.values)):
                     i = r * self.layout.width + row.column(k)
-                    self.rule.warm(i)
-                    self.step.prepare(i, row.column(k))
+                    self.rule.prefetch(i)
+                    self.step.prefetch(i, row.column(k))

@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from egd._compile.intrinsics import at
+from egd._compile.jit import kernel, method
 from egd._features.rows import DenseRow, Row
-from egd._intrinsics import at
-from egd._jit import kernel, method
 from egd._supervised.linear_model import dot
 from egd._supervised.step_size import Example, Layout
 from egd._updaters.rule import Rule, Stage
@@ -117,5 +117,5 @@ class NetworkModel(NamedTuple):
         return self.outputs[k]
 
     @method
-    def anticipate(self, row: Row) -> None:
+    def prefetch(self, row: Row) -> None:
         """Do nothing: every step reads every weight."""

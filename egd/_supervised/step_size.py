@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from egd._compile.intrinsics import at
+from egd._compile.jit import kernel, method, reduction
 from egd._features.rows import Row
-from egd._intrinsics import at
-from egd._jit import kernel, method, reduction
 from egd._updaters.rule import Rule, Stage
 from egd._updaters.step_size import relative_step
 
@@ -63,7 +63,7 @@ class FixedStep(NamedTuple):
     relative: bool
 
     @method
-    def prepare(self, i: int, column: int) -> None:
+    def prefetch(self, i: int, column: int) -> None:
         """Hint that weight ``i``, which belongs to ``column``, is stepped soon."""
 
     @method

@@ -1,8 +1,7 @@
-"""The `Updater` base class, and steps taken without a learner."""
+"""The `Updater` base class."""
 
 import copy
 import dataclasses
-import math
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -10,11 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from egd import _checks
-from egd._jit import bind
+from egd._updaters.bare_step import apply_step, flat_gradient
 from egd._updaters.custom import CustomRule
 from egd._updaters.rule import Rule
 from egd._updaters.step_size import Relative, StepSize, checked_step_size
-from egd._updaters.table import Shapes, Table, size_of
+from egd._updaters.table import Shapes, Table
 from egd._updaters.weights import Weights
 
 
@@ -116,14 +115,14 @@ class Updater:
             raise ValueError(f"weights belong to {table.updater!r}, so {self!r} cannot step them")
         if isinstance(updater._step_size(), Relative):
             raise ValueError("a Relative step_size needs a learner; give step a number or 'auto'")
-        flat, positions = _flat_gradient(weights, gradient, indices)
+        flat, positions = flat_gradient(weights, gradient, indices)
         with table.lock:
             updater._step_table(table, flat, positions)
 
     def _step_table(self, table: Table, gradient: np.ndarray, indices: np.ndarray | None) -> None:
         table.rule.follow(self)
         try:
-            _apply(table, -gradient, indices)
+            apply_step(table, -gradient, indices)
         finally:
             table.rule.follow(table.updater)
 
@@ -173,10 +172,11 @@ class BuiltIn(Updater):
                 largest = np.abs(gradient).max(initial=0.0)
                 if largest == 0:
                     return
-                spread = 1.0 if table.rule.multiplies() else np.linalg.norm(gradient / largest)
+                multiplies = table.rule.geometry().multiplies
+                spread = 1.0 if multiplies else np.linalg.norm(gradient / largest)
                 norm = np.hypot(norm, largest * spread)
                 theta = -gradient / norm
-        _apply(table, theta, indices)
+        apply_step(table, theta, indices)
         table.gradient_norm[0] = norm
 
     def _step_size(self) -> StepSize:
@@ -188,42 +188,3 @@ class BuiltIn(Updater):
     def _same_rule(self, other: Updater) -> bool:
         ignored = {"step_size": None}
         return super()._same_rule(other) and vars(self) | ignored == vars(other) | ignored
-
-
-def _flat_gradient(
-    weights: Weights, gradient: ArrayLike, indices: ArrayLike | None
-) -> tuple[np.ndarray, np.ndarray | None]:
-    """Return a gradient's entries, and their distinct positions in the table unless it is whole."""
-    array, span = _checks.floats(gradient, "gradient"), weights._span
-    if indices is None:
-        if array.shape != weights.shape:
-            raise ValueError(f"gradient must have shape {weights.shape}, got {array.shape}")
-        whole = array.size == size_of(weights._table.shapes)
-        return array.ravel(), None if whole else np.arange(span.start, span.stop)
-    positions, size = _checks.integers(indices, "indices"), math.prod(weights.shape)
-    if positions.shape != array.shape:
-        raise ValueError(
-            f"indices and gradient must have one shape, got {positions.shape} and {array.shape}"
-        )
-    outside = positions[(positions < 0) | (positions >= size)]
-    if outside.size:
-        raise IndexError(f"indices must be in [0, {size}), got {outside[0]}")
-    distinct, inverse = np.unique(positions.ravel(), return_inverse=True)
-    summed = np.bincount(inverse, array.ravel(), len(distinct))
-    return summed.astype(np.float64), distinct + span.start
-
-
-def _apply(table: Table, theta: np.ndarray, indices: np.ndarray | None) -> None:
-    step = (theta,) if indices is None else (indices, theta)
-    arguments = (table.settled(), *step, np.empty_like(theta))
-    function: Any = _apply_whole if indices is None else _apply_part
-    if not bind(function, *arguments)(*arguments):
-        raise table.diverged()
-
-
-def _apply_whole(rule: Rule, theta: np.ndarray, undo: np.ndarray) -> bool:
-    return rule.apply(theta, undo)
-
-
-def _apply_part(rule: Rule, indices: np.ndarray, theta: np.ndarray, undo: np.ndarray) -> bool:
-    return rule.apply_at(indices, theta, undo)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from egd import _checks
-from egd._jit import Interpreted
+from egd._compile.jit import Interpreted
 from egd._state import fill
 from egd._updaters.rule import LIMIT, Rule, split
 from egd._updaters.table import Shapes, size_of, spans_of

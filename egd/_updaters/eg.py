@@ -7,17 +7,18 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from egd import _checks
-from egd._intrinsics import at, fma, pick
-from egd._jit import kernel, method
+from egd._compile.intrinsics import at, fma, pick
+from egd._compile.jit import kernel, method
+from egd._state import aligned_zeros
 from egd._updaters.base import BuiltIn
+from egd._updaters.elementwise import Elementwise
 from egd._updaters.rule import (
     LEAST_SLOPE,
     LIMIT,
     ROOMY,
     SAFE_NATS,
-    Elementwise,
+    Geometry,
     Rule,
-    aligned_zeros,
     logarithm,
     refuse_negative,
 )
@@ -25,18 +26,18 @@ from egd._updaters.step_size import StepSize
 from egd._updaters.table import Shapes, size_of
 
 _LOG_LIMIT = math.log(LIMIT)
-_SLIGHT = 0.12
+_SHORT_SERIES_REACH = 0.12
 
 
 @kernel
-def _hyperbolic(t: float, slight: bool) -> tuple[float, float]:
-    """Return ``cosh(t) - 1`` and ``sinh(t)``, to rounding for ``|t| <= 0.5``, or `_SLIGHT`.
+def _hyperbolic(t: float, short: bool) -> tuple[float, float]:
+    """Return ``cosh(t) - 1`` and ``sinh(t)``, to rounding for ``|t| <= 0.5``, or less if ``short``.
 
     Taylor polynomials vectorise, which a call to ``exp`` does not.
     """
     s = t * t
     even, odd = 1 / 40320, 1 / 362880
-    if not slight:
+    if not short:
         even = fma(fma(fma(1 / 87178291200, s, 1 / 479001600), s, 1 / 3628800), s, even)
         odd = fma(fma(1 / 6227020800, s, 1 / 39916800), s, odd)
     even = fma(fma(fma(even, s, 1 / 720), s, 1 / 24), s, 1 / 2)
@@ -59,13 +60,14 @@ class SignedRule(_SignedState, Elementwise):
     """
 
     __slots__ = ()
+    saved = ("cells", "level", "unit")
 
     @method
     def magnitude(self, i: int) -> float:
         return self.level[0] * pick(self.unit, i)
 
     @method
-    def moved(self, i: int, cell: float, theta: float) -> float:
+    def exact_step(self, i: int, cell: float, theta: float) -> float:
         m = self.magnitude(i)
         sign = 1.0 if cell >= 0.0 else -1.0
         larger = (np.hypot(cell, 2.0 * m) + abs(cell)) / 2.0
@@ -73,21 +75,21 @@ class SignedRule(_SignedState, Elementwise):
         return sign * (larger * root * root - m / root * (m / larger / root))
 
     @method
-    def nudged(self, i: int, cell: float, theta: float, slight: bool) -> float:
+    def series_step(self, i: int, cell: float, theta: float, short: bool) -> float:
         """Return ``w*cosh(theta) + (w+ + w-)*sinh(theta)``, which is the same step."""
         m = 2.0 * self.magnitude(i)
-        cosh_less_one, sinh = _hyperbolic(theta, slight)
+        cosh_less_one, sinh = _hyperbolic(theta, short)
         return cell + fma(math.sqrt(fma(cell, cell, m * m)), sinh, cell * cosh_less_one)
 
     @method
-    def all_slight(self, scale: float, direction: np.ndarray) -> bool:
-        bound, slight = _SLIGHT / (abs(scale) + 1e-300), 0
+    def short_series_applies(self, scale: float, direction: np.ndarray) -> bool:
+        bound, short = _SHORT_SERIES_REACH / (abs(scale) + 1e-300), 0
         for k in range(len(direction)):
-            slight += abs(direction[k]) <= bound
-        return slight == len(direction)
+            short += abs(direction[k]) <= bound
+        return short == len(direction)
 
     @method
-    def is_gentle(self, i: int, cell: float, theta: float) -> bool:
+    def series_applies(self, i: int, cell: float, theta: float) -> bool:
         m = 2.0 * self.magnitude(i)
         square = fma(cell, cell, m * m)
         return (theta * theta <= 0.25) & (m * m > 1e-290) & (square < np.inf)
@@ -99,7 +101,7 @@ class SignedRule(_SignedState, Elementwise):
         return min(max(math.sqrt(fma(w, w, m * m)), m), abs(w) + m)
 
     @method
-    def rescale(self, level: float) -> None:
+    def set_magnitude(self, level: float) -> None:
         if self.adapts:
             self.level[0] = level
 
@@ -128,6 +130,9 @@ class SignedRule(_SignedState, Elementwise):
     def can_defer(self, peak: float, budget: float) -> bool:
         return peak + self.level[0] < ROOMY and budget < SAFE_NATS
 
+    def geometry(self) -> Geometry:
+        return Geometry(free=True, adapts_magnitude=self.adapts)
+
     def halves(self, span: slice) -> tuple[np.ndarray, np.ndarray]:
         w = self.cells[span]
         m = self.level[0] * np.broadcast_to(self.unit, self.cells.shape)[span]
@@ -146,15 +151,15 @@ class UnsignedRule(_UnsignedState, Elementwise):
     __slots__ = ()
 
     @method
-    def moved(self, i: int, cell: float, theta: float) -> float:
+    def exact_step(self, i: int, cell: float, theta: float) -> float:
         return cell + theta
 
     @method
-    def worth(self, cell: float) -> float:
+    def weight_of(self, cell: float) -> float:
         return np.exp(cell)
 
     @method
-    def holds(self, cell: float) -> bool:
+    def in_range(self, cell: float) -> bool:
         return (cell < _LOG_LIMIT) & (cell > -LIMIT)
 
     @method

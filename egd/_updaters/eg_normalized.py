@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from egd import _checks
-from egd._intrinsics import at, prefetch
-from egd._jit import bind, method
+from egd._compile.intrinsics import at, prefetch
+from egd._compile.jit import bind, method
 from egd._sums import add_exactly
 from egd._updaters.base import BuiltIn
-from egd._updaters.rule import LEAST_SLOPE, LIMIT, Rule, logarithm, refuse_negative
+from egd._updaters.rule import LEAST_SLOPE, LIMIT, Geometry, Rule, logarithm, refuse_negative
 from egd._updaters.step_size import StepSize
 from egd._updaters.table import Shapes
 
@@ -59,7 +59,7 @@ class NormalizedRule(_State, Rule):
         return not self.signed
 
     @method
-    def warm(self, i: int) -> None:
+    def prefetch(self, i: int) -> None:
         prefetch(self.cells, 3 * i)
         prefetch(self.row_of, i)
 
@@ -126,6 +126,9 @@ class NormalizedRule(_State, Rule):
             else:
                 self.refresh(row)
         return True
+
+    def geometry(self) -> Geometry:
+        return Geometry(total=self.total, simplex=not self.signed)
 
     def halves(self, span: slice) -> tuple[np.ndarray, np.ndarray]:
         share = self.sums[self.row_of[span], _SHARE]

@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from egd._intrinsics import at
-from egd._jit import method
+from egd._compile.intrinsics import at
+from egd._compile.jit import method
+from egd._state import aligned_zeros
 from egd._updaters.base import BuiltIn
-from egd._updaters.rule import LIMIT, Elementwise, Rule, aligned_zeros, split
+from egd._updaters.elementwise import Elementwise
+from egd._updaters.rule import LIMIT, Geometry, Rule, split
 from egd._updaters.step_size import StepSize
 from egd._updaters.table import Shapes, size_of
 
@@ -21,7 +23,7 @@ class GDRule(_State, Elementwise):
     __slots__ = ()
 
     @method
-    def moved(self, i: int, cell: float, theta: float) -> float:
+    def exact_step(self, i: int, cell: float, theta: float) -> float:
         return cell + theta
 
     @method
@@ -43,6 +45,9 @@ class GDRule(_State, Elementwise):
     @method
     def can_defer(self, peak: float, budget: float) -> bool:
         return peak + budget < LIMIT
+
+    def geometry(self) -> Geometry:
+        return Geometry(multiplies=False, free=True)
 
     def halves(self, span: slice) -> tuple[np.ndarray, np.ndarray]:
         return split(self.cells[span])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 from egd import _checks
-from egd._jit import kernel
+from egd._compile.jit import kernel
 
 
 @dataclass(frozen=True)

@@ -130,7 +130,7 @@ def _compile(function: Any, signature: Any, release_gil: bool, passable: bool = 
     # Numba names its cache files after the function. A name of its own for each build means that
     # an edit to a callee is never missed, and that processes never race to number one index.
     checked = numba.config.BOUNDSCHECK  # type: ignore[attr-defined]
-    build = repr((_SOURCE_DIGEST, signature, release_gil, checked))
+    build = repr((SOURCE_DIGEST, signature, release_gil, checked))
     twin = FunctionType(function.__code__, function.__globals__)
     twin.__qualname__ += "_" + hashlib.sha256(build.encode()).hexdigest()[:16]
     options: dict[str, Any] = {"nogil": release_gil, "no_cfunc_wrapper": not passable, **_OPTIONS}
@@ -149,12 +149,12 @@ def _compile(function: Any, signature: Any, release_gil: bool, passable: bool = 
 
 def _source_digest() -> str:
     digest = hashlib.sha256()
-    for path in sorted(Path(__file__).parent.rglob("*.py")):
+    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
         source = path.read_bytes()
-        if b"egd._jit" in source or b"numba" in source:  # the files that can shape a kernel
+        if b"egd._compile" in source or b"numba" in source:  # the files that can shape a kernel
             digest.update(source)
     return digest.hexdigest()
 
 
 # Taken now: after an upgrade under a running process, the files no longer describe its code.
-_SOURCE_DIGEST = _source_digest()
+SOURCE_DIGEST = _source_digest()

@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, overload
 
-from egd._jit import INLINED
+from egd._compile.jit import INLINED
 
 
 def at(index: Any) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic, overload
 
-from egd._jit import INLINED, bind, type_of
+from egd._compile.jit import INLINED, bind, type_of
 
 _WORDS = 512  # several times what the largest state needs, which `_store` makes sure of
 

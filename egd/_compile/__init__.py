@@ -1,0 +1,1 @@
+"""How plain Python becomes machine code. Only this folder uses Numba's private names."""
