@@ -134,10 +134,10 @@ class AutoRate(NamedTuple):
         wanted += _WEIGHT_SHARE * statistics[_MASS]
         present = statistics[_MAGNITUDE] * statistics[_SIZE]
         if size > 0.0 and not 0.5 * present <= wanted <= 2.0 * present:
-            self.set_magnitude(rule, traces, visit, wanted / statistics[_SIZE])
+            self.adopt_magnitude(rule, traces, visit, wanted / statistics[_SIZE])
 
     @method
-    def set_magnitude(self, rule: Rule, traces: Traces, visit: Visit, magnitude: float) -> None:
+    def adopt_magnitude(self, rule: Rule, traces: Traces, visit: Visit, magnitude: float) -> None:
         if not 1e-290 < magnitude < 1e290:
             return
         statistics, first = self.statistics, visit.start + visit.row.indices[0]
