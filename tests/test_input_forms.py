@@ -149,7 +149,8 @@ def test_sparse_input(form):
         names = ("data", "indices", "indptr", "row", "col")
         return pickle.dumps([getattr(m, name, None) for m in matrices for name in names])
 
-    use(scipy.sparse.csr_array(X), scipy.sparse.csr_array(X[:1]))
+    for index_type in (np.int32, np.int64):  # each is checked in place, by a small kernel
+        use(scrambled_csr(X, index_type), scipy.sparse.csr_array(X[:1]))
     expected, builds = use(X, X[0]), len(jit._bound)
     given = form(X), form(X[:1])
     before = stored(given)

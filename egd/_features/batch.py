@@ -1,7 +1,8 @@
 """Batches of inputs, handed to kernels a block at a time.
 
 Whatever its dtype and layout, a block is converted to one of two forms. So no kind of input costs
-a compilation of its own, or a copy of the whole.
+a learner a compilation of its own, or a copy of the whole. NumPy releases the GIL in every loop,
+and getting it back from a busy thread takes 5 ms, so a block takes as few NumPy calls as it can.
 """
 
 from collections.abc import Sequence
@@ -10,21 +11,30 @@ from typing import Any
 import numpy as np
 
 from egd import _checks
+from egd._checks import BLOCK, FLOAT
 from egd._compile.intrinsics import at
 from egd._compile.jit import bind
 from egd._features.coder import Coder
-from egd._features.rows import DenseRows, SparseRows, merge, seen_table
+from egd._features.rows import DenseRows, NonZeros, RowBuffer, SparseRows, merge, seen_table
 from egd._features.sparse import Sparse
 
-_TIDY, _UNTIDY, _BAD = range(3)  # tidy rows are sorted and hold no zeros, so they need no merging
+_LONG_BLOCK = 2**25  # entries, where nothing is copied
 
 
 class Batch:
-    """``length`` rows of at most ``widest`` entries; a block should not exceed ``block`` rows."""
+    """``length`` rows of at most ``widest`` entries.
+
+    What is converted for ``block`` rows fits the processor's cache. A longer block is still right.
+    """
 
     length: int
     widest: int
     block: int
+
+    @property
+    def rows_block(self) -> int:
+        """The ``block`` for a caller of `rows`, which may have nothing to convert."""
+        return self.block
 
     def sparse(self, start: int, stop: int) -> SparseRows:
         raise NotImplementedError
@@ -43,14 +53,18 @@ class DenseBatch(Batch):
     def __init__(self, array: np.ndarray, name: str) -> None:
         self.array, self.name = array, name
         self.length, self.widest = array.shape
-        self.block = max(1, _checks.BLOCK // self.widest)
+        self.block = max(1, BLOCK // self.widest)
+
+    @property
+    def rows_block(self) -> int:
+        ready = self.array.dtype == FLOAT and self.array.flags.c_contiguous
+        return max(1, self.length) if ready else self.block
 
     def rows(self, start: int, stop: int) -> DenseRows:
-        return DenseRows(np.ascontiguousarray(self.array[start:stop], dtype=_checks.FLOAT))
+        return DenseRows(np.ascontiguousarray(self.array[start:stop], dtype=FLOAT))
 
     def sparse(self, start: int, stop: int) -> SparseRows:
-        indices = np.tile(np.arange(self.widest), (stop - start, 1))
-        return _even_rows(indices, self.array[start:stop].astype(_checks.FLOAT, order="C"))
+        return _encoded(NonZeros(self.widest), self.array[start:stop], self.widest, self.check)
 
     def check(self) -> None:
         _checks.finite_rows(self.array, self.name)
@@ -60,35 +74,41 @@ class CodedBatch(Batch):
     """States for a built-in coder."""
 
     def __init__(self, coder: Coder, states: np.ndarray, name: str) -> None:
-        coder._check_rows(states, name)
-        self.coder, self.states = coder, states
-        self.length, self.widest = len(states), coder._n_active
-        self.block = max(1, _checks.BLOCK // 4 // self.widest)
+        self.coder, self.states, self.name = coder, states, name
+        self.length, self.widest = len(states), coder._capacity
+        self.block = max(1, BLOCK // 4 // self.widest)
+        self._check_states()
 
     def sparse(self, start: int, stop: int) -> SparseRows:
-        indices = self.coder.transform(self.states[start:stop])
-        return _even_rows(indices, np.ones(indices.shape))
+        states = self.states[start:stop]
+        return _encoded(self.coder._encoder, states, self.widest, self._check_states)
+
+    def _check_states(self) -> None:
+        self.coder._check_rows(self.states, self.name)
 
 
 class CompressedBatch(Batch):
     """Sparse rows, laid end to end as in a CSR matrix."""
 
     def __init__(self, bounds: Any, indices: Any, values: Any, n_features: int, name: str) -> None:
-        self.bounds, self.indices, self.values = bounds, indices, _checks.real_array(values, name)
+        self.bounds = np.ascontiguousarray(bounds, np.int64)
+        native = np.int32 if indices.dtype == np.int32 else np.int64  # the two that SciPy uses
+        self.indices = np.ascontiguousarray(indices, native)
+        self.values = _checks.real_array(values, name)
         self.length = len(bounds) - 1
-        lengths = np.diff(bounds)
-        if bounds[0] or (lengths < 0).any() or bounds[-1] > min(len(indices), len(values)):
+        lengths = np.diff(self.bounds)
+        if bounds[0] or lengths.min(initial=0) < 0 or bounds[-1] > min(len(indices), len(values)):
             raise ValueError(f"{name} is a malformed sparse matrix: its indptr does not fit")
         self.widest = int(lengths.max(initial=0))
-        entries = max(int(bounds[-1]), self.length, 1)
-        self.block = max(1, _checks.BLOCK // 2 * self.length // entries)
-        self.tidy = True
-        for start in range(0, self.length, self.block):
-            rows = self._as_given(start, min(start + self.block, self.length))
-            verdict = bind(_inspect, rows, 0, release_gil=True)(rows, n_features)
-            if verdict == _BAD:
+        self.block = self._rows_for(BLOCK // 2)
+        self.tidy = True  # sorted and without zeros, so that no row needs merging
+        step = self._rows_for(_LONG_BLOCK if self.values.dtype == FLOAT else 2**21)
+        for start in range(0, self.length, step):
+            rows = self._as_given(start, min(start + step, self.length))
+            bad, untidy = bind(_inspect, rows, 0, release_gil=True)(rows, n_features)
+            if bad:
                 _refuse(rows, start, n_features, name)
-            self.tidy &= verdict == _TIDY
+            self.tidy &= not untidy
 
     @classmethod
     def stack(cls, rows: Sequence[Sparse], n_features: int, name: str) -> "CompressedBatch":
@@ -98,16 +118,21 @@ class CompressedBatch(Batch):
         return cls(bounds, indices, values, n_features, name)
 
     def sparse(self, start: int, stop: int) -> SparseRows:
-        rows = self._as_given(start, stop)
-        return rows if self.tidy else _merged(SparseRows(*map(np.copy, rows)), self.widest)
+        bounds, indices, values = self._as_given(start, stop)
+        if self.tidy:
+            return SparseRows(bounds, indices.astype(np.int64, copy=False), values)
+        rows = SparseRows(bounds, indices.astype(np.int64), values.copy())
+        seen = seen_table(self.widest)
+        bind(_merge_rows, rows, seen, release_gil=True)(rows, seen)
+        return rows
+
+    def _rows_for(self, entries: int) -> int:
+        return max(1, entries * self.length // max(int(self.bounds[-1]), self.length, 1))
 
     def _as_given(self, start: int, stop: int) -> SparseRows:
         first, last = self.bounds[start], self.bounds[stop]
-        return SparseRows(
-            self.bounds[start : stop + 1].astype(np.int64) - int(first),
-            np.ascontiguousarray(self.indices[first:last], dtype=np.int64),
-            np.ascontiguousarray(self.values[first:last], dtype=_checks.FLOAT),
-        )
+        values = np.ascontiguousarray(self.values[first:last], dtype=FLOAT)
+        return SparseRows(self.bounds[start : stop + 1] - first, self.indices[first:last], values)
 
 
 def _refuse(rows: SparseRows, first_row: int, n_features: int, name: str) -> None:
@@ -121,37 +146,54 @@ def _refuse(rows: SparseRows, first_row: int, n_features: int, name: str) -> Non
     )
 
 
-def _even_rows(indices: np.ndarray, values: np.ndarray) -> SparseRows:
-    length, width = indices.shape
-    bounds = np.arange(length + 1, dtype=np.int64) * width
-    flat = indices.ravel().astype(np.int64, copy=False)
-    return _merged(SparseRows(bounds, flat, values.ravel()), width)
+def _encoded(encoder: Any, states: np.ndarray, capacity: int, refuse: Any) -> SparseRows:
+    states, size = np.ascontiguousarray(states, dtype=FLOAT), len(states) * capacity
+    rows = SparseRows(np.empty(len(states) + 1, np.int64), np.empty(size, np.int64), np.empty(size))
+    arguments = encoder, states, rows, np.empty(1, np.int64), seen_table(capacity)
+    if not bind(_encode_rows, *arguments, release_gil=True)(*arguments):
+        refuse()
+    return SparseRows(rows.bounds, rows.indices[: rows.bounds[-1]], rows.values[: rows.bounds[-1]])
 
 
-def _merged(rows: SparseRows, widest: int) -> SparseRows:
-    seen = seen_table(widest)
-    bind(_merge_rows, rows, seen, release_gil=True)(rows, seen)
-    return rows
+def _encode_rows(
+    encoder: Any, states: np.ndarray, rows: SparseRows, length: np.ndarray, seen: np.ndarray
+) -> bool:
+    good, end = True, 0
+    rows.bounds[0] = 0
+    for t in range(len(states)):
+        buffer = RowBuffer(rows.indices[end:], rows.values[end:], length, seen)
+        if encoder.encode(states[t], buffer):
+            end += length[0]
+        else:
+            good = False
+        rows.bounds[t + 1] = end
+    return good
 
 
-def _inspect(rows: SparseRows, n_features: int) -> int:
+def _inspect(rows: SparseRows, n_features: int) -> tuple[int, int]:
+    """Count the entries that are not allowed, and those that are 0 or out of order."""
     bounds, indices, values = rows
-    faults = good = 0
-    for k in range(len(values)):
-        good += (abs(values[k]) < np.inf) & (indices[k] >= 0) & (indices[k] < n_features)
-        faults += values[k] == 0.0
-    for k in range(len(indices) - 1):
-        faults += indices[k] >= indices[at(k + 1)]
-    for t in range(1, rows.n_rows()):  # it is no fault to start again in a new row
-        if 0 < bounds[t] < bounds[t + 1]:
-            faults -= indices[bounds[t] - 1] >= indices[bounds[t]]
-    return _BAD if good < len(values) else _UNTIDY if faults else _TIDY
+    bad = untidy = t = 0
+    # In stretches, so that the second and third loops find their indices in the cache.
+    for first in range(0, len(values), 4096):
+        last = min(first + 4096, len(values))
+        for k in range(first, last):
+            index, value = indices[at(k)], values[at(k)]
+            bad += (index < 0) | (index >= n_features) | (not abs(value) < np.inf)
+            untidy += value == 0.0
+        for k in range(max(first, 1), last):
+            untidy += indices[at(k - 1)] >= indices[at(k)]
+        while bounds[t] < last:  # it is no fault to start again in a new row
+            if 0 < bounds[t] < bounds[t + 1]:
+                untidy -= indices[at(bounds[t] - 1)] >= indices[at(bounds[t])]
+            t += 1
+    return bad, untidy
 
 
 def _merge_rows(rows: SparseRows, seen: np.ndarray) -> None:
     """Merge each row in place, and close the gaps that this leaves."""
     start = end = 0
-    for t in range(rows.n_rows()):
+    for t in range(len(rows.bounds) - 1):
         stop = rows.bounds[t + 1]
         kept = merge(rows.indices[start:stop], rows.values[start:stop], seen)
         if end != start:

@@ -1,68 +1,91 @@
-"""What the built-in coders share: each maps a state to a fixed number of active indices."""
+"""What the built-in coders share."""
 
 import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy import empty, ndarray  # by name: a look-up in NumPy is slow enough to show in a step
+from numpy import empty  # by name: a look-up in NumPy is slow enough to show in a step
 from numpy.typing import ArrayLike
 
 from egd import _checks
 from egd._checks import FLOAT
 from egd._compile.jit import bind
+from egd._features.arrays import as_matrix, as_vector
+from egd._features.rows import RowBuffer, fill
+from egd._features.sparse import Sparse
 
-_FLOAT32, _INDEX = np.dtype(np.float32), np.dtype(np.int64)
-
-
-def as_vector(value: Any, name: str, length: int) -> np.ndarray:
-    """Return one state or feature vector as kernels need it. It may still hold NaN."""
-    if type(value) is ndarray:
-        if value.dtype is _FLOAT32:  # as Gymnasium's observations are
-            value = value.astype(FLOAT)
-        if value.dtype is FLOAT and value.strides == (8,) and len(value) == length:
-            return value
-    value = _checks.real_array(value, name)
-    if value.shape != (length,) and (value.ndim or length != 1):
-        raise ValueError(f"{name} must have shape ({length},), got {value.shape}")
-    return np.ascontiguousarray(value, FLOAT)
-
-
-def as_matrix(value: Any, name: str, width: int) -> np.ndarray:
-    """Return a batch of vectors in its own dtype and layout. It may still hold NaN."""
-    if isinstance(value, list | tuple):
-        for row, item in enumerate(value):
-            if hasattr(item, "__len__") and np.ndim(item) and len(item) != width:
-                raise ValueError(f"{name} must have {width} columns, got {len(item)} in row {row}")
-    array = _checks.real_array(value, name, batch=True)
-    if array.ndim == 1 and (width == 1 or not array.size):
-        array = array.reshape(len(array), width)
-    if array.ndim != 2 or array.shape[1] != width:
-        raise ValueError(f"{name} must have shape (rows, {width}), got {array.shape}")
-    return array
+_INDEX = np.dtype(np.int64)
 
 
 class Coder:
-    """Base of `TileCoder` and `OneHot`.
+    """Base of the built-in coders, which turn a state into a sparse row.
 
-    ``_encoder`` is a named tuple whose ``locate(state, indices)`` fills in the active indices,
-    or returns false for a bad state, and whose ``encode(state, buffer)`` does so for a learner.
+    ``_encoder`` is a named tuple of arrays and integers, with two compiled methods.
+    ``encode(state, buffer)`` writes the row to a `RowBuffer` of ``_capacity`` entries, or returns
+    false for a bad state. ``member(p)`` indexes each field by ``p``: a `Stack` piles up the
+    encoders of one type, padding their arrays, so ``encode`` takes no length from those.
+    A coder that only Python can run has no encoder, and gives ``_sparse`` instead.
     """
 
-    _encoder: Any
+    _encoder: Any = None
     _n_features: int
     _n_inputs: int
-    _n_active: int
+    _capacity: int
+    _by_name = False  # whether it finds its inputs by their names, and not by position
+    _default_trace = "replacing"
 
     @property
     def n_features(self) -> int:
         """The number of distinct indices."""
         return self._n_features
 
+    def __call__(self, x: Any) -> Any:
+        """Return the features of one input, as a `Sparse`."""
+        return self._sparse(x, "x")
+
+    def _sparse(self, x: Any, name: str) -> Sparse:
+        state, buffer = self._vector(x, name), RowBuffer.of(self._capacity)
+        if not self._fill(self._encoder, state, buffer):
+            self._check(state, name)
+        return Sparse(*buffer.held())
+
+    def _vector(self, x: Any, name: str) -> np.ndarray:
+        """Return a state as ``encode`` takes it."""
+        return as_vector(x, name, self._n_inputs)
+
+    def _matrix(self, X: Any, name: str) -> np.ndarray:
+        return as_matrix(X, name, self._n_inputs)
+
+    def _takes(self, length: int) -> bool:
+        """Say whether ``encode`` can read a state of this length."""
+        return length == self._n_inputs
+
+    def _check(self, state: np.ndarray, name: str) -> None:
+        """Raise for any state that ``encode`` refuses."""
+        _checks.floats(state, name)
+
+    def _check_rows(self, states: np.ndarray, name: str) -> None:
+        _checks.finite_rows(states, name)
+
+    @functools.cached_property
+    def _fill(self) -> Callable[..., bool]:
+        return bind(fill, self._encoder, np.empty(1), RowBuffer.of(0))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: item for name, item in vars(self).items() if name not in ("_fill", "_locate")}
+
+
+class IndexCoder(Coder):
+    """A coder whose ``_capacity`` features all have the value 1, so that it returns only indices.
+
+    Its encoder's ``locate(state, indices)`` fills them in, or returns false for a bad state.
+    """
+
     def __call__(self, x: ArrayLike) -> np.ndarray:
         """Return the active indices for one state."""
         state = as_vector(x, "x", self._n_inputs)
-        indices = empty(self._n_active, _INDEX)
+        indices = empty(self._capacity, _INDEX)
         if not self._locate(self._encoder, state, indices):
             self._check(state, "x")
         return indices
@@ -81,7 +104,7 @@ class Coder:
             One row of indices for each state.
         """
         states = as_matrix(X, "X", self._n_inputs)
-        indices = np.empty((len(states), self._n_active), np.int64)
+        indices = np.empty((len(states), self._capacity), np.int64)
         locate = bind(_locate_rows, self._encoder, np.empty((2, 2)), indices, release_gil=True)
         rows = max(1, _checks.BLOCK // self._n_inputs)
         for start in range(0, len(states), rows):
@@ -94,15 +117,20 @@ class Coder:
     def _locate(self) -> Callable[..., bool]:
         return bind(_locate_one, self._encoder, np.empty(1), np.empty(1, np.int64))
 
-    def _check(self, state: np.ndarray, name: str) -> None:
-        """Raise for any state that ``locate`` refuses."""
-        _checks.floats(state, name)
 
-    def _check_rows(self, states: np.ndarray, name: str) -> None:
-        _checks.finite_rows(states, name)
+def overridden(coder: Coder) -> set[str]:
+    """Name what a user's subclass or instance has replaced, and a kernel would pass by."""
+    bases = type(coder).__mro__
+    built_in = next(base for base in bases if base.__module__.partition(".")[0] == "egd")
+    own = {name for base in bases if base not in built_in.__mro__ for name in vars(base)}
+    own |= {name for name in vars(coder) if not name.startswith("_")}
+    inherited = {name for base in built_in.__mro__[:-1] for name in vars(base)}
+    special = {name for name in own if name.startswith("__")} - {"__call__"}
+    return (own - special) & (inherited | {"_n_features", "_n_inputs", "_capacity"})
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_locate"}
+
+def is_built_in(features: Any) -> bool:
+    return isinstance(features, Coder) and not overridden(features)
 
 
 def _locate_one(encoder: Any, state: np.ndarray, indices: np.ndarray) -> bool:

@@ -8,13 +8,18 @@ import numpy as np
 
 from egd import _checks
 from egd._compile.jit import method
-from egd._features.coder import Coder
+from egd._features.boxes import tuple_parts
+from egd._features.coder import IndexCoder
 from egd._features.rows import RowBuffer
 
 
 class Grid(NamedTuple):
     starts: np.ndarray
     sizes: np.ndarray
+
+    @method
+    def member(self, p: int) -> "Grid":
+        return Grid(self.starts[p], self.sizes[p])
 
     @method
     def locate(self, state: np.ndarray, indices: np.ndarray) -> bool:
@@ -34,7 +39,7 @@ class Grid(NamedTuple):
         return self.locate(state, buffer.indices)
 
 
-class OneHot(Coder):
+class OneHot(IndexCoder):
     """One feature for each discrete state, which makes a learner tabular.
 
     Parameters
@@ -63,7 +68,7 @@ class OneHot(Coder):
         self._encoder = Grid(np.full(sizes.size, starts), sizes.flatten())
         self._n_features = math.prod(self._encoder.sizes.tolist())
         _checks.fits_in_memory(self._n_features, 8, "the table of states")
-        self._n_inputs, self._n_active = sizes.size, 1
+        self._n_inputs, self._capacity = sizes.size, 1
 
     @classmethod
     def from_space(cls, space: Any) -> Self:
@@ -81,12 +86,12 @@ class OneHot(Coder):
         """
         if hasattr(space, "nvec"):
             return cls(space.nvec, start=space.start)
-        nested = isinstance(getattr(space, "spaces", None), tuple)
-        parts = space.spaces if nested else (space,)
+        nested = tuple_parts(space)
+        parts = nested or (space,)
         if not all(hasattr(part, "n") and hasattr(part, "start") for part in parts):
             raise TypeError(
                 f"space must be Discrete, MultiDiscrete or a Tuple of Discrete, got {space!r}; "
-                "for a Box use TileCoder.from_space"
+                "for a Box use TileCoder.from_space, and for a mixture, Stack.from_space"
             )
         if nested:
             return cls([part.n for part in parts], start=[part.start for part in parts])

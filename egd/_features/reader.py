@@ -1,26 +1,34 @@
 """How a learner reads its inputs, for each kind of ``features``."""
 
 import functools
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sized
+from typing import Any
 
 import numpy as np
+from numpy import ndarray  # by name: a look-up in NumPy is slow enough to show in a step
 
-from egd import _checks
-from egd._compile.intrinsics import at
-from egd._compile.jit import bind, kernel, method
+from egd import _checks, _state
+from egd._compile.jit import bind
 from egd._compile.parcel import Parcel
+from egd._features.arrays import as_matrix, as_vector, is_frame, records
 from egd._features.batch import Batch, CodedBatch, CompressedBatch, DenseBatch
-from egd._features.coder import Coder, as_matrix, as_vector
-from egd._features.rows import RowBuffer, merge
-from egd._features.sparse import Sparse
+from egd._features.coder import Coder, is_built_in, overridden
+from egd._features.matrices import as_csr
+from egd._features.names import Names, warn
+from egd._features.rows import NonZeros, RowBuffer, merge
+from egd._features.rows import fill as fill
+from egd._features.sparse import Sparse, as_sparse
 
 FILLED = np.empty(0)  # in place of a vector: there is nothing left to put in the buffer
 
 
 def reader_for(features: Any) -> "Reader":
-    if isinstance(features, Coder) and type(features).__call__ is Coder.__call__:
-        return CoderReader(features, features.n_features)
+    if is_built_in(features):
+        return (Reader if features._encoder is None else CoderReader)(features, features.n_features)
+    if isinstance(features, Coder) and {"transform", "__call__"} & overridden(features) == {
+        "transform"
+    }:
+        warn(f"a learner calls its features, so {type(features).__name__}.transform is not used")
     if hasattr(features, "n_features") and callable(features):
         return Reader(features, _checks.integer(features.n_features, "features.n_features", 1))
     if not isinstance(features, int | np.integer):
@@ -32,7 +40,7 @@ def reader_for(features: Any) -> "Reader":
 
 
 class Reader:
-    """Reads states through a user's own features. The subclasses read the built-in kinds.
+    """Reads states by calling the features. The subclasses read the built-in kinds faster.
 
     There are two buffers, for a state and the next one. A kernel fills one through ``encoder``,
     from a vector of ``n_inputs`` numbers. That is 0 if only Python can read the states.
@@ -45,10 +53,18 @@ class Reader:
         self.n_features = n_features
         self.encoder: Any = NonZeros(n_features)
         self.buffers = [RowBuffer.of(0), RowBuffer.of(0)]
+        self.names = Names()
+        coder = features if isinstance(features, Coder) else Coder
+        self.default_trace, self._by_name = coder._default_trace, coder._by_name
+        self._built_in = is_built_in(features)
 
     def prepare(self, x: Any, name: str, slot: int) -> np.ndarray:
         """Return the vector that `fill` turns into one of the buffers, for a kernel to call."""
-        return self._load(self._sparse(x, name), name, slot)
+        return self._load(self._sparse(self._aligned(x, name, slot), name), name, slot)
+
+    def takes(self, length: int) -> bool:
+        """Say whether ``encoder`` can read states of this length."""
+        return length == self.n_inputs
 
     def check(self, vector: np.ndarray, name: str) -> None:
         """Raise if `fill` refuses a vector."""
@@ -62,9 +78,39 @@ class Reader:
         return self.buffers[0]
 
     def batch(self, X: Any, name: str) -> Batch:
-        states = X.to_numpy() if hasattr(X, "to_numpy") else X
-        rows = [self._sparse(x, f"row {t} of {name}") for t, x in enumerate(states)]
-        return CompressedBatch.stack(rows, self.n_features, name)
+        return self._batch(self.aligned_batch(X, name), name)
+
+    def next_batch(self, states: Any, next_states: Any, ended: np.ndarray) -> Batch:
+        """Check the successors of the batch just read. Where it ``ended``, they may be anything."""
+        name = "next_states"
+        next_states = self.aligned_batch(next_states, name, follows=True)
+        try:
+            batch = self._batch(next_states, name)
+            batch.check()
+            return batch
+        except Exception:  # a user's own features may raise anything
+            listed = all(isinstance(X, Sized) and not is_sparse(X) for X in (states, next_states))
+            if not (listed and ended.any()):
+                raise
+        _checks.same_length(name, len(next_states), len(ended))
+        rows = self._states(next_states), self._states(self.aligned_batch(states, "states"))
+        usable = [here if end else there for there, here, end in zip(*rows, ended, strict=True)]
+        batch = self._batch(usable, name)
+        batch.check()
+        return batch
+
+    def aligned_batch(self, X: Any, name: str, follows: bool = False) -> Any:
+        return X if self._by_name else self.names.align_batch(X, name, follows)
+
+    def remember(self, x: Any) -> None:
+        """Keep the column names of the input, or batch, that was just read and learned from."""
+        self.names.remember(x)
+
+    def export(self) -> _state.Arrays:
+        return self.names.export()
+
+    def restore(self, arrays: _state.Arrays) -> None:
+        self.names.restore(arrays)
 
     def room(self, slot: int, capacity: int) -> RowBuffer:
         if len(self.buffers[slot].indices) < capacity:
@@ -77,13 +123,22 @@ class Reader:
         """The encoder and the two buffers. `prepare` may replace it."""
         return Parcel.of((self.encoder, *self.buffers))
 
+    def _aligned(self, x: Any, name: str, slot: int) -> Any:
+        return x if self._by_name else self.names.align(x, name, slot == 1)
+
+    def _states(self, X: Any) -> Any:
+        if self._by_name and is_frame(X):
+            return records(X)
+        return X.to_numpy() if hasattr(X, "to_numpy") else X
+
+    def _batch(self, X: Any, name: str) -> Batch:
+        rows = [self._sparse(x, f"row {t} of {name}") for t, x in enumerate(self._states(X))]
+        return CompressedBatch.stack(rows, self.n_features, name)
+
     def _sparse(self, x: Any, name: str) -> Sparse:
-        active = self.features(x)
-        try:
-            return active if isinstance(active, Sparse) else Sparse(np.atleast_1d(active))
-        except (TypeError, ValueError) as error:
-            message = f"features must return indices or a Sparse, but for {name}: {error}"
-            raise type(error)(message) from error
+        if self._built_in:
+            return self.features._sparse(x, name)
+        return as_sparse(self.features(x), name)
 
     def _load(self, row: Sparse, name: str, slot: int) -> np.ndarray:
         indices = row.indices
@@ -105,37 +160,28 @@ class Reader:
 
 
 class CoderReader(Reader):
-    """Reads states through a `TileCoder` or a `OneHot`."""
+    """Reads states through a coder's compiled encoder."""
 
     def __init__(self, coder: Coder, n_features: int) -> None:
         super().__init__(coder, n_features)
-        self.encoder, self.n_inputs = coder._encoder, coder._n_inputs
-        self.buffers = [RowBuffer.of(coder._n_active) for _ in range(2)]
+        self.encoder, self._length = coder._encoder, coder._n_inputs
+        self.n_inputs = 0 if coder._by_name else coder._n_inputs
+        self.buffers = [RowBuffer.of(coder._capacity) for _ in range(2)]
+        self._plain = type(coder)._vector is Coder._vector  # saves a call in each step
 
     def prepare(self, x: Any, name: str, slot: int) -> np.ndarray:
-        return as_vector(x, name, self.n_inputs)
+        if type(x) is not ndarray and type(x) is not int:
+            x = self._aligned(x, name, slot)
+        return as_vector(x, name, self._length) if self._plain else self.features._vector(x, name)
+
+    def takes(self, length: int) -> bool:
+        return self.features._takes(length)
 
     def check(self, vector: np.ndarray, name: str) -> None:
         self.features._check(vector, name)
 
-    def batch(self, X: Any, name: str) -> Batch:
-        return CodedBatch(self.features, as_matrix(X, name, self.n_inputs), name)
-
-
-class NonZeros(NamedTuple):
-    """The encoder for states that are feature vectors already."""
-
-    n_features: int
-
-    @method
-    def encode(self, state: np.ndarray, buffer: RowBuffer) -> bool:
-        kept, finite = 0, True
-        for j in range(self.n_features):
-            buffer.indices[at(kept)], buffer.values[at(kept)] = j, state[j]
-            kept += state[j] != 0.0
-            finite &= abs(state[j]) < np.inf
-        buffer.length[0] = kept
-        return finite
+    def _batch(self, X: Any, name: str) -> Batch:
+        return CodedBatch(self.features, self.features._matrix(X, name), name)
 
 
 class VectorReader(Reader):
@@ -145,23 +191,29 @@ class VectorReader(Reader):
         super().__init__(features, n_features)
         self.n_inputs = n_features
 
+    def vector(self, x: Any, name: str) -> np.ndarray:
+        """Return a dense input for a kernel that needs no buffer. It may still hold NaN."""
+        return as_vector(self.names.align(x, name), name, self.n_features)
+
     def prepare(self, x: Any, name: str, slot: int) -> np.ndarray:
-        if type(x) is not np.ndarray and is_sparse(x):
-            return super().prepare(x, name, slot)
+        if type(x) is not ndarray:
+            if is_sparse(x):
+                return self._load(self._sparse(x, name), name, slot)
+            x = self._aligned(x, name, slot)
         self.room(slot, self.n_features)
         return as_vector(x, name, self.n_features)
 
-    def batch(self, X: Any, name: str) -> Batch:
+    def _batch(self, X: Any, name: str) -> Batch:
         if isinstance(X, Sparse):
             raise TypeError(f"{name} must be a batch, got one Sparse row: put it in a list")
         if is_sparse(X):
             if X.ndim != 2 or X.shape[1] != self.n_features:
                 raise ValueError(f"{name} must have shape (rows, {self.n_features}), got {X.shape}")
-            csr = X.tocsr()
+            csr = as_csr(X, name)
             return CompressedBatch(csr.indptr, csr.indices, csr.data, self.n_features, name)
         listed = isinstance(X, list | tuple) or (getattr(X, "ndim", 0) == 1 and X.dtype == object)
         if listed and any(map(is_sparse, X)):
-            return super().batch(X, name)
+            return super()._batch(X, name)
         return DenseBatch(as_matrix(X, name, self.n_features), name)
 
     def _sparse(self, x: Any, name: str) -> Sparse:
@@ -172,18 +224,12 @@ class VectorReader(Reader):
             return Sparse(np.flatnonzero(vector), vector[vector != 0])
         if x.shape not in ((self.n_features,), (1, self.n_features)):
             raise ValueError(f"{name} must be one row of {self.n_features} features, got {x.shape}")
-        csr = x.tocsr()
+        csr = as_csr(x, name)
         return Sparse(csr.indices[: csr.nnz], _checks.floats(csr.data[: csr.nnz], name))
 
 
 def is_sparse(x: Any) -> bool:
     return isinstance(x, Sparse) or hasattr(type(x), "tocsr")
-
-
-@kernel
-def fill(encoder: Any, vector: np.ndarray, buffer: RowBuffer) -> bool:
-    """Finish what `Reader.prepare` began. Return false for a bad state."""
-    return len(vector) == 0 or encoder.encode(vector, buffer)
 
 
 def _copy_sparse(

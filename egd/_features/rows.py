@@ -1,6 +1,6 @@
 """Feature vectors as kernels see them: dense, or sparse with distinct indices and no zeros."""
 
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -104,6 +104,28 @@ class RowBuffer(NamedTuple):
         return SparseRow(self.indices[:length], self.values[:length])
 
 
+class NonZeros(NamedTuple):
+    """The encoder for states that are feature vectors already."""
+
+    n_features: int
+
+    @method
+    def encode(self, state: np.ndarray, buffer: RowBuffer) -> bool:
+        kept, finite = 0, True
+        for j in range(self.n_features):
+            buffer.indices[at(kept)], buffer.values[at(kept)] = j, state[j]
+            kept += state[j] != 0.0
+            finite &= abs(state[j]) < np.inf
+        buffer.length[0] = kept
+        return finite
+
+
+@kernel
+def fill(encoder: Any, vector: np.ndarray, buffer: RowBuffer) -> bool:
+    """Finish what `Reader.prepare` began. Return false for a bad state."""
+    return len(vector) == 0 or encoder.encode(vector, buffer)
+
+
 def seen_table(capacity: int) -> np.ndarray:
     """Return the scratch space that `merge` needs for a row of ``capacity`` entries."""
     return np.empty(16 * max(capacity, 1), np.int32)
@@ -113,12 +135,27 @@ def seen_table(capacity: int) -> np.ndarray:
 def merge(indices: np.ndarray, values: np.ndarray, seen: np.ndarray) -> int:
     """Add up repeated indices and drop zeros, in place. Return the number of entries left."""
     length = len(indices)
-    ordered = True
+    ordered = full = True
     for k in range(length - 1):
         ordered &= indices[at(k)] < indices[at(k + 1)]
-    if not ordered:
-        length = _add_repeats(indices, values, seen)
-    full = True
+    if not ordered:  # a small hash table costs the same whatever the number of features is
+        size = 8
+        while size < 8 * length:
+            size *= 2
+        for place in range(size):
+            seen[place] = -1
+        length = 0
+        for k in range(len(indices)):
+            index = indices[k]
+            place = np.int64((np.uint64(index) * GOLDEN) >> np.uint64(32)) & (size - 1)
+            while seen[at(place)] >= 0 and indices[at(seen[at(place)])] != index:
+                place = (place + 1) & (size - 1)
+            if seen[at(place)] >= 0:
+                values[at(seen[at(place)])] += values[k]
+            else:
+                seen[at(place)] = length
+                indices[at(length)], values[at(length)] = index, values[k]
+                length += 1
     for k in range(length):
         full &= values[k] != 0.0
     if full:
@@ -127,27 +164,4 @@ def merge(indices: np.ndarray, values: np.ndarray, seen: np.ndarray) -> int:
     for k in range(length):
         indices[kept], values[kept] = indices[k], values[k]
         kept += values[k] != 0.0
-    return kept
-
-
-@kernel
-def _add_repeats(indices: np.ndarray, values: np.ndarray, seen: np.ndarray) -> int:
-    # A small hash table costs the same whatever the number of features is.
-    size = 8
-    while size < 8 * len(indices):
-        size *= 2
-    for place in range(size):
-        seen[place] = -1
-    kept = 0
-    for k in range(len(indices)):
-        index = indices[k]
-        place = int(np.int64((np.uint64(index) * GOLDEN) >> np.uint64(32))) & (size - 1)
-        while seen[at(place)] >= 0 and indices[at(seen[at(place)])] != index:
-            place = (place + 1) & (size - 1)
-        if seen[at(place)] >= 0:
-            values[at(seen[at(place)])] += values[k]
-        else:
-            seen[at(place)] = kept
-            indices[at(kept)], values[at(kept)] = index, values[k]
-            kept += 1
     return kept

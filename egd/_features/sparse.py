@@ -1,5 +1,7 @@
 """One sparse example."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -54,3 +56,12 @@ class Sparse:
 
     def __repr__(self) -> str:
         return f"Sparse({self._indices.tolist()}, {self._values.tolist()})"
+
+
+def as_sparse(active: Any, name: str) -> Sparse:
+    """Return what a user's own features gave for the input ``name``."""
+    try:
+        return active if isinstance(active, Sparse) else Sparse(np.atleast_1d(active))
+    except (TypeError, ValueError) as error:
+        message = f"features must return indices or a Sparse, but for {name}: {error}"
+        raise type(error)(message) from error

@@ -6,32 +6,38 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from egd import _checks, _random
+from egd import _checks, _random, _state
 from egd._compile.jit import method
-from egd._features.coder import Coder
+from egd._features.boxes import bounds, each, space_bounds
+from egd._features.coder import IndexCoder
 from egd._features.rows import RowBuffer, merge
-
-_LOW, _HIGH, _TILES, _WRAP = range(4)
 
 _MOST_TILINGS = 2**20  # their offsets take memory, however small a hashed table is
 
 
 class Tiling(NamedTuple):
-    axes: np.ndarray  # for each dimension: low, high, tiles, and 1 if it wraps
+    axes: np.ndarray  # a record for each dimension: low, high, tiles, and wraps (0 or 1)
     offsets: np.ndarray  # (dimensions, tilings), in tile widths
     strides: np.ndarray  # of each dimension, and last of a tiling
+    tilings: int
     hashed_size: int  # 0 without hashing
 
     @method
+    def member(self: Any, p: int) -> "Tiling":
+        return Tiling(
+            self.axes[p], self.offsets[p], self.strides[p], self.tilings[p], self.hashed_size[p]
+        )
+
+    @method
     def locate(self, state: np.ndarray, indices: np.ndarray) -> bool:
-        tilings = self.offsets.shape[1]
+        tilings = self.tilings
         for t in range(tilings):
             indices[t] = t * self.strides[len(state)]
         for d in range(len(state)):
             if not math.isfinite(state[d]):
                 return False
-            low, high, tiles = self.axes[d, _LOW], self.axes[d, _HIGH], self.axes[d, _TILES]
-            wraps = self.axes[d, _WRAP] != 0.0
+            axis = self.axes[d]
+            low, high, tiles, wraps = axis.low, axis.high, axis.tiles, axis.wraps != 0.0
             inside = (state[d] - low) % (high - low) if wraps else state[d] - low
             position = min(inside / (high - low), 1.0) * tiles if inside > 0.0 else 0.0
             last, stride = np.int64(tiles), self.strides[d]
@@ -47,7 +53,7 @@ class Tiling(NamedTuple):
 
     @method
     def encode(self, state: np.ndarray, buffer: RowBuffer) -> bool:
-        tilings = self.offsets.shape[1]
+        tilings = self.tilings
         if not self.locate(state, buffer.indices):
             return False
         for t in range(tilings):
@@ -58,7 +64,7 @@ class Tiling(NamedTuple):
         return True
 
 
-class TileCoder(Coder):
+class TileCoder(IndexCoder):
     """Cover a box with overlapping grids, and code a state by the tile it is in on each.
 
     Call it with one state to get ``tilings`` indices. Inputs beyond the bounds are clipped,
@@ -104,12 +110,12 @@ class TileCoder(Coder):
         size: int | None = None,
         seed: int | None = None,
     ) -> None:
-        lows, highs = _bounds(low, high)
+        lows, highs = bounds(low, high)
         dimensions = len(lows)
-        counts = _each(_checks.integers(tiles, "tiles"), "tiles", dimensions)
+        counts = each(_checks.integers(tiles, "tiles"), "tiles", dimensions)
         if (counts < 1).any() or (counts > _checks.MAX_WEIGHTS).any():
             raise ValueError(f"tiles must be from 1 to {_checks.MAX_WEIGHTS}, got {tiles!r}")
-        given = _each(_checks.real_array(wrap, "wrap"), "wrap", dimensions)
+        given = each(_checks.real_array(wrap, "wrap"), "wrap", dimensions)
         wraps = np.array([_checks.flag(item, "wrap") for item in given])
         tilings = _checks.integer(tilings, "tilings", 1, _MOST_TILINGS)
         _checks.choice(offsets, "offsets", ("asymmetric", "random"))
@@ -129,9 +135,10 @@ class TileCoder(Coder):
         else:
             shifts = np.outer(2 * np.arange(dimensions) + 1, np.arange(tilings)) % tilings / tilings
 
-        axes = np.column_stack([lows, highs, counts, wraps])
-        self._encoder = Tiling(axes, shifts, strides.astype(np.int64), size or 0)
-        self._n_inputs, self._n_active = dimensions, tilings
+        axes = _state.records(dimensions, low=0, high=0, tiles=0, wraps=0)
+        axes["low"], axes["high"], axes["tiles"], axes["wraps"] = lows, highs, counts, wraps
+        self._encoder = Tiling(axes, shifts, strides.astype(np.int64), tilings, size or 0)
+        self._n_inputs, self._capacity = dimensions, tilings
         self._settings = {
             "low": lows.tolist(),
             "high": highs.tolist(),
@@ -168,28 +175,12 @@ class TileCoder(Coder):
         TileCoder
             The coder.
         """
-        if not (hasattr(space, "low") and hasattr(space, "high")):
-            raise TypeError(
-                f"space must be a Box, got {space!r}; for discrete states use OneHot.from_space"
-            )
-        if np.ndim(space.low) > 1:
-            raise ValueError(f"space must have one axis, got {np.shape(space.low)}: flatten it")
-        lows, highs = (
-            _each(_checks.real_array(own if given is None else given, name), name, np.size(own))
-            for name, given, own in (("low", low, space.low), ("high", high, space.high))
-        )
-        largest = np.maximum(np.abs(lows.astype(float)), np.abs(highs.astype(float)))
-        unbounded = np.flatnonzero(largest >= np.finfo(np.float32).max).tolist()
-        if unbounded:
-            raise ValueError(
-                f"space is unbounded in dimensions {unbounded}: pass finite low= and high="
-            )
-        return cls(lows, highs, **settings)
+        return cls(*space_bounds(space, low, high), **settings)
 
     @property
     def tilings(self) -> int:
         """The number of indices for each state."""
-        return self._n_active
+        return self._capacity
 
     def __repr__(self) -> str:
         defaults = {"offsets": "asymmetric", "wrap": False}
@@ -199,24 +190,3 @@ class TileCoder(Coder):
             if v is not None and v != defaults.get(k)
         )
         return f"TileCoder({', '.join(shown)})"
-
-
-def _each(array: np.ndarray, name: str, dimensions: int) -> np.ndarray:
-    if array.shape not in ((), (dimensions,)):
-        raise ValueError(
-            f"{name} must be one value, or one for each of {dimensions} dimensions, "
-            f"got shape {array.shape}"
-        )
-    return np.broadcast_to(array, dimensions)
-
-
-def _bounds(low: ArrayLike, high: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-    lows, highs = _checks.floats(low, "low"), _checks.floats(high, "high")
-    dimensions = max(lows.size, highs.size, 1)
-    lows, highs = _each(lows, "low", dimensions), _each(highs, "high", dimensions)
-    for d, (a, b) in enumerate(zip(lows.tolist(), highs.tolist(), strict=True)):
-        if not 0 < b - a < math.inf:
-            raise ValueError(
-                f"low must be below high, by a finite amount, got {a} and {b} in dimension {d}"
-            )
-    return lows, highs
