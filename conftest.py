@@ -4,4 +4,6 @@ import importlib.util
 
 collect_ignore = ["docs/_build", "docs/gallery"]
 if importlib.util.find_spec("torch") is None:
-    collect_ignore += ["egd/torch.py", "docs/torch.md"]
+    collect_ignore += ["egd/torch", "docs/torch.md"]
+if importlib.util.find_spec("triton") is None:
+    collect_ignore += ["egd/torch/_fused.py"]

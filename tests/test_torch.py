@@ -57,9 +57,11 @@ def test_equals_the_core_rule(seed, lr, magnitude, foreach):
 @pytest.mark.parametrize(("dtype", "rtol"), [(torch.float64, 1e-13), (torch.float32, 1e-5)])
 @pytest.mark.parametrize("w", [0, 2**-40, -0.5, 2**30, -(2**30)])
 @pytest.mark.parametrize("theta", [2**-35, -1, 20, -20, -60])
-def test_is_accurate_for_tiny_steps_and_large_opposing_ones(dtype, rtol, w, theta):
-    param = parameter([w], dtype)
-    step(EG([param], 1, magnitude=0.125), [-theta])
+@pytest.mark.parametrize("device", ["cpu", "cuda"][: 1 + torch.cuda.is_available()])
+def test_is_accurate_for_tiny_steps_and_large_opposing_ones(dtype, rtol, w, theta, device):
+    with torch.device(device):
+        param = parameter([w], dtype)
+        step(EG([param], 1, magnitude=0.125, fused=device == "cuda"), [-theta])
     assert param.item() == pytest.approx(exact(w, theta, 0.125), rel=rtol, abs=0)
 
 
@@ -214,3 +216,110 @@ def test_without_torch_the_import_names_the_extra():
     code = "import sys; sys.modules['torch'] = None; import egd.torch"
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert "exponentiated-gradient[torch]" in result.stderr
+
+
+@pytest.mark.parametrize("maximize", [False, True])
+@pytest.mark.parametrize("where", ["argument", "group", "assigned"])
+def test_weight_decay_adds_to_the_gradient(maximize, where):
+    param, decay = parameter([2.0]), {"weight_decay": 0.25}
+    groups = [{"params": [param]} | (decay if where == "group" else {})]
+    options = decay if where == "argument" else {}
+    optimizer = EG(groups, 0.5, magnitude=0.1, maximize=maximize, **options)
+    if where == "assigned":
+        optimizer.param_groups[0].update(decay)
+    step(optimizer, [-1 if maximize else 1])
+    assert param.item() == pytest.approx(exact(2, -0.5 * (1 + 0.25 * 2), 0.1))
+
+
+def test_weight_decay_reaches_the_rows_without_a_sparse_gradient():
+    param = parameter([1.0, 2.0])
+    param.grad = torch.tensor([1.0, 0.0], dtype=param.dtype).to_sparse()
+    EG([param], 0.5, magnitude=0.1, weight_decay=0.25).step()
+    assert param.tolist() == pytest.approx([exact(1, -0.625, 0.1), exact(2, -0.25, 0.1)])
+
+
+def test_another_optimizers_option_warns_and_other_keys_do_not(recwarn):
+    optimizer = EG([{"params": parameter([1.0]), "name": "head", "momentum": 0}], 1, magnitude=1)
+    step(optimizer, [1])
+    assert not recwarn
+    with pytest.warns(UserWarning, match="betas"):
+        optimizer.add_param_group({"params": parameter([1.0]), "betas": (0.9, 0.99)})
+    del optimizer.param_groups[1]
+    optimizer.param_groups[0]["momentum"] = 0.9
+    with pytest.warns(UserWarning, match="momentum"):
+        step(optimizer, [1])
+
+
+@pytest.mark.parametrize("fused", [False, True])
+@pytest.mark.parametrize("dtype", [torch.int64, torch.uint8, torch.bool, torch.complex64])
+def test_a_frozen_parameter_may_have_any_dtype(dtype, fused):
+    frozen, param = torch.nn.Parameter(torch.ones(2, dtype=dtype), False), parameter([1.0])
+    optimizer = EG([frozen, param], 0.5, magnitude=0.1, fused=fused)
+    param.sum().backward()
+    optimizer.step()
+    optimizer.load_state_dict(optimizer.state_dict())
+    assert param.item() == pytest.approx(exact(1, -0.5, 0.1)) and frozen.tolist() == [1, 1]
+    if dtype.is_complex:
+        frozen.requires_grad_().abs().sum().backward()
+        with pytest.raises(TypeError, match="complex64"):
+            optimizer.step()
+
+
+def test_a_parameter_listed_twice_takes_one_step():
+    param = parameter([1.0])
+    with pytest.warns(UserWarning, match="duplicate"):
+        optimizer = EG([param, param], 0.5, magnitude=0.1)
+    step(optimizer, [1], [1])
+    assert param.item() == pytest.approx(exact(1, -0.5, 0.1))
+
+
+def test_load_state_dict_honours_its_hooks():
+    param = parameter([1.0], torch.bfloat16)
+    optimizer = EG([param], 1, magnitude=1)
+    inner = optimizer.state_dict() | {"state": {0: {"master": torch.tensor([1 + 2**-12])}}}
+
+    def double(optimizer):
+        optimizer.state[param]["master"] *= 2
+
+    optimizer.register_load_state_dict_pre_hook(lambda _, saved: saved["wrapped"])
+    optimizer.register_load_state_dict_post_hook(double)
+    for _ in range(2):
+        optimizer.load_state_dict({"wrapped": inner})
+        assert optimizer.state[param]["master"].item() == 2 + 2**-11
+
+
+def test_a_state_dict_and_a_pickle_of_the_first_release_load():
+    options = {"lr": 0.5, "magnitude": 0.1, "maximize": False, "foreach": None}
+    param = parameter([2.0])
+    optimizer = EG([{"params": param, "weight_decay": 0.25}], 9, magnitude=9)
+    optimizer.load_state_dict({"state": {}, "param_groups": [options | {"params": [0]}]})
+    step(optimizer, [0])
+    assert param.item() == pytest.approx(exact(2, -0.25, 0.1))
+
+    param, unpickled = parameter([2.0]), EG.__new__(EG)
+    groups = [options | {"params": [param]}]
+    unpickled.__setstate__({"defaults": options, "state": {}, "param_groups": groups})
+    step(unpickled, [1])
+    assert param.item() == pytest.approx(exact(2, -0.5, 0.1))
+
+
+def test_a_magnitude_that_rounds_to_zero_leaves_no_nan():
+    param = parameter([0.0], torch.float32)
+    with pytest.raises(egd.DivergenceError):
+        step(EG([param], 1, magnitude=1e-60), [1])
+    assert param.item() == 0
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("lr", [0.01, 20])  # the larger needs a trial step
+def test_temporary_memory_is_less_than_the_parameters(dtype, lr):
+    param = torch.zeros(1000, 1000, dtype=dtype, requires_grad=True)
+    optimizer = EG([param], lr, magnitude=1e-9)
+    step(optimizer, torch.zeros_like(param))
+    param.grad[0, 0] = 4.25
+    activities = [torch.profiler.ProfilerActivity.CPU]
+    with torch.profiler.profile(activities=activities, profile_memory=True) as profile:
+        optimizer.step()
+    events = [e for e in profile.profiler.kineto_results.events() if e.name() == "[memory]"]
+    peak = np.cumsum([e.nbytes() for e in sorted(events, key=lambda e: e.start_ns())]).max()
+    assert 0 < peak < 0.75 * param.nbytes
