@@ -52,18 +52,3 @@ def is_pandas(x: Any) -> bool:
 def is_frame(x: Any) -> bool:
     """Say whether ``x`` is a pandas or a polars frame, without importing either."""
     return hasattr(type(x), "get_column") or (is_pandas(x) and x.ndim == 2)
-
-
-def records(frame: Any) -> list[dict[Any, Any]]:
-    """Return the rows of a frame as dicts. A category of pandas becomes a string."""
-    if not is_pandas(frame):
-        return frame.to_dicts()
-    categorical = {
-        key: column.cat.rename_categories(str)
-        for key, column in frame.items()
-        if column.dtype == "category"
-    }
-    frame = frame.copy(deep=False)
-    for key, column in categorical.items():
-        frame[key] = column
-    return frame.to_dict("records")

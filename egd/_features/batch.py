@@ -147,12 +147,12 @@ def _refuse(rows: SparseRows, first_row: int, n_features: int, name: str) -> Non
 
 
 def _encoded(encoder: Any, states: np.ndarray, capacity: int, refuse: Any) -> SparseRows:
-    states, size = np.ascontiguousarray(states, dtype=FLOAT), len(states) * capacity
-    rows = SparseRows(np.empty(len(states) + 1, np.int64), np.empty(size, np.int64), np.empty(size))
+    states = np.ascontiguousarray(states, dtype=FLOAT)
+    rows = SparseRows.empty(len(states), len(states) * capacity)
     arguments = encoder, states, rows, np.empty(1, np.int64), seen_table(capacity)
     if not bind(_encode_rows, *arguments, release_gil=True)(*arguments):
         refuse()
-    return SparseRows(rows.bounds, rows.indices[: rows.bounds[-1]], rows.values[: rows.bounds[-1]])
+    return rows.trimmed()
 
 
 def _encode_rows(

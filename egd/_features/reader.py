@@ -10,9 +10,11 @@ from numpy import ndarray  # by name: a look-up in NumPy is slow enough to show 
 from egd import _checks, _state
 from egd._compile.jit import bind
 from egd._compile.parcel import Parcel
-from egd._features.arrays import as_matrix, as_vector, is_frame, records
+from egd._features.arrays import as_matrix, as_vector, is_frame
 from egd._features.batch import Batch, CodedBatch, CompressedBatch, DenseBatch
 from egd._features.coder import Coder, is_built_in, overridden
+from egd._features.columns import records
+from egd._features.hashed import Hashed, sort_into
 from egd._features.matrices import as_csr
 from egd._features.names import Names, warn
 from egd._features.rows import NonZeros, RowBuffer, merge
@@ -24,6 +26,8 @@ FILLED = np.empty(0)  # in place of a vector: there is nothing left to put in th
 
 def reader_for(features: Any) -> "Reader":
     if is_built_in(features):
+        if isinstance(features, Hashed):
+            return HashedReader(features, features.n_features)
         return (Reader if features._encoder is None else CoderReader)(features, features.n_features)
     if isinstance(features, Coder) and {"transform", "__call__"} & overridden(features) == {
         "transform"
@@ -78,14 +82,14 @@ class Reader:
         return self.buffers[0]
 
     def batch(self, X: Any, name: str) -> Batch:
-        return self._batch(self.aligned_batch(X, name), name)
+        return self.read_aligned(self.aligned_batch(X, name), name)
 
     def next_batch(self, states: Any, next_states: Any, ended: np.ndarray) -> Batch:
         """Check the successors of the batch just read. Where it ``ended``, they may be anything."""
         name = "next_states"
         next_states = self.aligned_batch(next_states, name, follows=True)
         try:
-            batch = self._batch(next_states, name)
+            batch = self.read_aligned(next_states, name)
             batch.check()
             return batch
         except Exception:  # a user's own features may raise anything
@@ -95,7 +99,7 @@ class Reader:
         _checks.same_length(name, len(next_states), len(ended))
         rows = self._states(next_states), self._states(self.aligned_batch(states, "states"))
         usable = [here if end else there for there, here, end in zip(*rows, ended, strict=True)]
-        batch = self._batch(usable, name)
+        batch = self.read_aligned(usable, name)
         batch.check()
         return batch
 
@@ -131,7 +135,7 @@ class Reader:
             return records(X)
         return X.to_numpy() if hasattr(X, "to_numpy") else X
 
-    def _batch(self, X: Any, name: str) -> Batch:
+    def read_aligned(self, X: Any, name: str) -> Batch:
         rows = [self._sparse(x, f"row {t} of {name}") for t, x in enumerate(self._states(X))]
         return CompressedBatch.stack(rows, self.n_features, name)
 
@@ -165,7 +169,7 @@ class CoderReader(Reader):
     def __init__(self, coder: Coder, n_features: int) -> None:
         super().__init__(coder, n_features)
         self.encoder, self._length = coder._encoder, coder._n_inputs
-        self.n_inputs = 0 if coder._by_name else coder._n_inputs
+        self.n_inputs = self._length if coder._takes(self._length) else 0
         self.buffers = [RowBuffer.of(coder._capacity) for _ in range(2)]
         self._plain = type(coder)._vector is Coder._vector  # saves a call in each step
 
@@ -180,8 +184,35 @@ class CoderReader(Reader):
     def check(self, vector: np.ndarray, name: str) -> None:
         self.features._check(vector, name)
 
-    def _batch(self, X: Any, name: str) -> Batch:
+    def read_aligned(self, X: Any, name: str) -> Batch:
         return CodedBatch(self.features, self.features._matrix(X, name), name)
+
+
+class HashedReader(Reader):
+    """Reads mappings and frames through a `Hashed`."""
+
+    def __init__(self, coder: Hashed, n_features: int) -> None:
+        super().__init__(coder, n_features)
+        self._unsorted = RowBuffer.of(0)
+
+    def prepare(self, x: Any, name: str, slot: int) -> np.ndarray:
+        names, values = self.features._entries(x, name)
+        buffer = self.room(slot, len(names))
+        if len(self._unsorted.indices) < len(names):
+            self._unsorted = RowBuffer.of(len(buffer.indices))
+        self.features._hash(names, values, self._unsorted)
+        self._sort(self._unsorted, self.n_features, buffer)
+        return FILLED
+
+    def remember(self, x: Any) -> None:
+        pass
+
+    def read_aligned(self, X: Any, name: str) -> Batch:
+        return self.features._batch(X, name)
+
+    @functools.cached_property
+    def _sort(self) -> Callable[..., None]:
+        return bind(sort_into, self._unsorted, 0, self._unsorted)
 
 
 class VectorReader(Reader):
@@ -203,7 +234,7 @@ class VectorReader(Reader):
         self.room(slot, self.n_features)
         return as_vector(x, name, self.n_features)
 
-    def _batch(self, X: Any, name: str) -> Batch:
+    def read_aligned(self, X: Any, name: str) -> Batch:
         if isinstance(X, Sparse):
             raise TypeError(f"{name} must be a batch, got one Sparse row: put it in a list")
         if is_sparse(X):
@@ -213,7 +244,7 @@ class VectorReader(Reader):
             return CompressedBatch(csr.indptr, csr.indices, csr.data, self.n_features, name)
         listed = isinstance(X, list | tuple) or (getattr(X, "ndim", 0) == 1 and X.dtype == object)
         if listed and any(map(is_sparse, X)):
-            return super()._batch(X, name)
+            return super().read_aligned(X, name)
         return DenseBatch(as_matrix(X, name, self.n_features), name)
 
     def _sparse(self, x: Any, name: str) -> Sparse:

@@ -75,6 +75,10 @@ class SparseRows(NamedTuple):
     indices: np.ndarray
     values: np.ndarray
 
+    @classmethod
+    def empty(cls, rows: int, entries: int) -> "SparseRows":
+        return cls(np.empty(rows + 1, np.int64), np.empty(entries, np.int64), np.empty(entries))
+
     @method
     def n_rows(self) -> int:
         return len(self.bounds) - 1
@@ -83,6 +87,10 @@ class SparseRows(NamedTuple):
     def row(self, t: int) -> SparseRow:
         start, stop = at(self.bounds[t]), at(self.bounds[t + 1])
         return SparseRow(self.indices[start:stop], self.values[start:stop])
+
+    def trimmed(self) -> "SparseRows":
+        end = self.bounds[-1]
+        return SparseRows(self.bounds, self.indices[:end], self.values[:end])
 
 
 class RowBuffer(NamedTuple):
