@@ -8,11 +8,11 @@ from egd._errors import DivergenceError
 from egd._features.one_hot import OneHot
 from egd._features.sparse import Sparse
 from egd._features.tiles import TileCoder
+from egd._loading import load
 from egd._rl.control import ExpectedSarsa, QLearning, Sarsa
 from egd._rl.history import History
 from egd._rl.td import TD
 from egd._rl.training import evaluate, train
-from egd._storage.loading import load
 from egd._supervised.classifier import LinearClassifier
 from egd._supervised.network import Network
 from egd._supervised.regressor import LinearRegressor

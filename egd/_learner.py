@@ -5,12 +5,14 @@ import inspect
 import os
 from typing import Any
 
+import numpy as np
+
 from egd import _state
 from egd._errors import DivergenceError
 from egd._features.reader import Reader
 from egd._pacing import uninterrupted
-from egd._storage import archive
-from egd._storage.settings import encode
+from egd._storage import archive, registry
+from egd._storage.settings import encode_arguments
 from egd._updaters.base import Updater
 from egd._updaters.step_size import StepSize
 from egd._updaters.table import Shapes, Table
@@ -29,6 +31,10 @@ class Learner:
     _lock: Any
     _step: Any  # the step-size policy: a named tuple that kernels call
     _positional = 2  # how many of the settings `repr` shows without their names
+
+    def __init_subclass__(cls) -> None:
+        if cls is cls._built_in():
+            registry.register(cls)
 
     def __init__(self, reader: Reader, updater: Updater, shapes: Shapes) -> None:
         if not isinstance(updater, Updater):
@@ -76,12 +82,28 @@ class Learner:
         """
         path = archive.checked_path(path)
         with self._lock:
-            settings, arrays = encode(self._settings())
-            arrays |= _state.snapshot(self._parts())
-        header = {"learner": self._built_in().__name__, "settings": settings}
+            header = {
+                "learner": self._built_in().__name__,
+                "settings": encode_arguments(self._settings()),
+                "method": self._method(),
+            }
+            arrays = _state.snapshot(self._parts())
         if type(self) is not self._built_in():
             header["subclass"] = type(self).__qualname__
         archive.write(path, header, arrays)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name[0] != "_" and not hasattr(type(self), name) and "_lock" in vars(self):
+            setting = self._settings().get(name, value)
+            if value is not setting and not np.array_equal(value, setting):
+                raise AttributeError(f"{name} cannot be changed: build a learner with {name}=...")
+        super().__setattr__(name, value)
+
+    def _method(self) -> str:
+        """Return the name of the step-size method, for a checkpoint's header."""
+        return getattr(
+            self._step, "name", "auto" if self.updater._step_size() == "auto" else "fixed"
+        )
 
     def _renew_step(self) -> None:
         self._step = self._new_step()
@@ -105,7 +127,12 @@ class Learner:
 
     def _parts(self) -> dict[str, Any]:
         table = self._table
-        return {"rule": table.rule, "gradient_norm": table.gradient_norm, "step": self._step}
+        return {
+            "rule": table.rule,
+            "gradient_norm": table.gradient_norm,
+            "step": self._step,
+            "reader": self._reader,
+        }
 
     def _forget_kernels(self) -> None:
         for name in list(vars(self)):
@@ -141,7 +168,7 @@ class Learner:
         return set().union(*map(inspect.get_annotations, bases), *map(vars, bases))
 
     def __repr__(self) -> str:
-        settings = list(self._settings().items())
+        settings = [item for item in self._settings().items() if item[0][0] != "_"]
         shown = [repr(value) for _, value in settings[: self._positional]]
         shown += [f"{name}={value!r}" for name, value in settings[self._positional :]]
         return f"{type(self).__name__}({', '.join(shown)})"

@@ -1,10 +1,10 @@
 """State as named arrays: what checkpoints, pickles, copies and roll-backs are made of.
 
-A part of a learner is a named tuple, whose array fields are its state, or has its own ``export``
-and ``restore``. The names end up in checkpoints, so renaming a field changes the format.
+A part of a learner is an array, a named tuple that lists in ``saved`` the fields that are state, or
+anything with its own ``export`` and ``restore``. An array of records is saved field by field. The
+names end up in checkpoints, so adding or renaming one needs a migration.
 
-Kernels have no bounds checks, so an array of indices is never restored unchecked: a named tuple
-lists it in ``derived``, the fields that are not state, or has a ``check`` that raises ValueError.
+Kernels have no bounds checks, so a part that saves indices has a ``check`` that raises ValueError.
 """
 
 from collections.abc import Mapping
@@ -20,6 +20,7 @@ def records(shape: int | tuple[int, ...], **initial: float) -> np.ndarray:
 
     The first record starts a cache line, and a field that starts at 0 takes no memory until used.
     """
+    assert not initial.keys() & dir(np.record), "a method, such as sum, would hide that field"
     dtype = np.dtype((np.record, [(name, np.float64) for name in initial]))
     array = aligned_zeros(int(np.prod(shape)) * len(initial)).view(dtype).reshape(shape)
     for name, value in initial.items():
@@ -39,9 +40,9 @@ def export(parts: Mapping[str, Any]) -> Arrays:
     """Return the live arrays of ``parts``, under dotted names."""
     arrays = {}
     for name, part in parts.items():
-        if isinstance(part, np.ndarray):
+        if _is_plain(part):
             arrays[name] = part
-        elif hasattr(part, "export") or isinstance(part, tuple):
+        else:
             inner = part.export() if hasattr(part, "export") else export(_fields(part))
             arrays |= {f"{name}.{key}": array for key, array in inner.items()}
     return arrays
@@ -51,33 +52,40 @@ def snapshot(parts: Mapping[str, Any]) -> Arrays:
     return {name: array.copy() for name, array in export(parts).items()}
 
 
-def restore(parts: Mapping[str, Any], arrays: Arrays) -> None:
+def restore(parts: Mapping[str, Any], arrays: Arrays, path: str = "") -> None:
     """Copy what `export` returned into ``parts``, which were built with the same settings."""
     for name, part in parts.items():
         prefix = f"{name}."
         inner = {key[len(prefix) :]: a for key, a in arrays.items() if key.startswith(prefix)}
-        if isinstance(part, np.ndarray):
-            fill(part, arrays, name)
+        if _is_plain(part):
+            fill(part, arrays, name, path)
         elif hasattr(part, "restore"):
             part.restore(inner)
-        elif isinstance(part, tuple):
-            restore(_fields(part), inner)
+        else:
+            restore(_fields(part), inner, f"{path}{prefix}")
             if hasattr(part, "check"):
                 part.check()
 
 
+def _is_plain(part: Any) -> bool:
+    return isinstance(part, np.ndarray) and not part.dtype.names
+
+
 def _fields(part: Any) -> dict[str, Any]:
-    derived = getattr(part, "derived", ())
-    return {name: field for name, field in part._asdict().items() if name not in derived}
+    if isinstance(part, np.ndarray):
+        return {name: part[name] for name in part.dtype.names or ()}
+    if not isinstance(part, tuple):  # a number, which the settings decide
+        return {}
+    return {name: getattr(part, name) for name in getattr(part, "saved", part._fields)}
 
 
-def fill(target: np.ndarray, arrays: Arrays, name: str) -> None:
+def fill(target: np.ndarray, arrays: Arrays, name: str, path: str = "") -> None:
     if name not in arrays:
-        raise ValueError(f"the array {name!r} is missing")
+        raise ValueError(f"the array {path + name!r} is missing")
     source = arrays[name]
     if source.shape != target.shape or source.dtype != target.dtype:
         raise ValueError(
-            f"the array {name!r} should be {target.dtype} of shape {target.shape}, "
+            f"the array {path + name!r} should be {target.dtype} of shape {target.shape}, "
             f"but is {source.dtype} of shape {source.shape}"
         )
     target[...] = source

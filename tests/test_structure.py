@@ -13,6 +13,8 @@ ROOT = Path(__file__).parents[1]
 FLOORS = {
     "_features": 2,
     "_updaters": 2,
+    "_storage": 2,
+    "_loading": 4,
     "_learner": 3,
     "_steps": 3,
     "_supervised": 3,
@@ -67,8 +69,6 @@ def test_there_is_no_import_cycle():
 
 def test_no_floor_imports_a_higher_one():
     def floor(module):
-        if module.startswith("egd._storage."):  # learners write files, and `load` builds learners
-            return 4 if module.endswith("loading") else 2
         return 4 if module == "egd" else FLOORS.get(module.split(".")[1], 1)
 
     upwards = [(a, b) for a, used in imports().items() for b in used if floor(b) > floor(a)]

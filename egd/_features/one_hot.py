@@ -11,6 +11,7 @@ from egd._compile.jit import method
 from egd._features.boxes import tuple_parts
 from egd._features.coder import IndexCoder
 from egd._features.rows import RowBuffer
+from egd._storage.registry import register
 
 
 class Grid(NamedTuple):
@@ -39,6 +40,7 @@ class Grid(NamedTuple):
         return self.locate(state, buffer.indices)
 
 
+@register
 class OneHot(IndexCoder):
     """One feature for each discrete state, which makes a learner tabular.
 
@@ -111,6 +113,13 @@ class OneHot(IndexCoder):
         bad = ((states < starts) | (states >= starts + sizes) | (states % 1 != 0)).any(axis=1)
         if bad.any():
             self._check(states[bad.argmax()], f"row {bad.argmax()} of {name}")
+
+    def _saved(self) -> dict[str, Any]:
+        return self._settings
+
+    @classmethod
+    def _from_saved(cls, saved: dict[str, Any]) -> Self:
+        return cls(**saved)
 
     def __repr__(self) -> str:
         n, start = self._settings.values()

@@ -11,6 +11,7 @@ from egd._compile.jit import method
 from egd._features.boxes import bounds, each, space_bounds
 from egd._features.coder import IndexCoder
 from egd._features.rows import RowBuffer, merge
+from egd._storage.registry import register
 
 _MOST_TILINGS = 2**20  # their offsets take memory, however small a hashed table is
 
@@ -64,6 +65,7 @@ class Tiling(NamedTuple):
         return True
 
 
+@register
 class TileCoder(IndexCoder):
     """Cover a box with overlapping grids, and code a state by the tile it is in on each.
 
@@ -181,6 +183,20 @@ class TileCoder(IndexCoder):
     def tilings(self) -> int:
         """The number of indices for each state."""
         return self._capacity
+
+    def _saved(self) -> dict[str, Any]:
+        return self._settings | {"shifts": self._encoder.offsets.tolist()}
+
+    @classmethod
+    def _from_saved(cls, saved: dict[str, Any]) -> Self:
+        shifts = _checks.floats(saved.pop("shifts"), "its tile offsets")
+        if not ((shifts >= 0) & (shifts < 1)).all():  # any other would index outside the table
+            raise ValueError("its tile offsets are not all in [0, 1)")
+        if shifts.shape != (np.size(saved["low"]), saved["tilings"]):
+            raise ValueError(f"its tile offsets, of shape {shifts.shape}, do not fit its tilings")
+        coder = cls(**saved)
+        coder._encoder.offsets[:] = shifts
+        return coder
 
     def __repr__(self) -> str:
         defaults = {"offsets": "asymmetric", "wrap": False}

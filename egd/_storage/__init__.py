@@ -1,1 +1,1 @@
-"""Checkpoints. Writing sits below the learners, and `loading` above them."""
+"""The checkpoint format. It serves the learners, and knows none of them."""

@@ -5,22 +5,21 @@ import io
 import json
 import math
 import os
-import shutil
 import tokenize
-import uuid
 import zipfile
 import zlib
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 
 from egd._state import Arrays
+from egd._storage.files import replacing
 
-VERSION = 1
+VERSION = 2
 _VERSION_NAME, _HEADER_NAME = "egd_format_version", "header"
 _ZIP_MAGIC = b"PK\x03\x04"
+_DEFLATE_LIMIT = 1032  # no data shrinks by more
 
 # What zipfile, NumPy's header parser, json and the constructors raise for nonsense.
 _SYMPTOMS = (
@@ -44,39 +43,14 @@ def write(path: str, header: dict[str, Any], arrays: Arrays) -> None:
             )
     text = json.dumps(header | {"arrays": list(arrays)})
     members = {_VERSION_NAME: np.array(VERSION), _HEADER_NAME: np.array(text), **arrays}
-    with _replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         for name, array in members.items():
+            # Untouched weights are alike and shrink to nothing. Learned ones would only take long.
+            flat = array.reshape(-1)
+            alike = np.count_nonzero(flat[1:] == flat[:-1]) > len(flat) / 2
+            archive.compression = zipfile.ZIP_DEFLATED if alike else zipfile.ZIP_STORED
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)
-
-
-@contextlib.contextmanager
-def _replacing(path: str) -> Iterator[BinaryIO]:
-    """Open a file that takes the place of ``path`` only once all of it is on the disk."""
-    target = Path(os.path.realpath(path))  # a symbolic link stays one
-    if target.is_dir():
-        raise IsADirectoryError(f"path must name a file, but {path} is a directory")
-    if target.exists() and not target.is_file():
-        raise OSError(f"path must name a regular file, but {path} is not one")
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"the directory of {path} does not exist: create it first")
-    temporary = target.with_name(f".{target.name[:40]}.{uuid.uuid4().hex[:12]}.tmp")
-    try:
-        with open(temporary, "xb") as file:
-            if target.exists():
-                shutil.copymode(target, temporary)
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(temporary, target)
-    finally:
-        temporary.unlink(missing_ok=True)
-    if os.name == "posix":  # the new name is safe from a power cut once its directory is synced
-        directory = os.open(target.parent, os.O_RDONLY)
-        try:
-            os.fsync(directory)
-        finally:
-            os.close(directory)
 
 
 @contextlib.contextmanager
@@ -89,8 +63,8 @@ def blaming(path: str, fault: str = "corrupt") -> Iterator[None]:
         raise ValueError(f"{path} is {fault}: {cause}") from error
 
 
-def read(path: str) -> tuple[dict[str, Any], Arrays]:
-    """Return the header and the read-only arrays, which take no more memory than the file."""
+def read(path: str) -> tuple[int, dict[str, Any], Arrays]:
+    """Return the format's version, the header and the read-only arrays."""
     with open(path, "rb") as file:
         size = os.fstat(file.fileno()).st_size
         if not _ZIP_MAGIC.startswith(file.read(len(_ZIP_MAGIC))):
@@ -110,23 +84,21 @@ def read(path: str) -> tuple[dict[str, Any], Arrays]:
             )
         with blaming(path):
             header = json.loads(_members(archive, [_HEADER_NAME], size)[_HEADER_NAME].item())
-            return header, _members(archive, header["arrays"], size)
+            room = size if version == 1 else size * _DEFLATE_LIMIT  # format 1 was never compressed
+            return version, header, _members(archive, header["arrays"], room)
 
 
-def _members(archive: zipfile.ZipFile, names: list[str], file_size: int) -> Arrays:
+def _members(archive: zipfile.ZipFile, names: list[str], room: int) -> Arrays:
     listed = {entry.filename: entry for entry in archive.infolist()}
     entries = {name: listed[f"{name}.npy"] for name in names}
     declared = sum(max(entry.file_size, entry.compress_size) for entry in entries.values())
-    if declared > file_size:
-        raise ValueError(
-            f"it declares {declared:,} bytes of arrays but has {file_size:,} in all "
-            "(a checkpoint is never compressed)"
-        )
+    if declared > room:
+        raise ValueError(f"it declares {declared:,} bytes of arrays but can hold only {room:,}")
     arrays = {}
     for name, entry in entries.items():
         # Other methods than these two would expand in memory before any limit applies.
         known = entry.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
-        if not known or not 0 <= entry.header_offset < file_size:
+        if not known or not 0 <= entry.header_offset < room:
             raise ValueError(f"the entry for {name!r} is unreadable")
         with archive.open(entry) as member:
             arrays[name] = _parsed(member.read(entry.file_size), name)  # this checks the CRC

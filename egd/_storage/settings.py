@@ -1,34 +1,78 @@
-"""A learner's constructor arguments, to JSON and back. No name in a file is ever imported."""
+"""A learner's constructor arguments, to JSON and back."""
 
+import contextlib
 import dataclasses
 import numbers
 from typing import Any
 
 import numpy as np
 
-from egd import _checks, _state
-from egd._features.one_hot import OneHot
-from egd._features.tiles import TileCoder
+from egd._storage.registry import CLASSES, is_registered
 from egd._updaters.base import BuiltIn, Updater
-from egd._updaters.step_size import Relative
-
-_OFFSETS = "features.offsets"
 
 
-def encode(settings: dict[str, Any]) -> tuple[dict[str, Any], _state.Arrays]:
-    """Return the settings as JSON's types, and the arrays that they alone would not rebuild."""
-    plain, arrays = dict(settings), {}
-    plain["updater"] = _encode_updater(settings["updater"])
-    if "classes" in settings:
-        plain["classes"] = _encode_label(settings["classes"])
-    features = settings.get("features", 0)
-    if type(features) in (TileCoder, OneHot):
-        plain["features"] = {"type": type(features).__name__, **features._settings}
-    elif not isinstance(features, int):
-        plain["features"] = {"own": _name(features), "n_features": int(features.n_features)}
-    if type(features) is TileCoder:
-        arrays[_OFFSETS] = features._encoder.offsets
-    return plain, arrays
+def encode(value: Any) -> Any:
+    """Return numbers, strings, bytes, None, registered objects and sequences of them as JSON."""
+    value = value.item() if isinstance(value, np.generic) else value
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    if type(value) in (tuple, list):
+        return [encode(item) for item in value]
+    if type(value) is bytes:
+        return {"bytes": value.hex()}
+    if not is_registered(value):
+        raise TypeError(
+            "to be saved, classes and names must be numbers, strings, bytes, None or tuples of "
+            f"those, got {value!r}; use pickle for this learner"
+        )
+    saved = vars(value) if dataclasses.is_dataclass(value) else value._saved()
+    return {"type": type(value).__name__} | {name: encode(item) for name, item in saved.items()}
+
+
+def decode(plain: Any) -> Any:
+    """Undo `encode`. Every sequence comes back as a tuple."""
+    if isinstance(plain, list):
+        return tuple(map(decode, plain))
+    if not isinstance(plain, dict):
+        return plain
+    if "bytes" in plain:
+        return bytes.fromhex(plain["bytes"])
+    kind: Any = CLASSES[plain["type"]]
+    saved = {name: decode(item) for name, item in plain.items() if name != "type"}
+    return kind(**saved) if hasattr(kind, "__dataclass_fields__") else kind._from_saved(saved)
+
+
+def encode_arguments(arguments: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: _encode_part(value) if name in ("updater", "features") else encode(value)
+        for name, value in arguments.items()
+    }
+
+
+def decode_arguments(plain: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """Undo `encode_arguments`, with the user's own objects ``given``."""
+    arguments = {name: decode(item) for name, item in plain.items() if name not in given} | given
+    own = given.get("updater")
+    if own is not None and hasattr(own, "step_size") and "step_size" in plain["updater"]:
+        step_size = decode(plain["updater"]["step_size"])
+        if own.step_size != step_size:
+            arguments["updater"] = own._with_step_size(step_size)
+    return arguments
+
+
+def _encode_part(part: Any) -> Any:
+    """Encode an updater or features. Of a user's own, only a description can be saved."""
+    with contextlib.suppress(TypeError):
+        return encode(part)
+    plain: dict[str, Any] = {"own": getattr(part, "__qualname__", type(part).__qualname__)}
+    step_size = getattr(part, "step_size", None)
+    if not isinstance(part, Updater):
+        plain["n_features"] = int(part.n_features)
+    elif isinstance(step_size, numbers.Real):
+        plain["step_size"] = float(step_size)
+    elif isinstance(part, BuiltIn):
+        plain["step_size"] = encode(step_size)
+    return plain
 
 
 def own_parts(plain: dict[str, Any]) -> dict[str, dict[str, Any]]:
@@ -50,7 +94,7 @@ def check_own_parts(saved: dict[str, dict[str, Any]], given: dict[str, Any], pat
         if name not in saved:
             raise ValueError(f"{path} needs no {name}= to load: leave it out")
         if name == "updater":
-            fits = isinstance(part, Updater) and type(part) not in _built_in_updaters().values()
+            fits = isinstance(part, Updater) and not is_registered(part)
             wanted = saved[name]["own"]
         else:
             count = saved[name].get("n_features")
@@ -58,80 +102,3 @@ def check_own_parts(saved: dict[str, dict[str, Any]], given: dict[str, Any], pat
             wanted = f"{saved[name]['own']} with n_features={count}"
         if not fits:
             raise ValueError(f"{name} must be like the saved one, a {wanted}, got {part!r}")
-
-
-def decode(plain: dict[str, Any], arrays: _state.Arrays, given: dict[str, Any]) -> dict[str, Any]:
-    settings = plain | given
-    settings["updater"] = _decode_updater(plain["updater"], given.get("updater"))
-    if "classes" in plain:
-        settings["classes"] = _decode_label(plain["classes"])
-    if isinstance(plain.get("features"), dict) and "features" not in given:
-        settings["features"] = _decode_coder(plain["features"], arrays)
-    return settings
-
-
-def _name(part: Any) -> str:
-    return getattr(part, "__qualname__", type(part).__qualname__)
-
-
-def _built_in_updaters() -> dict[str, type]:
-    return {c.__name__: c for c in BuiltIn.__subclasses__() if c.__module__.startswith("egd.")}
-
-
-def _encode_updater(updater: Any) -> dict[str, Any]:
-    step_size = getattr(updater, "step_size", None)
-    if type(updater) in _built_in_updaters().values():
-        plain = {"type": type(updater).__name__, **dataclasses.asdict(updater)}
-    else:
-        plain = {"own": _name(updater)}
-    if isinstance(step_size, numbers.Real):
-        plain["step_size"] = float(step_size)
-    elif isinstance(updater, BuiltIn):
-        plain["step_size"] = vars(step_size) if isinstance(step_size, Relative) else step_size
-    return plain
-
-
-def _decode_updater(plain: dict[str, Any], own: Any) -> Updater:
-    options = dict(plain)
-    if isinstance(options.get("step_size"), dict):
-        options["step_size"] = Relative(**options["step_size"])
-    if own is None:
-        return _built_in_updaters()[options.pop("type")](**options)
-    if "step_size" in options and hasattr(own, "step_size"):
-        scheduled = own.step_size != options["step_size"]
-        return own._with_step_size(options["step_size"]) if scheduled else own
-    return own
-
-
-def _decode_coder(plain: dict[str, Any], arrays: _state.Arrays) -> OneHot | TileCoder:
-    options = dict(plain)
-    if {"OneHot": OneHot, "TileCoder": TileCoder}[options.pop("type")] is OneHot:
-        return OneHot(**options)
-    offsets, tilings = arrays[_OFFSETS], _checks.integer(options["tilings"], "tilings", 1)
-    if offsets.size != tilings * max(np.size(options["low"]), np.size(options["high"]), 1):
-        raise ValueError(f"it declares {tilings:,} tilings, but holds {offsets.size:,} offsets")
-    coder = TileCoder(**options)
-    _state.fill(coder._encoder.offsets, arrays, _OFFSETS)
-    if not ((offsets >= 0) & (offsets < 1)).all():  # any other would index outside the table
-        raise ValueError("its tile offsets are not all in [0, 1)")
-    return coder
-
-
-def _encode_label(label: Any) -> Any:
-    label = label.item() if isinstance(label, np.generic) else label
-    if type(label) is tuple:
-        return [_encode_label(part) for part in label]
-    if type(label) is bytes:
-        return {"bytes": label.hex()}
-    if label is None or type(label) in (bool, int, float, str):
-        return label
-    raise TypeError(
-        "to be saved, classes must be numbers, strings, bytes, None or tuples of those, "
-        f"got {label!r}; use pickle for this learner"
-    )
-
-
-def _decode_label(plain: Any) -> Any:
-    if isinstance(plain, list):
-        return tuple(map(_decode_label, plain))
-    return bytes.fromhex(plain["bytes"]) if isinstance(plain, dict) else plain

@@ -10,6 +10,7 @@ from egd import _checks
 from egd._compile.intrinsics import at, fma, pick
 from egd._compile.jit import kernel, method
 from egd._state import aligned_zeros
+from egd._storage.registry import register
 from egd._updaters.base import BuiltIn
 from egd._updaters.elementwise import Elementwise
 from egd._updaters.rule import (
@@ -181,6 +182,7 @@ class UnsignedRule(_UnsignedState, Elementwise):
         self.cells[span] = logarithm(value).ravel()
 
 
+@register
 @dataclass(frozen=True)
 class EG(BuiltIn):
     r"""Exponentiated gradient, which multiplies a positive and a negative half of each weight.

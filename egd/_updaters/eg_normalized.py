@@ -8,19 +8,18 @@ import numpy as np
 from egd import _checks
 from egd._compile.intrinsics import at, prefetch
 from egd._compile.jit import bind, method
+from egd._state import records
+from egd._storage.registry import register
 from egd._sums import add_exactly
 from egd._updaters.base import BuiltIn
 from egd._updaters.rule import LEAST_SLOPE, LIMIT, Geometry, Rule, logarithm, refuse_negative
 from egd._updaters.step_size import StepSize
 from egd._updaters.table import Shapes
 
-_LOG, _UPPER, _LOWER = range(3)
-_SUM, _SUM_ERROR, _PEAK, _SHIFT, _SHARE = range(5)
-
 
 class _State(NamedTuple):
-    cells: np.ndarray  # for each weight: its log, exp(log - shift) and exp(-log - shift)
-    sums: np.ndarray  # for each row: the exponentials' sum, its error and peak; shift; 1/sum
+    cells: np.ndarray  # for each weight: log, upper = exp(log - shift), lower = exp(-log - shift)
+    sums: np.ndarray  # for each row: their mass, its mass_error and peak, shift, share = 1/sum
     row_of: np.ndarray
     bounds: np.ndarray  # where each row starts
     total: float
@@ -31,15 +30,15 @@ class NormalizedRule(_State, Rule):
     """Log-weights with a running sum for each row, so that a sparse step touches no others."""
 
     __slots__ = ()
-    derived = ("row_of", "bounds")
+    saved = ("cells", "sums")
 
     @method
     def value(self, i: int) -> float:
-        return self.normalized(i, self.cells[at(i), _UPPER] - self.cells[at(i), _LOWER])
+        return self.normalized(i, self.cells[at(i)].upper - self.cells[at(i)].lower)
 
     @method
     def slope(self, i: int) -> float:
-        mass = self.cells[at(i), _UPPER] + self.cells[at(i), _LOWER]
+        mass = self.cells[at(i)].upper + self.cells[at(i)].lower
         return max(self.normalized(i, mass), LEAST_SLOPE)
 
     @method
@@ -48,7 +47,7 @@ class NormalizedRule(_State, Rule):
 
     @method
     def normalized(self, i: int, mass: float) -> float:
-        return mass * self.sums[at(self.row_at(i)), _SHARE] * self.total
+        return mass * self.sums[at(self.row_at(i))].share * self.total
 
     @method
     def fixed_total(self) -> float:
@@ -60,21 +59,21 @@ class NormalizedRule(_State, Rule):
 
     @method
     def prefetch(self, i: int) -> None:
-        prefetch(self.cells, 3 * i)
+        prefetch(self.cells, i)
         prefetch(self.row_of, i)
 
     @method
     def tally(self, i: int, row: int, sign: float) -> None:
         """Add a weight's mass to its row's sum, or take it out."""
-        mass = sign * (self.cells[i, _UPPER] + self.cells[i, _LOWER])
+        mass = sign * (self.cells[i].upper + self.cells[i].lower)
         sums = self.sums[row]
-        sums[_SUM], sums[_SUM_ERROR] = add_exactly(sums[_SUM], sums[_SUM_ERROR], mass)
+        sums.mass, sums.mass_error = add_exactly(sums.mass, sums.mass_error, mass)
 
     @method
     def exponentiate(self, i: int, row: int) -> None:
-        log, shift = self.cells[i, _LOG], self.sums[row, _SHIFT]
-        self.cells[i, _UPPER] = np.exp(log - shift)
-        self.cells[i, _LOWER] = np.exp(-log - shift) if self.signed else 0.0
+        log, shift = self.cells[i].log, self.sums[row].shift
+        self.cells[i].upper = np.exp(log - shift)
+        self.cells[i].lower = np.exp(-log - shift) if self.signed else 0.0
         self.tally(i, row, 1.0)
 
     @method
@@ -83,24 +82,24 @@ class NormalizedRule(_State, Rule):
         start, stop = self.bounds[row], self.bounds[row + 1]
         largest = -np.inf
         for i in range(start, stop):
-            largest = max(largest, abs(self.cells[i, _LOG]) if self.signed else self.cells[i, _LOG])
+            largest = max(largest, abs(self.cells[i].log) if self.signed else self.cells[i].log)
         sums = self.sums[row]
-        sums[_SUM] = sums[_SUM_ERROR] = 0.0
-        sums[_SHIFT] = largest if self.signed else 0.0
+        sums.mass = sums.mass_error = 0.0
+        sums.shift = largest if self.signed else 0.0
         for i in range(start, stop):
             if not self.signed:  # only differences count, and small logs keep more digits
-                self.cells[i, _LOG] -= largest
+                self.cells[i].log -= largest
             self.exponentiate(i, row)
-        sums[_PEAK] = sums[_SUM]
-        sums[_SHARE] = 1.0 / sums[_SUM]
+        sums.peak = sums.mass
+        sums.share = 1.0 / sums.mass
 
     @method
     def apply(self, theta: np.ndarray, undo: np.ndarray) -> bool:
         for i in range(len(theta)):
-            if not abs(self.cells[i, _LOG] + theta[i]) < LIMIT:
+            if not abs(self.cells[i].log + theta[i]) < LIMIT:
                 return False
         for i in range(len(theta)):
-            self.cells[i, _LOG] += theta[i]
+            self.cells[i].log += theta[i]
         for row in range(len(self.sums)):
             self.refresh(row)
         return True
@@ -108,21 +107,21 @@ class NormalizedRule(_State, Rule):
     @method
     def apply_at(self, indices: np.ndarray, theta: np.ndarray, undo: np.ndarray) -> bool:
         for k in range(len(theta)):
-            if not abs(self.cells[indices[k], _LOG] + theta[k]) < LIMIT:
+            if not abs(self.cells[indices[k]].log + theta[k]) < LIMIT:
                 return False
         for k in range(len(theta)):
             i = indices[k]
             row = self.row_at(i)
             self.tally(i, row, -1.0)
-            self.cells[i, _LOG] += theta[k]
+            self.cells[i].log += theta[k]
             self.exponentiate(i, row)
         for k in range(len(theta)):
             row = self.row_at(indices[k])
             sums = self.sums[row]
             # The sum has 32 digits, so it may fall far below its peak before they run short.
-            if 1e-12 * sums[_PEAK] < sums[_SUM] < 1e100:
-                sums[_PEAK] = max(sums[_PEAK], sums[_SUM])
-                sums[_SHARE] = 1.0 / sums[_SUM]
+            if 1e-12 * sums.peak < sums.mass < 1e100:
+                sums.peak = max(sums.peak, sums.mass)
+                sums.share = 1.0 / sums.mass
             else:
                 self.refresh(row)
         return True
@@ -131,8 +130,8 @@ class NormalizedRule(_State, Rule):
         return Geometry(total=self.total, simplex=not self.signed)
 
     def halves(self, span: slice) -> tuple[np.ndarray, np.ndarray]:
-        share = self.sums[self.row_of[span], _SHARE]
-        upper, lower = self.cells[span, _UPPER], self.cells[span, _LOWER]
+        share = self.sums["share"][self.row_of[span]]
+        upper, lower = self.cells["upper"][span], self.cells["lower"][span]
         return upper * share * self.total, lower * share * self.total
 
     def admit(self, value: np.ndarray) -> None:
@@ -149,7 +148,7 @@ class NormalizedRule(_State, Rule):
 
     def assign(self, span: slice, value: np.ndarray) -> None:
         shares = value.reshape(-1, value.shape[-1]) / self.total
-        self.cells[span, _LOG] = (
+        self.cells["log"][span] = (
             _signed_logs(shares) if self.signed else logarithm(shares)
         ).ravel()
         first, last = int(self.row_of[span.start]), int(self.row_of[span.stop - 1])
@@ -174,6 +173,7 @@ def _signed_logs(shares: np.ndarray) -> np.ndarray:
     return np.arcsinh(shares / twice_m)
 
 
+@register
 @dataclass(frozen=True)
 class EGNormalized(BuiltIn):
     r"""Exponentiated gradient that rescales the weights to a fixed total after each step.
@@ -221,10 +221,9 @@ class EGNormalized(BuiltIn):
         assert self.total is not None
         lengths = np.concatenate([np.full(s[:-1], s[-1]).ravel() for s in shapes])
         bounds = np.concatenate([[0], np.cumsum(lengths)])
-        cells = np.zeros((bounds[-1], 3))
-        cells[:, _UPPER], cells[:, _LOWER] = 1.0, float(self.signed)
-        sums = np.zeros((len(lengths), 5))
-        sums[:, _SUM] = sums[:, _PEAK] = lengths * (1 + self.signed)
-        sums[:, _SHARE] = 1 / sums[:, _SUM]
+        cells = records(bounds[-1], log=0, upper=1, lower=self.signed)
+        sums = records(len(lengths), mass=0, mass_error=0, peak=0, shift=0, share=0)
+        sums["mass"] = sums["peak"] = lengths * (1 + self.signed)
+        sums["share"] = 1 / sums["mass"]
         row_of = np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)
         return NormalizedRule(cells, sums, row_of, bounds, self.total, self.signed)

@@ -8,6 +8,7 @@ import numpy as np
 from egd._compile.intrinsics import at
 from egd._compile.jit import method
 from egd._state import aligned_zeros
+from egd._storage.registry import register
 from egd._updaters.base import BuiltIn
 from egd._updaters.elementwise import Elementwise
 from egd._updaters.rule import LIMIT, Geometry, Rule, split
@@ -56,6 +57,7 @@ class GDRule(_State, Elementwise):
         self.cells[span] = value.ravel()
 
 
+@register
 @dataclass(frozen=True)
 class GD(BuiltIn):
     r"""Gradient descent, which starts at zero and adds to each weight.

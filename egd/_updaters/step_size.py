@@ -6,8 +6,10 @@ from typing import Any, Literal, TypeAlias
 
 from egd import _checks
 from egd._compile.jit import kernel
+from egd._storage.registry import register
 
 
+@register
 @dataclass(frozen=True)
 class Relative:
     """A step size that moves the prediction a fraction of the way to its target.

@@ -75,8 +75,8 @@ def test_a_foreign_file_is_called_so(write, path):
 
 
 def test_a_newer_format_is_called_so_whatever_else_it_holds(path):
-    np.savez_compressed(path, egd_format_version=2, anything=np.zeros(10**5))
-    with pytest.raises(ValueError, match=r"newer egd.*version is 2.*Upgrade"):
+    np.savez_compressed(path, egd_format_version=3, anything=np.zeros(10**5))
+    with pytest.raises(ValueError, match=r"newer egd.*version is 3.*Upgrade"):
         egd.load(path)
 
 
@@ -95,8 +95,9 @@ def test_a_newer_format_is_called_so_whatever_else_it_holds(path):
         ("traces.owners", lambda a: a * 0, "twice"),
         ("traces.owners", lambda a: np.arange(13), "shape"),
         ("traces.records", lambda a: a + 1e300, "not finite"),
-        ("features.offsets", lambda a: a - 5, "offsets"),
-        ("features.offsets", lambda a: a * np.nan, "offsets"),
+        ("header", lambda a: a.item().replace('"shifts": [[', '"shifts": [[-'), "offsets"),
+        ("header", lambda a: a.item().replace('"shifts": [[', '"shifts": [[0, '), "offsets"),
+        ("header", lambda a: a.item().replace('"method": "', '"method": "no '), "method"),
         ("rng", lambda a: a[:0], "shape"),
         ("egd_format_version", lambda a: "one", "version"),
         ("header", lambda a: "[]", ""),

@@ -9,18 +9,9 @@ import numpy as np
 
 from egd import _checks, _state
 from egd._learner import Learner
-from egd._rl.control import ExpectedSarsa, QLearning, Sarsa
-from egd._rl.td import TD
-from egd._storage import archive, settings
-from egd._supervised.classifier import LinearClassifier
-from egd._supervised.network import Network
-from egd._supervised.regressor import LinearRegressor
+from egd._storage import archive, migrations, settings
+from egd._storage.registry import CLASSES
 from egd._updaters.base import Updater
-
-_LEARNERS: dict[str, Any] = {
-    learner.__name__: learner
-    for learner in (LinearRegressor, LinearClassifier, Network, TD, Sarsa, QLearning, ExpectedSarsa)
-}
 
 
 def load(
@@ -61,18 +52,24 @@ def load(
     array([1.5, 0. ])
     """
     path = archive.checked_path(path)
-    header, arrays = archive.read(path)
+    version, header, arrays = archive.read(path)
     given = {k: v for k, v in (("features", features), ("updater", updater)) if v is not None}
     with archive.blaming(path):
-        kind, own = _LEARNERS[header["learner"]], settings.own_parts(header["settings"])
+        header, arrays = migrations.upgrade(version, header, arrays)
+        kind, own = CLASSES[header["learner"]], settings.own_parts(header["settings"])
     settings.check_own_parts(own, given, path)
     with archive.blaming(path):
-        arguments = settings.decode(header["settings"], arrays, given)
-        declared, held = _least_weights(arguments), arrays["rule.cells"].size
+        arguments = settings.decode_arguments(header["settings"], given)
+        declared = _least_weights(arguments)
+        held = max(array.size for name, array in arrays.items() if name.startswith("rule.cells"))
         if declared > held:
             raise ValueError(f"its settings declare {declared:,} weights, but it holds {held:,}")
         learner = kind.__new__(kind)
         learner.__setstate__({"settings": arguments, "arrays": arrays, "own": {}})
+        if header["method"] != learner._method():
+            raise ValueError(
+                f"its step-size method, {header['method']!r}, does not fit its updater"
+            )
         _check_numbers(learner)
     if header.get("subclass"):
         warnings.warn(
@@ -88,10 +85,14 @@ def _least_weights(arguments: dict[str, Any]) -> int:
     if "layers" in arguments:
         sizes = [_checks.integer(size, "layers", 1) for size in arguments["layers"]]
         return sum(below * above for below, above in itertools.pairwise(sizes))
-    features, n_classes = arguments["features"], len(arguments.get("classes", ()))
+    features, classes = (
+        arguments["features"],
+        arguments.get("classes") or arguments.get("_found", ()),
+    )
     width = _checks.integer(getattr(features, "n_features", features), "features", 1)
-    n_actions = _checks.integer(arguments.get("n_actions", 1), "n_actions", 1)
-    return width * n_actions * (n_classes if n_classes > 2 else 1)
+    for name in "n_actions", "n_predictions":
+        width *= _checks.integer(arguments.get(name, 1), name, 1)
+    return width * (len(classes) if len(classes) > 2 else 1)
 
 
 def _check_numbers(learner: Learner) -> None:

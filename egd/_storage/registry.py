@@ -1,0 +1,21 @@
+"""The classes that a checkpoint may name. No name in a file is ever imported."""
+
+from typing import Any, TypeVar
+
+Class = TypeVar("Class", bound=type)
+
+CLASSES: dict[str, Any] = {}
+
+
+def register(kind: Class) -> Class:
+    """Let checkpoints hold instances of exactly this class.
+
+    Unless it is a learner or a dataclass, it has ``_saved()``, which returns a dict of what
+    `settings.encode` takes, and a class method ``_from_saved(saved)``.
+    """
+    CLASSES[kind.__name__] = kind
+    return kind
+
+
+def is_registered(value: Any) -> bool:
+    return CLASSES.get(type(value).__name__) is type(value)
