@@ -5,8 +5,11 @@ from types import ModuleType as _Module
 
 from egd import envs
 from egd._errors import DivergenceError
+from egd._features.fourier import Fourier
+from egd._features.hashed import Hashed
 from egd._features.one_hot import OneHot
 from egd._features.sparse import Sparse
+from egd._features.stack import Stack
 from egd._features.tiles import TileCoder
 from egd._loading import load
 from egd._rl.control import ExpectedSarsa, QLearning, Sarsa
@@ -33,6 +36,8 @@ __all__ = [
     "DivergenceError",
     "EGNormalized",
     "ExpectedSarsa",
+    "Fourier",
+    "Hashed",
     "History",
     "LinearClassifier",
     "LinearRegressor",
@@ -42,6 +47,7 @@ __all__ = [
     "Relative",
     "Sarsa",
     "Sparse",
+    "Stack",
     "SweepResult",
     "TileCoder",
     "Updater",
@@ -55,6 +61,6 @@ __all__ = [
 
 
 def __getattr__(name: str) -> _Module:
-    if name in ("sklearn", "torch"):  # each imports a large optional package
+    if name in ("river", "sklearn", "torch"):  # each imports a large optional package
         return _importlib.import_module(f"egd.{name}")
     raise AttributeError(f"module 'egd' has no attribute {name!r}")

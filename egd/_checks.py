@@ -72,6 +72,9 @@ def finite_rows(array: np.ndarray, name: str) -> None:
     """Raise if a row of a batch holds NaN or infinity."""
     if array.dtype.kind != "f" or not array.size:
         return
+    with np.errstate(all="ignore"):
+        if np.isfinite(array.sum()):  # one pass, and one release of the GIL
+            return
     rows = max(1, BLOCK * len(array) // array.size)
     for start in range(0, len(array), rows):
         good = np.isfinite(array[start : start + rows])

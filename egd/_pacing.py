@@ -13,6 +13,7 @@ from egd._errors import DivergenceError
 
 # Each return to Python may wait 5 ms for a busy thread, so a call must be far longer than that.
 _CALL_SECONDS = 0.1
+_GIL_WAIT = 0.004
 
 
 def portions() -> Iterator[int]:
@@ -30,10 +31,16 @@ def portions() -> Iterator[int]:
 
 
 def blocks(length: int, most: int, done: np.ndarray) -> Iterator[tuple[int, int]]:
-    """Yield the bounds of the next block of at most ``most`` rows, until all are ``done``."""
-    amounts = portions()
+    """Yield the bounds of the next block of up to ``most`` rows, until all are ``done``.
+
+    ``most`` suits the processor's cache. Beside a busy thread, blocks grow beyond it.
+    """
+    amounts, stretch = portions(), 1
     while (start := done.item()) < length:
-        yield start, min(start + min(next(amounts), most), length)
+        idle = time.perf_counter() - time.thread_time()
+        yield start, min(start + min(next(amounts), most * stretch), length)
+        if time.perf_counter() - time.thread_time() - idle > _GIL_WAIT:
+            stretch = min(8 * stretch, 128)
 
 
 @contextlib.contextmanager

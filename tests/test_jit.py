@@ -10,7 +10,7 @@ import egd
 from egd._compile import jit
 
 Cell = collections.namedtuple("Cell", "value row")
-Everything = collections.namedtuple("Everything", sorted(jit._method_names))
+Everything = collections.namedtuple("Everything", "value slope apply prefetch encode forward")
 
 
 @needs_jit

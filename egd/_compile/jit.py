@@ -5,7 +5,6 @@ ordinary Python, and compiled code can call them too. `bind` compiles one for th
 arguments, or interprets it when an argument cannot be compiled, as a user's updater cannot.
 """
 
-import functools
 import hashlib
 import pickle
 from collections.abc import Callable, Hashable
@@ -16,8 +15,8 @@ from typing import Any, TypeVar
 import numba
 import numpy as np
 from numba import types
-from numba.extending import overload_method, register_jitable
 
+from egd._compile import calls
 from egd._pacing import uninterrupted
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -27,35 +26,22 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
 INLINED: Any = {**_OPTIONS, "forceinline": True, "fastmath": False}
 
-_method_names: set[str] = set()
 _bound: dict[Hashable, Callable[..., Any]] = {}
 
 
 def kernel(function: Function) -> Function:
     """Let compiled code call ``function``."""
-    return register_jitable(**INLINED)(function)
+    calls.allow(function, set())
+    return function
 
 
 def reduction(function: Function) -> Function:
-    """Mark a `kernel` whose sums may be reordered, so that they vectorise."""
-    return register_jitable(**{**INLINED, "fastmath": {"reassoc", "contract"}})(function)
-
-
-def method(function: Function) -> Function:
-    """Let compiled code call a method of a named tuple. Methods of one name share a signature."""
-    name = function.__name__
-    if name not in _method_names:
-        _method_names.add(name)
-
-        @functools.wraps(function)
-        def choose(self: Any, *_: Any) -> Any:
-            owner = getattr(self, "instance_class", tuple)
-            return getattr(owner, name, None) if owner.__module__.startswith("egd.") else None
-
-        # On BaseNamedTuple itself, this would hide a field of that name in anyone's named tuple.
-        options: Any = {"jit_options": INLINED, "strict": False}
-        overload_method(types.BaseTuple, name, **options)(choose)
+    """Mark a `kernel` or a `method` whose sums may be reordered, so that they vectorise."""
+    calls.allow(function, {"reassoc", "contract"})
     return function
+
+
+method = kernel  # of a named tuple
 
 
 class Interpreted:

@@ -18,11 +18,12 @@ def flat_gradient(
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """Return a gradient's entries, and their distinct positions in the table unless it is whole."""
     array, span = _checks.floats(gradient, "gradient"), weights._span
+    shape, order = weights.shape, weights._table.order
     if indices is None:
         if array.shape != weights.shape:
             raise ValueError(f"gradient must have shape {weights.shape}, got {array.shape}")
         whole = array.size == size_of(weights._table.shapes)
-        return array.ravel(), None if whole else np.arange(span.start, span.stop)
+        return array.ravel(order), None if whole else np.arange(span.start, span.stop)
     positions, size = _checks.integers(indices, "indices"), math.prod(weights.shape)
     if positions.shape != array.shape:
         raise ValueError(
@@ -33,6 +34,8 @@ def flat_gradient(
         raise IndexError(f"indices must be in [0, {size}), got {outside[0]}")
     distinct, inverse = np.unique(positions.ravel(), return_inverse=True)
     summed = np.bincount(inverse, array.ravel(), len(distinct))
+    if order == "F":
+        distinct = np.ravel_multi_index(np.unravel_index(distinct, shape), shape, order="F")
     return summed.astype(np.float64), distinct + span.start
 
 

@@ -70,6 +70,31 @@ class Elementwise(Rule):
         self.cells[at(i)] = self.next_cell(i, self.cells[at(i)], theta)
 
     @method
+    def move_span(self, start: int, theta: np.ndarray) -> None:
+        """Like `move`, for the weights from ``start`` on."""
+        self.step_cells(start, theta, self.cells[start:])
+
+    @method
+    def values_after(self, start: int, theta: np.ndarray) -> None:
+        """Overwrite ``theta`` with `value_after`, for the weights from ``start`` on."""
+        self.step_cells(start, theta, theta)
+        for k in range(len(theta)):
+            theta[k] = self.weight_of(theta[k])
+
+    @method
+    def step_cells(self, start: int, theta: np.ndarray, out: np.ndarray) -> None:
+        """Write what the cells from ``start`` on would be after their steps."""
+        applies = 0
+        for k in range(len(theta)):
+            applies += self.series_applies(start + k, self.cells[at(start + k)], theta[k])
+        if applies == len(theta):  # a loop without a branch vectorises
+            for k in range(len(theta)):
+                out[k] = self.series_step(start + k, self.cells[at(start + k)], theta[k], False)
+        else:
+            for k in range(len(theta)):
+                out[k] = self.next_cell(start + k, self.cells[at(start + k)], theta[k])
+
+    @method
     def apply(self, theta: np.ndarray, undo: np.ndarray) -> bool:
         return self.apply_span(0, 1.0, theta, undo) or self.revert(undo[: len(theta)])
 

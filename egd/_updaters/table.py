@@ -46,6 +46,7 @@ class Table:
         self.shapes = shapes
         self.per_weight = per_weight
         self.rule: Rule = updater._rule(shapes, per_weight)
+        self.order: Any = "C"  # "F" lays out the one layer of an elementwise rule by columns
         self.debts: Debts | None = None
         self.gradient_norm = np.zeros(1)  # of all gradients so far, for a bare "auto" step
         self.lock = threading.RLock()
@@ -78,8 +79,9 @@ class Table:
     def __getstate__(self) -> tuple[Any, ...]:
         with self.lock:
             arrays = _state.snapshot({"rule": self.current(), "norm": self.gradient_norm})
-        return self.updater, self.shapes, self.per_weight, arrays
+        return self.updater, self.shapes, self.per_weight, self.order, arrays
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        Table.__init__(self, *state[:-1])
+        Table.__init__(self, *state[:3])
+        self.order = state[3]
         _state.restore({"rule": self.rule, "norm": self.gradient_norm}, state[-1])

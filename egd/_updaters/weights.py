@@ -52,7 +52,7 @@ class Weights:
         array = np.broadcast_to(array, self.shape)
         with self._table.lock:
             self._table.rule.admit(array)  # before any pending step is applied
-            self._table.settled().assign(self._span, array)
+            self._table.settled().assign(self._span, array.T if self._table.order == "F" else array)
 
     @property
     def positive(self) -> np.ndarray:
@@ -74,7 +74,7 @@ class Weights:
 
     def _snapshot(self, flat: np.ndarray) -> np.ndarray:
         flat.flags.writeable = False
-        return flat.reshape(self.shape)
+        return flat.reshape(self.shape, order=self._table.order)
 
     def __repr__(self) -> str:
         return f"<Weights of shape {self.shape} for {self._table.updater!r}>"
