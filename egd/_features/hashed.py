@@ -44,7 +44,7 @@ class Hashed(Coder):
     >>> import egd
     >>> coder = egd.Hashed(1000)
     >>> coder({"hour": "7", "temp": 21.5, "words": ["cheap", "cheap"], "rain": None})
-    Sparse([], [])
+    Sparse([23, 175, 849], [1.0, 21.5, 2.0])
     """
 
     _by_name = True

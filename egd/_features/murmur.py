@@ -10,43 +10,41 @@ from egd._features.rows import RowBuffer, SparseRows
 
 # MurmurHash3's 32-bit arithmetic is done in 64 bits and masked, which Python and Numba agree on.
 _MASK, _C1, _C2, _C3 = map(np.uint64, (2**32 - 1, 0xCC9E2D51, 0x1B873593, 0xE6546B64))
-_F1, _F2, _ZERO, _FIVE, _BYTE = map(np.uint64, (0x85EBCA6B, 0xC2B2AE35, 0, 5, 8))
-_13, _15, _16, _17, _19, _32 = map(np.uint64, (13, 15, 16, 17, 19, 32))
+_F1, _F2, _ONES, _TOPS = map(np.uint64, (0x85EBCA6B, 0xC2B2AE35, 0x01010101, 0x80808080))
+_0, _1, _5, _7, _8, _13 = map(np.uint64, (0, 1, 5, 7, 8, 13))
+_15, _16, _17, _19, _24 = map(np.uint64, (15, 16, 17, 19, 24))
 
 
 def hash_names(text: np.ndarray, separator: int, size: int, indices: np.ndarray) -> bool:
     """Hash the names in ``text`` by MurmurHash3 (x86, 32 bits, seed 0), modulo ``size``.
 
-    Return whether there was exactly one for each of ``indices``.
+    Each ends with ``separator``, and three more bytes follow the last. Return whether there was
+    exactly one name for each of ``indices``.
     """
-    start, end = 0, len(text)
+    place, end, separators = 0, len(text) - 3, np.uint64(separator) * _ONES
     for n in range(len(indices)):
-        if start > end:
-            return False
-        stop = start
-        while stop < end and text[at(stop)] != separator:
-            stop += 1
-        h, place = _ZERO, start
-        while True:
-            left, k = stop - place, _ZERO
-            if left >= 4:
-                for j in range(3, -1, -1):
-                    k = k << _BYTE | np.uint64(text[at(place + j)])
-            else:
-                for j in range(left - 1, -1, -1):
-                    k = k << _BYTE | np.uint64(text[at(place + j)])
-            k = k * _C1 & _MASK
+        h, found, kept, start = _0, _0, _0, place
+        while not found:
+            if place >= end:
+                return False
+            k = _0
+            for j in range(3, -1, -1):
+                k = k << _8 | np.uint64(text[at(place + j)])
+            # The lowest bit of `found` is the top bit of the first separator among the four bytes.
+            found = ((k ^ separators) - _ONES) & ~(k ^ separators) & _TOPS
+            kept = ((found & ~(found - _1)) >> _7) - _1
+            k = (k & kept) * _C1 & _MASK
             h ^= (k << _15 | k >> _17) * _C2 & _MASK
-            if left < 4:
-                break
-            h = (h << _13 | h >> _19) * _FIVE + _C3 & _MASK
-            place += 4
-        h ^= np.uint64(stop - start) & _MASK
+            if not found:
+                h = (h << _13 | h >> _19) * _5 + _C3 & _MASK
+                place += 4
+        place += np.int64((kept & _ONES) * _ONES >> _24 & _7)  # counts the bytes kept
+        h ^= np.uint64(place - start) & _MASK
         h = (h ^ h >> _16) * _F1 & _MASK
         h = (h ^ h >> _13) * _F2 & _MASK
         indices[n] = np.uint32(h ^ h >> _16) % np.uint32(size)
-        start = stop + 1
-    return start > end
+        place += 1
+    return place == end
 
 
 @kernel

@@ -1,0 +1,285 @@
+"""`Hashed`, against scikit-learn's MurmurHash3 and the definitions written out slowly."""
+
+import collections
+import datetime
+import decimal
+import enum
+import itertools
+import subprocess
+import sys
+import tracemalloc
+
+import numpy as np
+import pairs
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pairs import assert_close, assert_identical, needs_jit, unchanged
+from sklearn.utils import murmurhash3_32
+
+import egd
+from egd import Hashed
+from egd._features.reader import reader_for
+
+GD = pairs.updater("gd", 0.01)
+
+
+def index(name, size=2**18):
+    return murmurhash3_32(name.encode("utf-8", "surrogatepass"), positive=True) % size
+
+
+def features(key, value):
+    if isinstance(value, str):
+        return [(f"{key}={value}", 1.0)]
+    if isinstance(value, list | set):
+        return [(f"{key}={token}", 1.0) for token in value]
+    return [] if value is None or value != value else [(key, float(value))]
+
+
+def expected(row, size, interactions=()):
+    entries = [entry for item in row.items() for entry in features(*item)]
+    for pair in interactions:
+        sides = (features(key, row.get(key)) for key in sorted(pair))
+        entries += [(f"{a}*{b}", x * y) for (a, x), (b, y) in itertools.product(*sides)]
+    vector = collections.defaultdict(float)
+    for name, value in sorted(entries, key=lambda entry: entry[1]):
+        vector[index(name, size)] += value
+    return sorted((i, value) for i, value in vector.items() if value)
+
+
+def listed(row):
+    return list(zip(row.indices.tolist(), row.values.tolist(), strict=True))
+
+
+def read(coder, X):
+    """Return the rows of a batch as a learner gets them, two at a time."""
+    batch = reader_for(coder).batch(X, "X")
+    blocks = [batch.sparse(t, min(t + 2, batch.length)) for t in range(0, batch.length, 2)]
+    rows = [listed(block.row(t)) for block in blocks for t in range(block.n_rows())]
+    assert all(len(row) <= batch.widest for row in rows)
+    return rows
+
+
+texts = st.text(max_size=9) | st.sampled_from(["", "a", "a\0", "a\0b", "\x01", "ÿĀ"])
+numbers = st.floats(-1e9, 1e9) | st.sampled_from([0.0, np.nan, 0.1, 1e15])
+KINDS = [texts, numbers, st.integers(-9, 9), st.booleans(), st.lists(texts, max_size=3)]
+sizes = st.sampled_from([1, 3, 1000, 2**31 - 1])
+interactions = st.sampled_from([(), [("b", "a")], [("a", "a"), ("b", "c"), ("c", "unseen")]])
+
+
+@settings(max_examples=200)
+@given(st.text(max_size=20) | st.sampled_from(["\ud800", "\0" * 5, "\x01\0\x01"]), sizes)
+def test_the_hash_is_murmur3(name, size):
+    assert listed(Hashed(size)({name: 2})) == [(index(name, size), 2.0)]
+
+
+def test_the_hash_never_changes():
+    row = Hashed(2**31 - 1)({"The quick brown fox jumps over the lazy dog": 1})
+    assert row.indices.tolist() == [0x2E4FF723]
+
+
+@settings(max_examples=100)
+@given(
+    st.dictionaries(st.sampled_from("abcd") | texts, st.one_of(st.none(), st.sets(texts), *KINDS)),
+    sizes,
+    interactions,
+)
+def test_a_row_in_any_order_has_the_defined_features(row, size, interactions):
+    coder, wanted = Hashed(size, interactions=interactions), expected(row, size, interactions)
+    backwards = dict(reversed(row.items()))
+    assert listed(coder(row)) == listed(coder(backwards)) == wanted
+    assert listed(reader_for(coder).read(backwards, "x").held()) == wanted
+    assert read(coder, [backwards, {}, row]) == [wanted, [], wanted]
+
+
+FRAMES = {
+    "pandas": pd.DataFrame,
+    "objects": lambda columns: pd.DataFrame(columns, dtype=object),
+    "nullable": lambda columns: pd.DataFrame(columns, dtype=object).convert_dtypes(),
+    "arrow": lambda columns: pl.DataFrame(columns).to_pandas(use_pyarrow_extension_array=True),
+    "from parquet": lambda columns: pl.DataFrame(columns).to_pandas(),
+    "polars": pl.DataFrame,
+    "polars categories": lambda c: pl.DataFrame(c).cast({pl.String: pl.Categorical}),
+}
+
+
+@pytest.mark.parametrize("form", FRAMES.values(), ids=FRAMES)
+@settings(max_examples=30)
+@given(st.data(), st.integers(0, 5), sizes, interactions)
+def test_a_frame_equals_its_rows(form, data, length, size, interactions):
+    def column():
+        cell = data.draw(st.sampled_from(KINDS))
+        cell = cell | st.none() if data.draw(st.booleans()) else cell
+        return data.draw(st.lists(cell, min_size=length, max_size=length))
+
+    columns = {key: column() for key in data.draw(st.permutations("abcd"))}
+    rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    coder = Hashed(size, interactions=interactions)
+    assert read(coder, form(columns)) == [expected(row, size, interactions) for row in rows]
+
+
+def test_categories_are_names_even_if_they_are_numbers():
+    frame = pd.DataFrame({"hour": pd.Categorical([7, None, 9]), "w": [["x"], ["y"], []]})
+    rows = [{"hour": "7", "w": ["x"]}, {"w": ["y"]}, {"hour": "9"}]
+    coder = Hashed(interactions=[("hour", "w")])
+    assert read(coder, frame) == read(coder, rows)
+
+
+class Colour(enum.StrEnum):
+    RED = "red"
+
+
+@pytest.mark.parametrize(
+    ("row", "plain"),
+    [
+        ({"a": np.float32(0.5), "b": np.uint8(3), "c": np.True_}, {"a": 0.5, "b": 3, "c": 1}),
+        (
+            {"a": decimal.Decimal("1.5"), "b": np.array(2), "c": 2**70},
+            {"a": 1.5, "b": 2, "c": 2.0**70},
+        ),
+        ({"a": pd.NA, "b": pd.NaT, "c": np.float32("nan"), "d": False, "e": []}, {}),
+        ({Colour.RED: Colour.RED, np.str_("b"): np.str_("x")}, {"red": "red", "b": "x"}),
+        ({"a": ("x", None, "y"), "b": np.array(["x"])}, {"a": {"y", "x"}, "b": "x"}),
+        ({np.int64(3): 1, ("a", 1): 2}, {"3": 1, "(a, 1)": 2}),
+        (pd.Series({"a": 1.5, "b": "x"}), {"a": 1.5, "b": "x"}),
+        (collections.ChainMap({"a": 1}, {"b": "x"}), {"a": 1, "b": "x"}),
+    ],
+)
+def test_other_spellings_of_a_value(row, plain):
+    assert listed(Hashed()(row)) == expected(plain, 2**18)
+
+
+BAD = [
+    (np.inf, ValueError),
+    (-(10**400), ValueError),
+    (np.float32("inf"), ValueError),
+    (b"x", TypeError),
+    (1j, TypeError),
+    ([1, 2], TypeError),
+    ({"x": 1}, TypeError),
+    (datetime.date(2020, 1, 1), TypeError),
+    (np.timedelta64(1, "ns"), TypeError),
+]
+
+
+@pytest.mark.parametrize(("value", "error"), BAD, ids=lambda item: type(item).__name__)
+def test_a_bad_value_is_named_and_nothing_changes(value, error):
+    model = egd.LinearRegressor(Hashed(16), GD)
+    rows = [{"fine": "x", "odd": None}, {"fine": "y", "odd": 1.0}, {"fine": "z", "odd": value}]
+    with unchanged(model):
+        with pytest.raises(error, match="'odd' in x"):
+            model.learn(rows[2], 1.0)
+        for X in rows, pd.DataFrame(rows, dtype=object):
+            with pytest.raises(error, match="'odd' in row 2 of X"):
+                model.learn_many(X, np.ones(3))
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_a_bad_column_is_named(frame):
+    coder = Hashed(interactions=[("a", "b")])
+    with pytest.raises(ValueError, match="'a' in row 1 of X must be finite"):
+        read(coder, frame({"a": [1.0, -np.inf], "b": [1.0, 0.0]}))
+    with pytest.raises(ValueError, match="'a' and 'b' overflows in row 1"):
+        read(coder, frame({"a": [1.0, 1e200], "b": [1.0, 1e200]}))
+    with pytest.raises(TypeError, match="'day' in row 0 of X"):
+        read(coder, frame({"day": [datetime.datetime(2020, 1, 1)]}))
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda: Hashed(0), ValueError, "size"),
+        (lambda: Hashed(2.5), TypeError, "size"),
+        (lambda: Hashed(interactions=("ab", "cd")), ValueError, "pairs"),
+        (lambda: Hashed(interactions=[("a", "b", "c")]), ValueError, "pairs"),
+        (lambda: Hashed()([1.0]), TypeError, "mapping"),
+        (lambda: Hashed()(pd.DataFrame({"a": [1]})), TypeError, "one mapping"),
+        (lambda: Hashed()({object(): 1}), TypeError, "keys"),
+        (lambda: read(Hashed(), {"a": [1]}), TypeError, "sequence of mappings"),
+        (lambda: read(Hashed(), np.ones((2, 2))), TypeError, "row 0 of X"),
+        (lambda: read(Hashed(), pd.DataFrame([[1, 2]], columns=["a", "a"])), ValueError, "'a'"),
+    ],
+)
+def test_bad_arguments_are_refused(call, error, message):
+    with pytest.raises(error, match=message):
+        call()
+
+
+def table(length):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"kind": rng.choice(["a", "b", "c"], length), "x": rng.random(length)})
+    return frame, (frame.kind == "a").to_numpy(float)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda features: egd.LinearRegressor(features, GD),
+        lambda features: egd.LinearClassifier(features, GD),
+    ],
+)
+def test_supervised_learners(make):
+    coder, (frame, y) = Hashed(32), table(20)
+    rows = frame.to_dict("records")
+    batch, loop, plain = make(coder), make(coder), make(32)
+    answers = plain.learn_many([coder(row) for row in rows], y)
+    assert_identical(batch.learn_many(frame, y), answers)
+    assert_identical(
+        [loop.learn(row, target) for row, target in zip(rows, y, strict=True)], answers
+    )
+    assert_identical(batch.predict_many(frame), [loop.predict(row) for row in rows])
+    assert_identical(batch.coef, plain.coef)
+
+
+def test_td_may_be_given_anything_after_a_termination():
+    coder, (frame, rewards) = Hashed(32), table(8)
+    following, ended = frame.shift(-1).fillna({"x": np.inf}), np.arange(8) == 7
+    td, plain = egd.TD(coder, GD), egd.TD(32, GD)
+    errors = td.learn_many(frame, rewards, following, terminated=ended)
+    rows = [coder(row) for row in frame.to_dict("records")]
+    assert_close(errors, plain.learn_many(rows, rewards, [*rows[1:], rows[0]], terminated=ended))
+    assert td.learn({"x": 1}, 1.0, {"kind": "a"}) == plain.learn(
+        coder({"x": 1}), 1.0, coder({"kind": "a"})
+    )
+
+
+@needs_jit
+@pytest.mark.parametrize("total", [60_000, pytest.param(10_000_000, marks=pytest.mark.slow)])
+def test_memory_stays_flat_however_many_names_come(total):
+    model, names = egd.LinearRegressor(Hashed(2**10), GD), map(str, itertools.count())
+
+    def feed(count):
+        for _ in range(count // 3000):
+            model.learn_many(pd.DataFrame({"id": list(itertools.islice(names, 1000))}), [0] * 1000)
+            model.learn(dict.fromkeys(itertools.islice(names, 1000), 1e-3), 0.0)
+            model.learn_many([{"words": list(itertools.islice(names, 1000))}], [0.0])
+
+    feed(6000)
+    blocks = sys.getallocatedblocks()
+    feed(total - 30_000)
+    assert sys.getallocatedblocks() < blocks + 5000
+    tracemalloc.start()
+    try:
+        feed(30_000)
+        assert tracemalloc.get_traced_memory()[0] < 100_000
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("updater", [GD, pytest.param(egd.EG(), marks=pytest.mark.slow)])
+def test_a_checkpoint_is_small_and_opens_in_another_process(updater, tmp_path, monkeypatch):
+    frame, y = table(200)
+    frame["words"] = [{f"w{t % 7}", f"w{t % 31}", "the"} for t in range(200)]
+    model = egd.LinearRegressor(Hashed(interactions=[("kind", "x")]), updater)
+    model.learn_many(frame, y)
+    model.save(tmp_path / "model.npz")
+    assert (tmp_path / "model.npz").stat().st_size < 1_000_000
+    rows = frame[:9].to_dict("records")
+    script = f"import egd, sys; print(egd.load(sys.argv[1]).predict_many({rows}).tolist())"
+    monkeypatch.setenv("PYTHONHASHSEED", "1")
+    output = subprocess.check_output(
+        [sys.executable, "-c", script, tmp_path / "model.npz"], text=True
+    )
+    assert output.strip() == str(model.predict_many(rows).tolist())
