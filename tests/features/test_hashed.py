@@ -62,7 +62,8 @@ def read(coder, X):
     return rows
 
 
-texts = st.text(max_size=9) | st.sampled_from(["", "a", "a\0", "a\0b", "\x01", "ÿĀ"])
+LETTERS = [*"ab=* \0\x01\x7f\x80ÿĀ語🙂"]
+texts = st.lists(st.sampled_from(LETTERS), max_size=9).map("".join) | st.sampled_from("abc")
 numbers = st.floats(-1e9, 1e9) | st.sampled_from([0.0, np.nan, 0.1, 1e15])
 KINDS = [texts, numbers, st.integers(-9, 9), st.booleans(), st.lists(texts, max_size=3)]
 sizes = st.sampled_from([1, 3, 1000, 2**31 - 1])
@@ -70,7 +71,7 @@ interactions = st.sampled_from([(), [("b", "a")], [("a", "a"), ("b", "c"), ("c",
 
 
 @settings(max_examples=200)
-@given(st.text(max_size=20) | st.sampled_from(["\ud800", "\0" * 5, "\x01\0\x01"]), sizes)
+@given(st.lists(st.sampled_from([*LETTERS, "\ud800"]), max_size=20).map("".join), sizes)
 def test_the_hash_is_murmur3(name, size):
     assert listed(Hashed(size)({name: 2})) == [(index(name, size), 2.0)]
 

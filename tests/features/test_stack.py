@@ -60,6 +60,10 @@ class Square:
         return egd.Sparse([1], [np.sum(x) ** 2])
 
 
+class TooSmall(Square):
+    n_features = 1
+
+
 GRID = TileCoder([0, 0], [1, 1], tiles=2, tilings=2, offsets="random")
 HASHED_GRID = TileCoder(0, 1, tilings=5, size=3, wrap=True)
 INNER = Stack([(HASHED_GRID, [1]), (GRID, [1, 0])])
@@ -176,7 +180,7 @@ def test_a_stack_with_a_coder_of_ones_own_is_handed_back_to_load(tmp_path):
         ([(GRID, "a")], {"b": 1}, KeyError, "no part 'a'"),
         ([(GRID, "a")], np.zeros(2), ValueError, "no part 'a'"),
         ([(Square(), 0), (OneHot(2), 1)], [0, 2], IndexError, r"x\[1\] must be in \[0, 2\)"),
-        ([(type("Small", (Square,), {"n_features": 1})(), 0)], [1], IndexError, r"\[0, 1\)"),
+        ([(TooSmall(), 0)], [1], IndexError, r"\[0, 1\)"),
     ],
 )
 def test_a_bad_state_is_refused(parts, state, error, message):

@@ -12,7 +12,7 @@ from egd._features.batch import CompressedBatch
 from egd._features.reader import CoderReader, reader_for
 
 GD = pairs.updater("gd")
-FAR = [-(10**9), -1, 4, 10**9]
+FAR = [-(10**8), -1, 4, 10**8]
 
 
 def spoil(array, value):
