@@ -12,6 +12,7 @@ from egd._compile.jit import method
 from egd._features.boxes import bounds, space_bounds
 from egd._features.coder import Coder
 from egd._features.rows import RowBuffer
+from egd._storage.registry import register
 
 
 class Cosines(NamedTuple):
@@ -42,6 +43,7 @@ class Cosines(NamedTuple):
         return True
 
 
+@register
 class Fourier(Coder):
     r"""Code a state in a box by cosines, which suits a smooth function of a few dimensions.
 

@@ -16,8 +16,10 @@ from egd._features.entries import Pairs, add_items, add_products, hash_list, key
 from egd._features.murmur import Cells, sort_row, sort_rows
 from egd._features.rows import RowBuffer, SparseRows
 from egd._features.sparse import Sparse
+from egd._storage.registry import register
 
 
+@register
 class Hashed(Coder):
     """Take rows of named values as they come, and hash the names into a table of a fixed size.
 

@@ -13,6 +13,7 @@ from egd._features.columns import records
 from egd._features.piles import Leaf, piled
 from egd._features.spaces import parts_of
 from egd._features.sparse import Sparse, as_sparse
+from egd._storage.registry import register
 
 Key = str | int | list[str | int]
 
@@ -44,6 +45,7 @@ class Part(NamedTuple):
         return items[0] if len(items) == 1 and np.ndim(items[0]) else items
 
 
+@register
 class Stack(Coder):
     """Put the features of several coders side by side, each seeing its own part of the state.
 
