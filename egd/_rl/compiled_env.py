@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from egd import _checks, _random
 from egd._compile.jit import standalone
+from egd._fingerprint import Fingerprint
 
 _STATE, _RNG = types.float64[::1], types.uint64[::1]
 # Passing the functions by signature lets one cached episode kernel serve every environment.
@@ -24,6 +25,9 @@ class CompiledEnv:
 
     `train` and `evaluate` run its episodes in compiled code. Both functions change ``state``, a
     float64 vector that is also the observation, in place. They draw from ``rng`` with `uniform`.
+
+    They keep their ``njit`` options, and indices are checked unless ``boundscheck=False``. The
+    globals that they read are taken anew at each `train`, `evaluate` and seeded ``reset``.
 
     Parameters
     ----------
@@ -51,6 +55,8 @@ class CompiledEnv:
     >>> env.reset(seed=0)
     (array([0.]), {})
     """
+
+    _used = False  # whether an episode has drawn on the random stream
 
     def __init__(
         self,
@@ -98,8 +104,14 @@ class CompiledEnv:
         return self._state.copy(), float(reward), bool(terminated), False, {}
 
     def _reseed(self, seed: int | None) -> None:
+        self._used = True
         if seed is not None:
             self._rng[:] = _random.stream(seed, purpose=1)
+            self._refresh()
+
+    def _refresh(self) -> None:
+        """Have the functions compiled again if a global that they read has changed."""
+        vars(self).pop("_functions", None)
 
     @functools.cached_property
     def _functions(self) -> tuple[Any, Any]:
@@ -118,15 +130,30 @@ class CompiledEnv:
         return f"<CompiledEnv of {len(self._state)} dimensions and {self.n_actions} actions>"
 
 
-@functools.lru_cache(maxsize=64)
 def _compiled(function: Any, name: str, kind: Any) -> Any:
-    """Compile a function afresh, for exactly the signature that the episode kernel calls."""
+    """Return a function compiled for exactly the signature that the episode kernel calls."""
     if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
         return function
-    if not is_jitted(function) and function.__module__.startswith("egd.envs."):
-        return standalone(function, kind.signature)
-    source = function.py_func if is_jitted(function) else function
+    if not is_jitted(function) and str(function.__module__).startswith("egd.envs."):
+        return _built_in(function, kind.signature)
+    fingerprint = Fingerprint(function.py_func if is_jitted(function) else function)
     try:
-        return numba.njit(kind.signature, boundscheck=True)(source)
+        fingerprint.recompile()
+        return _users(function, kind.signature, fingerprint.digest)
     except (numba.TypingError, TypeError) as error:
         raise TypeError(f"{name} does not compile as {kind.signature}: {error}") from error
+
+
+_built_in = functools.cache(standalone)
+
+
+@functools.lru_cache(maxsize=64)
+def _users(function: Any, signature: Any, digest: str) -> Any:
+    """Compile afresh for each ``digest``, since Numba freezes the globals that a function reads."""
+    options: dict[str, Any] = {"nopython": True}
+    if is_jitted(function):
+        options |= function.targetoptions | {"locals": function.locals}
+        function = function.py_func
+    if options.get("boundscheck") is None:
+        options["boundscheck"] = True
+    return numba.jit(signature, **options)(function)

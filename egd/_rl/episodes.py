@@ -113,6 +113,7 @@ class CompiledEpisodes:
                 f"the learner's features take states of length {reader.n_inputs}, "
                 f"but the states of env have length {len(env._state)}"
             )
+        env._refresh()
         env._reseed(seed)
         env._running = False
         capacity = max(len(reader.buffers[0].indices), reader.n_inputs)

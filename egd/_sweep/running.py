@@ -5,6 +5,7 @@ import copy
 import numbers
 import operator
 import os
+import uuid
 import warnings
 from collections.abc import Callable, Generator, Iterable, Mapping, Set
 from dataclasses import dataclass
@@ -13,7 +14,8 @@ from typing import Any
 import numpy as np
 
 from egd._errors import DivergenceError
-from egd._sweep.cache import Cache, Entry, Outcome
+from egd._sweep import sources, workers
+from egd._sweep.cache import Cache, Entry, Outcome, Versions
 from egd._sweep.result import SweepResult, describe
 
 
@@ -42,12 +44,13 @@ def sweep(
     seeds : int or sequence of int
         The seeds, or a count ``n`` for ``range(n)``.
     n_jobs : int, default -1
-        The number of processes: -1 for all cores, 1 for the calling process alone. Inside
+        The number of processes: 1 for the calling process alone, and -1 for all cores, or for
+        the ``n_jobs`` of an enclosing ``joblib.parallel_config``. Inside
         ``joblib.parallel_config(backend="dask")`` the runs go to the Dask cluster.
     cache : path, optional
         A folder that keeps each finished run, so that a stopped or enlarged sweep does only the
-        missing ones. Runs are reused only while the function, and the code and values that it
-        reaches, are unchanged. Files that it reads are not watched.
+        missing ones. Runs are reused only while your code, the values that the function reaches
+        and the installed packages are unchanged. Files that it reads are not watched.
     progress : bool, default False
         Show a progress bar, with the count of diverged runs.
 
@@ -90,6 +93,8 @@ def sweep(
         bar = stack.enter_context(
             tqdm(total=len(runs), initial=done, unit="run", disable=not progress)
         )
+        if store and pending:
+            store.recompile()
         for run, outcome in stack.enter_context(contextlib.closing(_outcomes(pending, n_jobs))):
             table.add(run, outcome)
             bar.set_postfix_str(f"{table.n_diverged} diverged", refresh=False)
@@ -174,20 +179,16 @@ def _plan(
 
 def _outcomes(runs: list[_Run], n_jobs: int | None) -> Generator[tuple[_Run, Outcome], None, None]:
     """Yield the runs as they finish, and see that each is in the cache."""
-    from joblib import Parallel, delayed, effective_n_jobs
-
     if not runs:
         return
     waiting = {run.number: run for run in runs}
-    # joblib's own batches grow to a large share of a short sweep, and leave cores idle at its end.
-    batch_size = min(max(len(runs) // (24 * effective_n_jobs(n_jobs)), 1), 16)
-    parallel = Parallel(n_jobs, return_as="generator_unordered", batch_size=batch_size)
-    replies = parallel(map(delayed(_work), runs))
-    with contextlib.closing(replies):
-        for number, outcome in filter(None, replies):
+    # Workers keep the modules that they imported, which a cached run must not depend on.
+    generation = uuid.uuid4() if runs[0].entry else sources.last_edit()
+    with contextlib.closing(workers.results(_work, runs, n_jobs, generation)) as replies:
+        for number, outcome, unstored in filter(None, replies):
             run = waiting.pop(number)
-            if run.entry and not run.entry.path.exists():
-                run.entry.store(outcome)
+            if run.entry and unstored is not None:
+                run.entry.store(outcome, unstored)
             yield run, outcome
     if waiting:
         warnings.warn(
@@ -198,23 +199,26 @@ def _outcomes(runs: list[_Run], n_jobs: int | None) -> Generator[tuple[_Run, Out
             stacklevel=3,
         )
     for run in waiting.values():
-        yield run, _compute_and_store(run)
+        yield run, _compute_and_store(run)[0]
 
 
-def _work(run: _Run) -> tuple[int, Outcome] | None:
+def _work(run: _Run) -> tuple[int, Outcome, Versions | None] | None:
     """Make a run in a worker, or decline if its result would be filed under the wrong code."""
-    if run.entry and not run.entry.imports.match():
+    if run.entry and os.getpid() != run.caller and not run.entry.caller.agrees():
         return None
-    return run.number, _compute_and_store(run)
+    return run.number, *_compute_and_store(run)
 
 
-def _compute_and_store(run: _Run) -> Outcome:
+def _compute_and_store(run: _Run) -> tuple[Outcome, Versions | None]:
+    """Return the outcome, and the versions of the code if the caller has to store them."""
     outcome = run.compute()
-    # Replies travel in batches, which a kill would lose. A worker on another machine may not
-    # see the folder, and leaves the writing to the caller.
-    if run.entry and run.entry.path.parent.is_dir():
-        run.entry.store(outcome)
-    return outcome
+    if run.entry is None:
+        return outcome, None
+    versions = sources.modules() | run.entry.caller.main
+    if not run.entry.path.parent.is_dir():  # as on another machine
+        return outcome, versions
+    run.entry.store(outcome, versions)  # now, since replies travel in batches, which a kill loses
+    return outcome, None
 
 
 def _can_travel(error: Exception) -> bool:

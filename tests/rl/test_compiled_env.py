@@ -118,3 +118,29 @@ def test_a_step_with_too_few_arguments_is_refused_by_name():
 def test_bad_arguments_are_refused(options, error, message):
     with pytest.raises(error, match=message):
         CompiledEnv(**{"reset": reset, "step": step, "low": 0, "high": 1, "n_actions": 2} | options)
+
+
+def one_step_return(env):
+    return egd.train(egd.TD(egd.OneHot(4), pairs.updater("eg")), env, 1).returns[0]
+
+
+@needs_jit
+def test_a_function_keeps_its_options():
+    @numba.njit(error_model="numpy", locals={"whole": numba.int64})
+    def step(state, action, rng):
+        whole = state[0] + 2.5
+        return min(1.0 / state[0], 10.0) + whole, True
+
+    assert one_step_return(CompiledEnv(reset, step, low=0, high=4, n_actions=1)) == 12
+
+
+@pytest.mark.parametrize("reward", ["REWARD", "TABLE[0]", "helper()"])
+def test_a_changed_global_is_taken_up(reward):
+    module = {"numba": numba, "REWARD": 1.0, "TABLE": np.ones(1)}
+    exec("helper = numba.njit(lambda: REWARD)", module)
+    exec(f"step = numba.njit(lambda state, action, rng: ({reward}, True))", module)
+    env = CompiledEnv(reset, module["step"], low=0, high=4, n_actions=1)
+    assert one_step_return(env) == 1
+    module["REWARD"] = module["TABLE"][0] = -5.0
+    assert one_step_return(env) == -5
+    assert one_step_return(CompiledEnv(reset, module["step"], low=0, high=4, n_actions=1)) == -5

@@ -2,6 +2,7 @@ import importlib
 import sys
 import warnings
 
+import numba
 import numpy as np
 import pytest
 
@@ -87,7 +88,10 @@ def test_updaters_and_learners_count_by_their_settings_and_weights(sweep, calls)
     assert sweep(run, {"updater": [egd.EG(1)]}, seeds=1).mean() == 11
 
 
-@pytest.mark.parametrize("change", ["reload", "assign", "edit only"])
+@pytest.mark.parametrize(
+    "change",
+    ["assign", *(pytest.param(name, marks=pytest.mark.slow) for name in ("reload", "edit only"))],
+)
 def test_workers_with_another_version_of_a_module_are_not_believed(
     sweep, tmp_path, monkeypatch, change
 ):
@@ -96,10 +100,8 @@ def test_workers_with_another_version_of_a_module_are_not_believed(
     file.write_text("SCALE = 1\ndef run(seed): return SCALE")
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    # New workers, which inherit the path.
-    importlib.import_module("joblib.externals.loky").get_reusable_executor().shutdown()
     study = importlib.import_module(name)
-    if change != "edit only":
+    if change == "reload":
         with warnings.catch_warnings(action="error"):
             assert sweep(study.run, {}, seeds=4, n_jobs=2).mean() == 1
     if change == "assign":
@@ -110,5 +112,37 @@ def test_workers_with_another_version_of_a_module_are_not_believed(
         importlib.reload(study)
     with warnings.catch_warnings(record=True, action="always") as caught:
         assert sweep(study.run, {}, seeds=4, n_jobs=2).mean() == study.SCALE
-    # After a reload, a worker that had not yet imported the module may take all the runs.
-    assert change == "reload" or "made in this process" in str(caught[0].message)
+    assert any("made in this process" in str(w.message) for w in caught) == (change != "reload")
+
+
+def test_a_value_that_cannot_be_inspected_is_never_reused(sweep):
+    numbers = (number for number in range(9))
+    for expected in (0, 1):
+        with pytest.warns(RuntimeWarning, match="cache cannot tell whether <generator"):
+            assert sweep(lambda seed: next(numbers), {}, seeds=1).mean() == expected
+
+
+def test_a_numba_function_does_not_keep_a_global_that_has_changed(sweep):
+    study = {"numba": numba, "SCALE": 1}
+    exec("scale = numba.njit(lambda: SCALE)\ndef run(seed): return scale()", study)
+    assert sweep(study["run"], {}).mean() == 1
+    study["SCALE"] = 5
+    assert sweep(study["run"], {}).mean() == 5
+
+
+def test_a_module_that_is_edited_after_its_import_counts_as_it_was_loaded(
+    sweep, tmp_path, monkeypatch
+):
+    file = tmp_path / "late_edit.py"
+    file.write_text("SCALE = 1")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    importlib.import_module("late_edit")
+    file.write_text("SCALE = 22")
+
+    def run(name, seed):
+        return vars(sys.modules[name])["SCALE"]
+
+    assert sweep(run, {"name": ["late_edit"]}).mean() == 1
+    importlib.reload(sys.modules["late_edit"])
+    assert sweep(run, {"name": ["late_edit"]}).mean() == 22

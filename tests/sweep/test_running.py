@@ -4,7 +4,9 @@ import subprocess
 import sys
 import textwrap
 import time
+import warnings
 
+import gymnasium
 import joblib
 import numpy as np
 import pytest
@@ -41,23 +43,73 @@ def test_equals_the_nested_loops(noisy, n_jobs, seeds, expanded):
     check(egd.sweep(noisy, GRID, seeds=seeds, n_jobs=n_jobs), noisy, expanded)
 
 
-def test_runs_leave_the_calling_process():
-    result = egd.sweep(lambda seed: os.getpid(), {}, seeds=4, n_jobs=2)
-    assert os.getpid() not in result.values
+@pytest.fixture
+def seeds_globally():
+    def seeds_globally(seed):
+        np.random.seed(seed)  # noqa: NPY002
+        time.sleep(0.01)
+        return np.random.random()  # noqa: NPY002
+
+    return seeds_globally
 
 
-def test_runs_on_a_dask_cluster(noisy, tmp_path):
+@pytest.fixture
+def reward():
+    """Register an environment in this process alone, and return a function that makes it."""
+
+    class Own(gymnasium.Env):
+        observation_space = action_space = gymnasium.spaces.Discrete(1)
+
+        def __init__(self, reward):
+            self.reward = reward
+
+    gymnasium.register("Own-v0", Own, kwargs={"reward": 7})
+    yield lambda seed: gymnasium.make("Own-v0").unwrapped.reward
+    del gymnasium.registry["Own-v0"]
+
+
+@pytest.mark.parametrize("backend", ["loky", "multiprocessing", "threading"])
+def test_every_backend_gives_the_callers_numbers(backend, noisy, seeds_globally, reward):
+    with joblib.parallel_config(backend=backend, n_jobs=2):
+        check(egd.sweep(noisy, GRID, seeds=6), noisy, range(6))
+        drawn = egd.sweep(seeds_globally, {}, seeds=6).values
+        assert egd.sweep(reward, {}, seeds=4).mean() == 7
+        gymnasium.spec("Own-v0").kwargs["reward"] = 8
+        assert egd.sweep(reward, {}, seeds=4).mean() == 8
+    assert drawn.tolist() == [np.random.RandomState(seed).random() for seed in range(6)]
+
+
+def test_a_sweep_inside_a_run_on_a_thread_finishes():
+    def outer(seed):
+        return egd.sweep(lambda seed: seed, {}, seeds=3, n_jobs=2).mean()
+
+    with joblib.parallel_config(backend="threading"):
+        assert egd.sweep(outer, {}, seeds=4, n_jobs=2).mean() == 1
+
+
+def test_parallel_config_sets_the_number_of_jobs_unless_it_is_given():
+    with joblib.parallel_config(n_jobs=1):
+        assert egd.sweep(lambda seed: os.getpid(), {}, seeds=4).mean() == os.getpid()
+        assert os.getpid() not in egd.sweep(lambda seed: os.getpid(), {}, seeds=4, n_jobs=2).values
+
+
+@pytest.mark.slow
+def test_runs_on_a_dask_cluster(noisy, seeds_globally, reward, tmp_path):
     distributed = pytest.importorskip("distributed")
     options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": tmp_path}
     options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0", "dashboard": False}
     with (
-        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        distributed.LocalCluster(n_workers=2, threads_per_worker=3, **options) as cluster,
         distributed.Client(cluster) as client,
         joblib.parallel_config(backend="dask"),
+        warnings.catch_warnings(action="error", category=RuntimeWarning),
     ):
         check(egd.sweep(noisy, GRID, seeds=3, cache=tmp_path / "runs"), noisy, [0, 1, 2])
         pids = egd.sweep(lambda seed: os.getpid(), {}, seeds=4).values
         assert set(pids) <= set(client.run(os.getpid).values())
+        drawn = egd.sweep(seeds_globally, {}, seeds=24).values
+        assert drawn.tolist() == [np.random.RandomState(seed).random() for seed in range(24)]
+        assert egd.sweep(reward, {}, seeds=4).mean() == 7
         with pytest.raises(ZeroDivisionError, match="x=0, seed=0"):
             egd.sweep(lambda x, seed: 1 / x, {"x": [1, 0]}, seeds=1)
     assert len(list(tmp_path.glob("runs/*/*.npy"))) == 18
@@ -166,6 +218,7 @@ STALLING = """
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs process groups")
+@pytest.mark.slow
 @pytest.mark.parametrize("n_jobs", [1, 2])
 @pytest.mark.parametrize("name", ["SIGINT", "SIGKILL"])
 def test_a_stopped_sweep_resumes_without_redoing_finished_runs(tmp_path, name, n_jobs):
@@ -190,3 +243,33 @@ def test_a_stopped_sweep_resumes_without_redoing_finished_runs(tmp_path, name, n
     output = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
     assert output.stdout.strip() == str([float(x * x) for x in range(8)])
     assert sorted(log.read_text().split()) == ["4", "5", "6", "7"]
+
+
+ORPHANS = """
+    import joblib, sys, time, egd
+
+    def run(seed):
+        print("running", flush=True)
+        time.sleep(300)
+
+    if __name__ == "__main__":
+        with joblib.parallel_config(backend=sys.argv[1]):
+            egd.sweep(run, {}, seeds=1, n_jobs=2)
+"""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs process groups")
+@pytest.mark.parametrize(
+    "backend", [pytest.param("loky", marks=pytest.mark.slow), "multiprocessing"]
+)
+def test_busy_and_idle_workers_end_with_a_killed_parent(tmp_path, backend):
+    (tmp_path / "study.py").write_text(textwrap.dedent(ORPHANS))
+    options = {"cwd": tmp_path, "stdout": subprocess.PIPE, "start_new_session": True}
+    with subprocess.Popen([sys.executable, "study.py", backend], **options) as process:
+        assert process.stdout.readline() == b"running\n"
+        process.kill()
+        try:
+            process.communicate(timeout=60)  # the pipe closes when its last writer has gone
+        except subprocess.TimeoutExpired:
+            os.killpg(process.pid, signal.SIGKILL)
+            raise
