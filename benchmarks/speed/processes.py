@@ -1,4 +1,4 @@
-"""Start-up, and scaling over cores. These rows use the wall clock, so they need an idle machine."""
+"""Start-up, and scaling over cores. Most rows use the wall clock, and need an idle machine."""
 
 import doctest
 import os
@@ -9,6 +9,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 from supervised import dense_task
 from timing import Contender, race, report
 
@@ -25,6 +26,53 @@ _FIRST_LEARN = """
 import egd, numpy
 egd.LinearRegressor(100).learn(numpy.ones(100), 1.0)
 """
+
+_TRIVIAL = {"a trivial Numba function": "import numba; numba.njit(lambda x: x + 1)(1.0)"}
+# Each script's stages run in turn in one process: a first result, and then further ones.
+_SUPERVISED = {
+    "the first learn_many": "import egd; model = egd.LinearRegressor(20); model.learn_many(X, y)",
+    "then learn": "model.learn(X[0], 1.0)",
+    "then predict": "model.predict(X[0])",
+    "then predict_many": "model.predict_many(X)",
+    "then float32 rows": "model.learn_many(X.astype('float32'), y)",
+    "then one sparse row": "model.learn(egd.Sparse([3], [1.0]), 1.0)",
+    "then a CSR matrix": "model.learn_many(csr, y)",
+}
+_CONTROL = {
+    "the first train": "import egd; env = egd.envs.MountainCar(); "
+    "agent = egd.Sarsa(egd.TileCoder(env.low, env.high), 3, seed=0); egd.train(agent, env, 1)",
+    "then evaluate": "egd.evaluate(agent, env, 1, max_episode_steps=10)",
+    "then the agent's predict": "agent.predict(env.low)",
+    "then the agent's act": "agent.act(env.low)",
+    "then the agent's learn": "agent.learn(env.low, 0, -1.0, env.high, 0)",
+}
+_STAGES = """
+import sys, time, numpy, scipy.sparse
+X, y = numpy.eye(20), numpy.ones(20)
+csr = scipy.sparse.csr_array(X)
+for stage in sys.argv[1:]:
+    started = time.process_time()
+    exec(stage)
+    print(time.process_time() - started)
+"""
+
+
+def _cold_seconds(stages: dict[str, str]) -> np.ndarray:
+    with tempfile.TemporaryDirectory() as cache:
+        command = [sys.executable, "-c", _STAGES, *stages.values()]
+        output = subprocess.check_output(command, env=os.environ | {"NUMBA_CACHE_DIR": cache})
+    return np.array(output.split(), float)
+
+
+def cold(repeats: int) -> None:
+    print("\nAn empty kernel cache, imports included, in CPU time")
+    scripts = _TRIVIAL, _SUPERVISED, _CONTROL
+    rounds = [list(map(_cold_seconds, scripts)) for _ in range(min(repeats, 3))]
+    (trivial,), *ours = (np.median(runs, axis=0) for runs in zip(*rounds, strict=True))
+    print(f"  a trivial Numba function: {trivial:.2f} s")
+    for stages, seconds in zip(scripts[1:], ours, strict=True):
+        for at, stage in enumerate(stages):
+            report(f"{stage} / that, time", seconds[at] / trivial, at_most=3 if at else 7)
 
 
 def _script(folder: Path, name: str, source: str, cold: bool = False) -> Contender:
