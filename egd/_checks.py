@@ -98,6 +98,13 @@ def per_row(value: Any, name: str, rows: int, width: int = 1) -> np.ndarray:
     return array
 
 
+def rows_at_least(array: np.ndarray, name: str, low: float) -> None:
+    """Raise if a row of what `per_row` returned is below ``low``."""
+    if low > -math.inf and array.min(initial=low) < low:
+        row, column = np.argwhere(array < low)[0]
+        raise ValueError(f"{name} must be at least {low:g}, got {array[row, column]} in row {row}")
+
+
 def same_length(name: str, length: int, rows: int) -> None:
     if length != rows:
         raise ValueError(

@@ -17,6 +17,9 @@ from egd._updaters.base import Updater
 from egd._updaters.step_size import StepSize
 from egd._updaters.table import Shapes, Table
 
+# The settings that `repr` leaves out while they have their defaults.
+_QUIET = {"loss", "quantile", "l1", "l2", "correction", "average_reward"}
+
 
 class Learner:
     """Base of all learners.
@@ -58,6 +61,7 @@ class Learner:
         with self._lock:
             table = self._table
             updater = table.updater._with_step_size(step_size)
+            self._admit(updater)
             was_auto, is_auto = (u._step_size() == "auto" for u in (table.updater, updater))
             if was_auto and is_auto:
                 return
@@ -108,6 +112,9 @@ class Learner:
     def _renew_step(self) -> None:
         self._step = self._new_step()
         self._assemble()
+
+    def _admit(self, updater: Updater) -> None:
+        """Raise if the learner's other settings rule out an updater."""
 
     def _per_weight(self, updater: Updater) -> bool:
         """Say whether each weight needs a magnitude of its own."""
@@ -168,7 +175,12 @@ class Learner:
         return set().union(*map(inspect.get_annotations, bases), *map(vars, bases))
 
     def __repr__(self) -> str:
-        settings = [item for item in self._settings().items() if item[0][0] != "_"]
+        declared = inspect.signature(self._built_in()).parameters
+        settings = [
+            (name, value)
+            for name, value in self._settings().items()
+            if name in declared and (name not in _QUIET or value != declared[name].default)
+        ]
         shown = [repr(value) for _, value in settings[: self._positional]]
         shown += [f"{name}={value!r}" for name, value in settings[self._positional :]]
         return f"{type(self).__name__}({', '.join(shown)})"

@@ -7,7 +7,7 @@ names end up in checkpoints, so adding or renaming one needs a migration.
 Kernels have no bounds checks, so a part that saves indices has a ``check`` that raises ValueError.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -65,6 +65,24 @@ def restore(parts: Mapping[str, Any], arrays: Arrays, path: str = "") -> None:
             restore(_fields(part), inner, f"{path}{prefix}")
             if hasattr(part, "check"):
                 part.check()
+
+
+def copy_rows(
+    old: Mapping[str, Any], rows: int, new: Mapping[str, Any], sources: Sequence[int | None]
+) -> None:
+    """Copy the state of ``rows`` outputs into fresh parts with one output for each of ``sources``.
+
+    An array that grows with the outputs has them on its first axis. A source of None stays fresh.
+    """
+    arrays = export(old)
+    for name, target in export(new).items():
+        if target.shape == arrays[name].shape:
+            pairs = [(target, arrays[name])]
+        else:
+            before, after = np.split(arrays[name], rows), np.split(target, len(sources))
+            pairs = [(after[k], before[r]) for k, r in enumerate(sources) if r is not None]
+        for destination, source in pairs:  # memory that is never written to costs nothing
+            np.copyto(destination, source, where=destination != source)
 
 
 def _is_plain(part: Any) -> bool:

@@ -12,19 +12,20 @@ import numpy as np
 from egd._compile.intrinsics import at, prefetch
 from egd._compile.jit import kernel, method, reduction
 from egd._features.rows import Row
+from egd._steps.example import Example, take_staged
 from egd._supervised import auto_columns, auto_magnitude, auto_pace
 from egd._supervised.auto_columns import Columns
 from egd._supervised.auto_pace import Pace, blend
-from egd._supervised.step_size import (
-    LOGISTIC,
-    NETWORK,
-    SOFTMAX,
-    SQUARED,
-    Example,
-    Layout,
-    take_staged,
-)
 from egd._updaters.rule import LIMIT, Rule, Stage
+
+SQUARED, LOGISTIC, SOFTMAX, NETWORK = range(4)
+
+
+class Layout(NamedTuple):
+    width: int
+    intercept: bool
+    loss: int
+
 
 _LONGEST = 0.5  # log-step
 _TRACE_DECAY = 0.995
@@ -40,9 +41,11 @@ class AutoStep(NamedTuple):
     state: np.ndarray
     curvatures: np.ndarray  # scratch, with an entry for each output
     drifts: np.ndarray  # likewise
+    loss: int
 
     @classmethod
-    def of(cls, rule: Any, layout: Layout, outputs: int) -> "AutoStep":
+    def of(cls, rule: Any, layout: Any, outputs: int, loss: Any, network: bool) -> "AutoStep":
+        layout = Layout(*layout, NETWORK if network else int(loss.has_link))
         n = layout.width - layout.intercept
         columns = Columns.of(
             # A magnitude's unit is its column's inverse scale, so one array serves as both.
@@ -59,21 +62,25 @@ class AutoStep(NamedTuple):
             traces,
             state,
             *scratch,
+            layout.loss,
         )
 
-    def room(self, widest: int) -> int:
+    def room(self, outputs: int, widest: int) -> int:
         """Return the size of stage that rows of ``widest`` entries need."""
         length = min(widest + len(self.columns.centred), len(self.columns.centre))
         return (len(self.drifts) + 1) * (length + 1)
 
     @method
-    def take(self, rule: Rule, layout: Layout, stage: Stage, example: Example) -> bool:
+    def take(self, rule: Rule, shape: Any, stage: Stage, example: Example) -> bool:
+        layout = Layout(shape.width, shape.intercept, self.loss)
         columns, errors, state = self.columns, example.errors, self.state
         spare = len(stage.undo) // (len(errors) + 1) * len(errors)
         row = auto_columns.completed(
             columns, example.row, stage.indices[spare:], stage.undo[spare:]
         )
-        example = Example(row, errors, example.target, example.weight)
+        example = Example(
+            row, example.scores, errors, example.curvatures, example.target, example.weight
+        )
         state[_SEEN] += 1.0
         newest = 1.0 / state[_SEEN]
         _watch(self, rule, layout, row, newest)

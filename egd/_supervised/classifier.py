@@ -1,16 +1,22 @@
 """Logistic and softmax regression."""
 
 from collections.abc import Hashable, Iterable
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from egd._pacing import counting
-from egd._supervised.linear import Linear
-from egd._supervised.step_size import LOGISTIC, SOFTMAX
+from egd import _checks
+from egd._pacing import counting, uninterrupted
+from egd._state import copy_rows
+from egd._supervised.labels import Labels
+from egd._supervised.learner import Examples
+from egd._supervised.linear import Linear, shape_of
+from egd._supervised.losses.log_loss import LogLoss
 from egd._updaters.base import Updater
 from egd._updaters.eg import EG
+
+_OUTPUTS = "label", "proba"
 
 
 class LinearClassifier(Linear):
@@ -22,12 +28,14 @@ class LinearClassifier(Linear):
     Parameters
     ----------
     features : int or callable
-        The length of the feature vectors; or a `TileCoder`, a `OneHot` or features of your own,
+        The length of the feature vectors; or a coder, such as `Hashed`, or features of your own,
         which turn a raw input into one.
     updater : Updater
         The update rule.
-    classes : sequence
-        The labels, such as numbers or strings, in the order of the probabilities.
+    classes : sequence or None
+        The labels, such as numbers or strings, in the order of the probabilities. With None, each
+        label becomes a class when it first comes. Until then its probability is 0, and while
+        there is no class at all the predicted label is None.
     fit_intercept : bool
         Add a last weight whose input is always 1.
 
@@ -40,39 +48,33 @@ class LinearClassifier(Linear):
     'spam'
     """
 
-    _classes: tuple[Any, ...]
-    _index_of: dict[Any, float]
-    _labels: np.ndarray
+    _labels: Labels
 
     def __init__(
         self,
         features: Any,
         updater: Updater = EG(),
         *,
-        classes: Iterable[Hashable] = (0, 1),
+        classes: Iterable[Hashable] | None = (0, 1),
         fit_intercept: bool = True,
     ) -> None:
-        if isinstance(classes, str | set | frozenset) or not isinstance(classes, Iterable):
-            raise TypeError(f"classes must be a sequence of labels, got {classes!r}")
-        labels = tuple(c.item() if isinstance(c, np.generic) else c for c in classes)
-        if not all(isinstance(label, Hashable) for label in labels):
-            raise TypeError(f"classes must be hashable labels, got {labels!r}")
-        if len(labels) < 2 or len(set(labels)) < len(labels) or any(c != c for c in labels):
-            raise ValueError(f"classes must be two or more distinct labels, got {labels!r}")
-        self._classes = labels
-        self._index_of = {label: float(index) for index, label in enumerate(labels)}
-        self._labels = np.fromiter(labels, object)
-        if len(set(map(type, labels))) == 1 and isinstance(labels[0], int | float | str):
-            self._labels = np.array(labels)
-        loss = LOGISTIC if len(labels) == 2 else SOFTMAX
-        super().__init__(features, updater, fit_intercept, loss, len(labels))
+        self._labels = Labels((), is_open=True) if classes is None else Labels.declared(classes)
+        outputs = max(len(self.classes), 2)
+        super().__init__(features, updater, fit_intercept, LogLoss(int(outputs == 2)), outputs)
 
     @property
     def classes(self) -> tuple[Any, ...]:
         """The labels, in the order of the probabilities."""
-        return self._classes
+        return self._labels.classes
 
-    def learn(self, x: Any, y: Hashable, *, sample_weight: float = 1.0) -> Any:
+    def learn(
+        self,
+        x: Any,
+        y: Hashable,
+        *,
+        sample_weight: float = 1.0,
+        output: Literal["label", "proba"] = "label",
+    ) -> Any:
         """Learn from one example.
 
         Parameters
@@ -83,15 +85,35 @@ class LinearClassifier(Linear):
             Its label, one of ``classes``.
         sample_weight : float
             Multiplies the gradient. With 0, nothing is learned.
+        output : {"label", "proba"}
+            What to return.
 
         Returns
         -------
-        label
-            The label predicted before learning.
+        label or ndarray
+            The label predicted before learning, or the probability that each class had.
         """
-        return self._classes[int(self._learn(x, self._index(y), sample_weight))]
+        if output != "label":
+            _checks.choice(output, "output", _OUTPUTS)
+        with self._lock:
+            labels = self._labels
+            try:
+                index = labels.index_of[y]
+            except (KeyError, TypeError):
+                index = labels.index_of.get(y := labels.checked(y), -1.0)
+            if index < 0 or len(labels.classes) < 2:
+                return self._learn_label_of_few(x, y, index < 0, sample_weight, output)
+            answer = self._learn(x, index, sample_weight)
+            return labels.classes[int(answer)] if output == "label" else self._model.outputs.copy()
 
-    def learn_many(self, X: Any, y: Any, *, sample_weight: ArrayLike | None = None) -> np.ndarray:
+    def learn_many(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        sample_weight: ArrayLike | None = None,
+        output: Literal["label", "proba"] = "label",
+    ) -> np.ndarray:
         """Learn from examples in order, as a loop over `learn` would, in compiled code.
 
         A batch with a bad row is refused whole, and leaves the learner as it was.
@@ -102,59 +124,111 @@ class LinearClassifier(Linear):
             An array, a SciPy sparse matrix, a list of `Sparse`, or states for ``features``.
         y, sample_weight : array_like
             One for each row.
+        output : {"label", "proba"}
+            What to return.
 
         Returns
         -------
         ndarray
-            The label predicted for each row before learning from it.
+            The label predicted for each row before learning from it, or a row of probabilities.
         """
-        with counting():  # an interrupt here reports that no row was learned
-            indices = self._indices(y)
-        answers = self._learn_many(X, indices, sample_weight)
-        return self._labels[answers.ravel().astype(np.intp)]
+        proba = _checks.choice(output, "output", _OUTPUTS) == "proba"
+        with counting() as done, self._lock:
+            indices, arrivals = self._labels.indices(y)
+            examples = self._examples(X, indices, sample_weight)
+            width = max(len(self.classes) + len(arrivals), 2) if proba else 1
+            results = np.zeros((len(indices), width))
+            if arrivals or len(self.classes) < 2:
+                self._learn_with_arrivals(examples, arrivals, results, done)
+            else:
+                self._learn_all(examples, results, done)
+            return results[:, : len(self.classes)] if proba else self._labels.at(results)
 
     def predict(self, x: Any) -> Any:
         """Return the likeliest label for one input. A tie goes to the earlier class."""
-        return self._classes[self._outputs(x).argmax()]
+        with self._lock:
+            index, classes = int(self._predict(x)), self.classes
+        return classes[index] if len(classes) > 1 else next(iter(classes), None)
 
     def predict_many(self, X: Any) -> np.ndarray:
         """Return the likeliest label for each row of a batch."""
-        return self._labels[self._many_outputs(X).argmax(axis=1)]
+        with self._lock:
+            return self._labels.at(self._among_known(self._predict_many(X, 1)))
 
     def predict_proba(self, x: Any) -> np.ndarray:
         """Return the probability of each class, for one input."""
-        return self._outputs(x)
+        with self._lock:
+            outputs, known = self._outputs(x), len(self.classes)
+        return outputs if known > 1 else np.ones(known)
 
     def predict_proba_many(self, X: Any) -> np.ndarray:
         """Return one row of probabilities for each row of a batch."""
-        return self._many_outputs(X)
+        with self._lock:
+            results = self._among_known(self._predict_many(X, self._n_outputs))
+            return results[:, : len(self.classes)]
 
-    def _index(self, label: Any, place: str = "") -> float:
-        try:
-            return self._index_of[label]
-        except (KeyError, TypeError):
-            if np.ma.is_masked(label):
-                raise ValueError(f"y is masked{place}; fill or drop it") from None
-            if isinstance(label, np.ndarray) and label.size == 1:  # from a column of labels
-                return self._index(label.item(), place)
-            if isinstance(label, list) and len(label) == 1:
-                return self._index(label[0], place)
-            raise ValueError(
-                f"y must be one of the classes {self._classes!r}, got {label!r}{place}"
-            ) from None
+    def _among_known(self, results: np.ndarray) -> np.ndarray:
+        """Correct results in place: the model scores two classes even before both have come."""
+        known = len(self.classes)
+        if known < 2:
+            results[:] = known - 1 if results.shape[1] == 1 else np.arange(results.shape[1]) < known
+        return results
 
-    def _indices(self, y: Any) -> np.ndarray:
-        if np.ma.is_masked(y):
-            row = y.mask.argmax()
-            raise ValueError(f"y has masked values in row {row}; fill or drop them")
-        array = np.fromiter(y, object) if isinstance(y, list | tuple) else np.asarray(y)
-        if array.ndim == 0 or array.size != len(array):
-            raise ValueError(f"y must have one label for each row, got shape {array.shape}")
-        labels = array.ravel().tolist()
-        try:
-            return np.fromiter(map(self._index_of.__getitem__, labels), np.float64, len(labels))
-        except (KeyError, TypeError):
-            return np.array([self._index(c, f" in row {row}") for row, c in enumerate(labels)])
+    def _learn_label_of_few(self, x: Any, y: Any, is_new: bool, weight: Any, output: str) -> Any:
+        """Learn from an example whose class is new, or the only one so far."""
+        weight, before = _checks.number(weight, "sample_weight", 0), self.predict_proba(x)
+        label = self.classes[before.argmax()] if len(before) else None
+        if is_new:
+            self._add_class(y)
+        self._learn(x, self._labels.index_of[y], weight)
+        return label if output == "label" else np.pad(before, (0, int(is_new)))
+
+    def _learn_with_arrivals(
+        self, examples: Examples, arrivals: dict[int, Any], results: np.ndarray, done: np.ndarray
+    ) -> None:
+        batch = examples.batch
+        batch.check()
+        for row in [*arrivals, batch.length]:
+            start = done.item()
+            self._learn_until(row, examples, results, done)
+            self._among_known(results[start:row])
+            if row in arrivals:  # it is predicted before its class exists
+                before = np.zeros((1, results.shape[1]))
+                self._kernels.forward_rows(batch.rows(row, row + 1), before, np.zeros(1, np.int64))
+                self._among_known(before)
+                self._add_class(arrivals[row])
+                self._learn_until(row + 1, examples, results, done)
+                results[row] = before
+
+    def _add_class(self, label: Any) -> None:
+        known = len(self.classes)
+        # Scores of (0, w.x) are those of the two classes that one row stood for.
+        sources = [None, 0, None] if known == 2 else [*range(known), None]
+        with uninterrupted():
+            if known >= 2:
+                self._rearrange(sources)
+            self._labels = Labels((*self.classes, label), is_open=True)
+
+    def _rearrange(self, sources: list[int | None]) -> None:
+        """Give each of three or more classes the row that ``sources`` names, or a fresh one."""
+        step, rows = self._step, self._n_rows()
+        self._table.rearrange(shape_of(len(sources), self._layout), sources)
+        self._n_outputs, self._loss = len(sources), LogLoss(0)
+        self._step = self._new_step()
+        copy_rows({"step": step}, rows, {"step": self._step}, sources)
+        self._forget_kernels()
+        self._assemble()
 
     def _settings(self) -> dict[str, Any]:
-        return super()._settings() | {"classes": self._classes}
+        labels = self._labels
+        found = {"classes": None, "_found": labels.classes}
+        return super()._settings() | (found if labels.is_open else {"classes": labels.classes})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        settings = dict(state["settings"])
+        found = settings.pop("_found", None)
+        if found is not None and len(found) > 2:
+            settings["classes"] = found
+        super().__setstate__(state | {"settings": settings})
+        if found is not None:
+            self._labels = Labels(found, is_open=True)

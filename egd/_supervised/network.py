@@ -8,11 +8,13 @@ import numpy as np
 
 from egd import _checks, _random
 from egd._features.reader import reader_for
+from egd._steps.example import Layout
+from egd._supervised.losses.squared import Squared
 from egd._supervised.network_model import ACTIVATIONS, NetworkModel
 from egd._supervised.regressor import Regression
-from egd._supervised.step_size import NETWORK, Layout
 from egd._updaters.base import Updater
 from egd._updaters.eg import EG
+from egd._updaters.rule import Stage
 from egd._updaters.table import size_of
 from egd._updaters.weights import Weights
 
@@ -47,7 +49,9 @@ class Network(Regression):
     -0.3
     """
 
+    _is_network = True
     _options: dict[str, Any]
+    _sizes: np.ndarray
 
     def __init__(
         self,
@@ -71,15 +75,10 @@ class Network(Regression):
             "seed": _random.plain(seed),
         }
         shapes = tuple((above, below + 1) for below, above in itertools.pairwise(sizes.tolist()))
-        size, n_units, n_outputs = size_of(shapes), sizes.sum(), sizes[-1]
-        super().__init__(reader_for(sizes[0]), updater, shapes, Layout(size, False, NETWORK))
-        names = [activation] * (len(shapes) - 1) + [output_activation]
-        kinds = np.array([ACTIVATIONS.index(name) for name in names], np.int64)
-        scratch = (np.zeros(n) for n in (n_units, n_units, size, 1, n_outputs, n_outputs))
-        self._model = NetworkModel(
-            self._table.rule, self._step, self._layout, sizes, kinds, *scratch
-        )
-        self._n_targets = int(n_outputs)
+        self._sizes, self._n_targets = sizes, int(sizes[-1])
+        layout = Layout(size_of(shapes), False)
+        super().__init__(reader_for(sizes[0]), updater, shapes, layout, Squared())
+        self._make_room(layout.width)  # every step is on the whole gradient
         if init_scale:
             self._scatter(_random.generator(seed), float(init_scale))
 
@@ -99,14 +98,19 @@ class Network(Regression):
             except ValueError as error:
                 raise ValueError(f"init_scale={scale} is too large: {error}") from error
 
-    def _steps_for(self, widest: int) -> int:
-        return super()._steps_for(self._layout.width)
+    def _new_model(self, stage: Stage) -> NetworkModel:
+        sizes, options = self._sizes, self._options
+        names = [options["activation"]] * (len(sizes) - 2) + [options["output_activation"]]
+        kinds = np.array([ACTIVATIONS.index(name) for name in names], np.int64)
+        scratch = sizes.sum(), sizes.sum(), self._layout.width, 1, 1, 1, sizes[-1], sizes[-1]
+        parts = self._table.rule, self._step, stage, self._layout, sizes, kinds
+        return NetworkModel(*parts, *map(np.zeros, scratch))
 
     def _per_weight(self, updater: Updater) -> bool:
         return True  # an "auto" magnitude differs between the layers
 
     def _settings(self) -> dict[str, Any]:
-        layers = tuple(self._model.sizes.tolist())
+        layers = tuple(self._sizes.tolist())
         return {"layers": layers, "updater": self.updater, **self._options}
 
     def __setstate__(self, state: dict[str, Any]) -> None:

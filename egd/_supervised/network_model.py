@@ -7,8 +7,8 @@ import numpy as np
 from egd._compile.intrinsics import at
 from egd._compile.jit import kernel, method
 from egd._features.rows import DenseRow, Row
+from egd._steps.example import Example, Layout
 from egd._supervised.linear_model import dot
-from egd._supervised.step_size import Example, Layout
 from egd._updaters.rule import Rule, Stage
 
 ACTIVATIONS = ("tanh", "logistic", "linear")
@@ -37,13 +37,16 @@ class NetworkModel(NamedTuple):
 
     rule: Rule
     step: Any
+    stage: Stage
     layout: Layout
     sizes: np.ndarray  # of each layer of units, the inputs included
     kinds: np.ndarray  # the activation of each layer of weights
     units: np.ndarray  # the outputs of all layers, end to end
     deltas: np.ndarray  # likewise
     gradient: np.ndarray
-    errors: np.ndarray  # one number
+    scores: np.ndarray  # this and the next two hold one number
+    errors: np.ndarray
+    curvatures: np.ndarray
     targets: np.ndarray
     outputs: np.ndarray
 
@@ -91,7 +94,7 @@ class NetworkModel(NamedTuple):
             above, stop = below, first
 
     @method
-    def fit(self, stage: Stage, row: Row, weight: float) -> bool:
+    def fit(self, row: Row, weight: float) -> bool:
         if not self.forward(row):
             return False
         if weight == 0.0:
@@ -108,13 +111,14 @@ class NetworkModel(NamedTuple):
             share = (self.targets[k] - self.outputs[k]) / error if error != 0.0 else 1.0
             self.deltas[len(self.deltas) - n_outputs + k] = share
         self.backward()
-        self.errors[0] = error
-        example = Example(DenseRow(self.gradient), self.errors, target, weight)
-        return self.step.take(self.rule, self.layout, stage, example)
+        self.scores[0], self.errors[0], self.curvatures[0] = target - error, error, 1.0
+        gradient = DenseRow(self.gradient)
+        example = Example(gradient, self.scores, self.errors, self.curvatures, target, weight)
+        return self.step.take(self.rule, self.layout, self.stage, example)
 
     @method
-    def answer(self, k: int) -> float:
-        return self.outputs[k]
+    def answer(self) -> float:
+        return self.outputs[0]
 
     @method
     def prefetch(self, row: Row) -> None:

@@ -1,15 +1,16 @@
 """Learners of real-valued targets."""
 
-from math import isfinite
-from typing import Any
+from math import inf
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from egd import _checks
+from egd._pacing import counting
 from egd._supervised.learner import Supervised
 from egd._supervised.linear import Linear
-from egd._supervised.step_size import SQUARED
+from egd._supervised.losses import LOSSES
 from egd._updaters.base import Updater
 from egd._updaters.eg import EG
 
@@ -18,6 +19,7 @@ class Regression(Supervised):
     """The methods of `LinearRegressor` and `Network`. With one output, a prediction is a float."""
 
     _n_targets = 1
+    _least_target = -inf
 
     def learn(self, x: Any, y: Any, *, sample_weight: float = 1.0) -> Any:
         """Learn from one example.
@@ -38,8 +40,8 @@ class Regression(Supervised):
         """
         if self._n_targets > 1:
             return self._learn_vector_target(x, y, sample_weight)
-        if not (isinstance(y, float) and isfinite(y)):
-            y = _checks.number(y, "y")
+        if not (isinstance(y, float) and self._least_target < y < inf):
+            y = _checks.number(y, "y", self._least_target)
         return self._learn(x, y, sample_weight)
 
     def learn_many(
@@ -61,16 +63,19 @@ class Regression(Supervised):
         ndarray
             The prediction made for each row before learning from it.
         """
-        return _squeezed(self._learn_many(X, y, sample_weight))
+        with counting() as done, self._lock:
+            examples = self._examples(X, y, sample_weight)
+            predictions = np.empty(examples.targets.shape)
+            self._learn_all(examples, predictions, done)
+        return _squeezed(predictions)
 
     def predict(self, x: Any) -> Any:
         """Return the prediction for one input."""
-        outputs = self._outputs(x)
-        return outputs if len(outputs) > 1 else outputs.item()
+        return self._outputs(x) if self._n_targets > 1 else self._predict(x)
 
     def predict_many(self, X: Any) -> np.ndarray:
         """Return the prediction for each row of a batch."""
-        return _squeezed(self._many_outputs(X))
+        return _squeezed(self._predict_many(X, self._n_targets))
 
     def _learn_vector_target(self, x: Any, y: Any, sample_weight: float) -> np.ndarray:
         targets, shape = _checks.floats(y, "y"), self._model.targets.shape
@@ -87,20 +92,25 @@ def _squeezed(outputs: np.ndarray) -> np.ndarray:
 
 
 class LinearRegressor(Regression, Linear):
-    r"""Online least squares.
+    r"""Online linear regression.
 
-    It predicts :math:`\hat y = x \cdot w`, and hands the updater the gradient
-    :math:`-(y - \hat y) x`.
+    By default it predicts :math:`\hat y = x \cdot w`, and hands the updater the gradient of half
+    the squared error, :math:`-(y - \hat y) x`.
 
     Parameters
     ----------
     features : int or callable
-        The length of the feature vectors; or a `TileCoder`, a `OneHot` or features of your own,
+        The length of the feature vectors; or a coder, such as `Hashed`, or features of your own,
         which turn a raw input into one.
     updater : Updater
         The update rule.
     fit_intercept : bool
         Add a last weight whose input is always 1.
+    loss : {"squared", "huber", "quantile", "poisson"}
+        ``"huber"`` finds its own threshold from the errors. ``"poisson"`` has a log link, and
+        predicts the rate.
+    quantile : float
+        What ``loss="quantile"`` predicts, between 0 and 1.
 
     Examples
     --------
@@ -113,7 +123,28 @@ class LinearRegressor(Regression, Linear):
     array([ 2., -1.])
     """
 
+    _loss_settings: dict[str, Any]
+
     def __init__(
-        self, features: Any, updater: Updater = EG(), *, fit_intercept: bool = True
+        self,
+        features: Any,
+        updater: Updater = EG(),
+        *,
+        fit_intercept: bool = True,
+        loss: Literal["squared", "huber", "quantile", "poisson"] = "squared",
+        quantile: float = 0.5,
     ) -> None:
-        super().__init__(features, updater, fit_intercept, SQUARED, 1)
+        kind, quantile = (
+            LOSSES[_checks.choice(loss, "loss", LOSSES)],
+            _checks.number(quantile, "quantile"),
+        )
+        if not 0 < quantile < 1:
+            raise ValueError(f"quantile must be strictly between 0 and 1, got {quantile}")
+        if quantile != 0.5 and loss != "quantile":
+            raise ValueError(f"quantile={quantile} needs loss='quantile', got loss={loss!r}")
+        self._loss_settings = {"loss": loss, "quantile": quantile}
+        self._least_target = kind.least_target
+        super().__init__(features, updater, fit_intercept, kind.of(quantile), 1)
+
+    def _settings(self) -> dict[str, Any]:
+        return super()._settings() | self._loss_settings

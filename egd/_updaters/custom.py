@@ -1,6 +1,7 @@
 """The rule behind a user's own `Updater`."""
 
 import copy
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -50,6 +51,16 @@ class CustomRule(Rule, Interpreted):
 
     def assign(self, span: slice, value: np.ndarray) -> None:
         self.cells[span] = value.ravel()
+
+    def copy_rows(self, old: Any, rows: int, sources: Sequence[int | None]) -> None:
+        def taller(item: Any) -> Any:
+            if np.shape(item) != old.shapes[0]:
+                return item
+            matrix = np.reshape(item, (rows, -1))
+            return np.array([np.zeros_like(matrix[0]) if r is None else matrix[r] for r in sources])
+
+        self.cells[:] = taller(old.cells.reshape(old.shapes[0])).ravel()
+        self.states = [{key: taller(item) for key, item in old.states[0].items()}]
 
     def follow(self, updater: Any) -> None:
         self.updater = updater

@@ -4,13 +4,14 @@ A rule is the state of a flat table of weights. A step is ``theta = -step_size *
 adds it to a weight, and EG to a weight's logarithm.
 """
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from egd._compile.intrinsics import at
 from egd._compile.jit import method
-from egd._state import aligned_zeros
+from egd._state import aligned_zeros, copy_rows
 
 LIMIT = 1e300  # a larger weight counts as an overflow; the rest of the range is room for sums
 ROOMY = 1e150  # a weight this large survives any log-step below SAFE_NATS
@@ -147,6 +148,10 @@ class Rule:
     def assign(self, span: slice, value: np.ndarray) -> None:
         """Set the weights of one layer to a value that `admit` allowed."""
         raise NotImplementedError
+
+    def copy_rows(self, old: "Rule", rows: int, sources: Sequence[int | None]) -> None:
+        """Take over rows from a rule of another height, as `egd._state.copy_rows` does."""
+        copy_rows({"rule": old}, rows, {"rule": self}, sources)
 
     def follow(self, updater: Any) -> None:
         """Take note that the next steps are those of ``updater``."""

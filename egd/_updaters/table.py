@@ -3,6 +3,7 @@
 import itertools
 import math
 import threading
+from collections.abc import Sequence
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -12,6 +13,7 @@ from egd._errors import DivergenceError
 from egd._updaters.rule import Rule
 
 Shapes: TypeAlias = tuple[tuple[int, ...], ...]
+BYTES_A_WEIGHT = 32
 
 
 def size_of(shapes: Shapes) -> int:
@@ -41,7 +43,7 @@ class Table:
     """
 
     def __init__(self, updater: Any, shapes: Shapes, per_weight: bool = False) -> None:
-        _checks.fits_in_memory(size_of(shapes), 32, "the table of weights")
+        _checks.fits_in_memory(size_of(shapes), BYTES_A_WEIGHT, "the table of weights")
         self.updater = updater
         self.shapes = shapes
         self.per_weight = per_weight
@@ -72,6 +74,13 @@ class Table:
         new = updater._rule(self.shapes, per_weight)
         weights = {name: getattr(old, name) for name in ("cells", "sums") if hasattr(old, name)}
         self.updater, self.per_weight, self.rule = updater, per_weight, new._replace(**weights)
+
+    def rearrange(self, shape: tuple[int, ...], sources: Sequence[int | None]) -> None:
+        """Give the one layer a new shape, whose rows are the old ones named, or fresh for None."""
+        _checks.fits_in_memory(math.prod(shape), BYTES_A_WEIGHT, "the table of weights")
+        rule = self.updater._rule((shape,), self.per_weight)
+        rule.copy_rows(self.settled(), math.prod(self.shapes[0][:-1]), sources)
+        self.shapes, self.rule = (shape,), rule
 
     def diverged(self, where: str = "") -> DivergenceError:
         return DivergenceError(f"the step{where} would overflow: {self.updater._advice()}")
