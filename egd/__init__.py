@@ -14,6 +14,7 @@ from egd._features.tiles import TileCoder
 from egd._loading import load
 from egd._rl.control import ExpectedSarsa, QLearning, Sarsa
 from egd._rl.history import History
+from egd._rl.horde import Horde
 from egd._rl.td import TD
 from egd._rl.training import evaluate, train
 from egd._supervised.classifier import LinearClassifier
@@ -39,6 +40,7 @@ __all__ = [
     "Fourier",
     "Hashed",
     "History",
+    "Horde",
     "LinearClassifier",
     "LinearRegressor",
     "Network",

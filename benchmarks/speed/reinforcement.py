@@ -1,5 +1,6 @@
-"""Sarsa, TD and tile coding against swiftsarsa, swifttd and pyfixedreps."""
+"""Sarsa, TD, Horde and tile coding against swiftsarsa, swifttd, NumPy and pyfixedreps."""
 
+import tracemalloc
 from typing import Any
 
 import gymnasium
@@ -200,3 +201,73 @@ def tiles(repeats: int) -> None:
     for name, target in (("one state", 2), ("a batch", 15)):
         ratio = seconds["pyfixedreps"] / seconds[name]
         report(f"{name} / pyfixedreps, throughput", ratio, at_least=target)
+
+
+class Signals:
+    """Transitions between random sets of 48 of 3,233 features, with many linear values to learn."""
+
+    features, active, lam, step_size = 3233, 48, 0.9, 0.1 / 48
+
+    def __init__(self, steps: int, predictions: int) -> None:
+        rng = np.random.default_rng(0)
+        band = self.features // self.active
+        active = rng.integers(band, size=(steps + 1, self.active)) + band * np.arange(self.active)
+        rows = (np.ones(active.size), active.ravel(), self.active * np.arange(steps + 2))
+        states = scipy.sparse.csr_matrix(rows, (steps + 1, self.features))
+        self.gammas = np.resize([0.0, 0.8, 0.95, 0.9875], predictions)
+        self.values = states @ rng.normal(0.2, 0.2, (self.features, predictions))
+        self.cumulants = self.values[:-1] - self.gammas * self.values[1:]
+        self.states, self.next_states = states[:-1], states[1:]
+
+    def left(self, weights: np.ndarray) -> float:
+        return np.mean((self.states @ weights.T - self.values[:-1]) ** 2) / np.mean(self.values**2)
+
+    def learner(self, updater: egd.Updater) -> Contender:
+        count = len(self.gammas)
+        return Contender(
+            lambda: egd.Horde(self.features, count, updater, gamma=self.gammas, lam=self.lam),
+            lambda horde: len(horde.learn_many(self.states, self.cumulants, self.next_states)),
+            lambda horde: self.left(horde.weights.value),
+        )
+
+    def dense_numpy(self, steps: int) -> Contender:
+        """Return TD(lambda) on whole matrices, which reads only the active columns where it can."""
+        here, there = (x.indices.reshape(-1, self.active) for x in (self.states, self.next_states))
+
+        def run(weights: np.ndarray) -> int:
+            traces, decays = np.zeros_like(weights), self.lam * self.gammas[:, None]
+            for t in range(steps):
+                values, next_values = weights[:, here[t]].sum(1), weights[:, there[t]].sum(1)
+                errors = self.cumulants[t] + self.gammas * next_values - values
+                traces *= decays
+                traces[:, here[t]] = 1.0
+                weights += self.step_size * errors[:, None] * traces
+            return steps
+
+        return Contender(lambda: np.zeros((len(self.gammas), self.features)), run, self.left)
+
+
+def horde(repeats: int) -> None:
+    signals = Signals(2000, 200)
+    ours = updaters(Signals.step_size, Signals.step_size, 0.2)
+    contenders = {"dense NumPy": signals.dense_numpy(300)}
+    contenders |= {name: signals.learner(updater) for name, updater in ours.items()}
+    title = "Horde.learn_many, 200 predictions, 48 active of 3,233, a step"
+    seconds = race(title, contenders, repeats)
+    for name, target in zip(ours, (15, None, None, 4), strict=True):
+        ratio = seconds["dense NumPy"] / seconds[name]
+        report(f"{name} / dense NumPy, throughput", ratio, at_least=target)
+
+    sizes = {f"{n:,}": Signals(600, n).learner(ours["GD"]) for n in (200, 2000)}
+    small, large = race("Ten times the predictions, a step", sizes, repeats).values()
+    report("time, for 10 times the work", large / small)
+    small, large = map(peak_bytes, sizes.values())
+    report(f"peak memory, {small / 1e6:.0f} to {large / 1e6:.0f} MB", large / small)
+
+
+def peak_bytes(contender: Contender) -> int:
+    tracemalloc.start()
+    contender.run(contender.make())
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak

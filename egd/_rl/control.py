@@ -1,22 +1,24 @@
 """The control learners, which differ only in the value that they bootstrap from."""
 
-import functools
-from collections.abc import Callable
-from typing import Any, ClassVar, Literal
+import contextlib
+from collections.abc import Iterator
+from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from egd import _checks, _random
-from egd._compile.jit import bind
 from egd._compile.parcel import Parcel, opened
-from egd._features.reader import FILLED, fill
-from egd._rl.agent import CONTINUING, EXPECTED, GREEDY, SAMPLED, TERMINATED
-from egd._rl.learner import TraceLearner, ending_of
+from egd._features.reader import fill
+from egd._rl.agent import EXPECTED, GREEDY, SAMPLED
+from egd._rl.agent_learner import AgentLearner, ending_of
+from egd._rl.critic import CONTINUING, TERMINATED
+from egd._rl.learner import Trace
 from egd._updaters.base import Updater
 from egd._updaters.eg import EG
 
 
-class Control(TraceLearner):
+class Control(AgentLearner):
     """Base of `Sarsa`, `QLearning` and `ExpectedSarsa`."""
 
     _bootstrap: ClassVar[int]
@@ -34,9 +36,10 @@ class Control(TraceLearner):
         gamma: float = 1.0,
         lam: float = 0.9,
         epsilon: float = 0.0,
-        trace: Literal["replacing", "accumulating", "dutch"] = "replacing",
+        trace: Trace | None = None,
         clear_other_actions: bool = False,
         initial_value: float = 0.0,
+        average_reward: bool = False,
         seed: int | None = None,
     ) -> None:
         self._n_actions = _checks.integer(n_actions, "n_actions", 1)
@@ -51,6 +54,7 @@ class Control(TraceLearner):
             bootstrap=self._bootstrap,
             epsilon=epsilon,
             initial_value=initial_value,
+            average_reward=average_reward,
             clear_other_actions=clear_other_actions,
         )
 
@@ -66,15 +70,26 @@ class Control(TraceLearner):
 
     @epsilon.setter
     def epsilon(self, epsilon: float) -> None:
-        self._schedule("epsilon", epsilon)
+        self._set_policy(epsilon=_checks.number(epsilon, "epsilon", 0, 1))
 
-    def act(self, state: Any, *, explore: bool = True) -> int:
+    @property
+    def initial_value(self) -> float:
+        """The constant in every action value. Assigning it moves them all."""
+        return self._critic.options.initial_value
+
+    @initial_value.setter
+    def initial_value(self, initial_value: float) -> None:
+        self._set_options(initial_value=_checks.number(initial_value, "initial_value"))
+
+    def act(self, state: Any, mask: ArrayLike | None = None, *, explore: bool = True) -> int:
         """Choose an action. Ties are broken uniformly.
 
         Parameters
         ----------
         state
             The current state.
+        mask : array_like of bool, optional
+            Which actions are allowed, whether greedy or exploring.
         explore : bool
             If false, ignore ``epsilon`` and be greedy.
 
@@ -85,7 +100,9 @@ class Control(TraceLearner):
         """
         if type(explore) is not bool:
             explore = _checks.flag(explore, "explore")
-        return self._choose(state, self._agent.settings.epsilon if explore else 0.0, self._rng)
+        return self._choose(
+            state, self._agent.settings.epsilon if explore else 0.0, self._rng, mask
+        )
 
     def learn(
         self,
@@ -98,6 +115,7 @@ class Control(TraceLearner):
         terminated: bool = False,
         truncated: bool = False,
         gamma: float | None = None,
+        next_mask: ArrayLike | None = None,
     ) -> float:
         """Learn from one transition.
 
@@ -106,13 +124,16 @@ class Control(TraceLearner):
         state, action, reward, next_state
             The transition. After ``terminated``, ``next_state`` is not read.
         next_action : int or None
-            The action that will be taken next. It may be None after ``terminated``.
+            The action that will be taken next. It may be None where it is not used: after
+            ``terminated``, in `ExpectedSarsa`, and in `QLearning` with ``lam=0``.
         terminated : bool
             The episode ended: do not bootstrap, and clear the traces afterwards.
         truncated : bool
             The episode was cut short: bootstrap, and clear the traces afterwards.
         gamma : float, optional
             The discount for this bootstrap and for the next call's trace decay.
+        next_mask : array_like of bool, optional
+            Which actions are allowed in ``next_state``. Only they are bootstrapped from.
 
         Returns
         -------
@@ -123,11 +144,13 @@ class Control(TraceLearner):
         if type(action) is not int or not 0 <= action < self._n_actions:
             action = self._checked_action(action, "action")
         if type(next_action) is not int or not 0 <= next_action < self._n_actions:
-            needed = ending != TERMINATED if self._bootstrap == SAMPLED else ending == CONTINUING
-            if self._bootstrap == EXPECTED or (next_action is None and not needed):
-                next_action = 0
-            next_action = self._checked_action(next_action, "next_action")
-        return self._learn(state, action, reward, next_state, next_action, ending, gamma)
+            next_action = self._next_action(next_action, ending)
+        if next_mask is None or ending == TERMINATED:
+            return self._learn(state, action, reward, next_state, next_action, ending, gamma, 1.0)
+        with self._masked(next_mask, "next_mask") as allowed:
+            if self._bootstrap != EXPECTED and next_action >= 0 and not allowed[next_action]:
+                raise ValueError(f"next_action is {next_action}, which next_mask does not allow")
+            return self._learn(state, action, reward, next_state, next_action, ending, gamma, 1.0)
 
     def predict(self, state: Any) -> np.ndarray:
         """Return the value of each action in a state."""
@@ -137,11 +160,14 @@ class Control(TraceLearner):
         """Return one row of action values for each of a batch of states."""
         return self._many_values(states)
 
-    def _choose(self, state: Any, epsilon: float, rng: np.ndarray) -> int:
+    def _choose(self, state: Any, epsilon: float, rng: np.ndarray, mask: Any = None) -> int:
+        if mask is not None:
+            with self._masked(mask, "mask"):
+                return self._choose(state, epsilon, rng)
         reader = self._reader
         with self._lock:
             x = reader.prepare(state, "state", 0)
-            action = self._act(self._parcel, reader.parcel, x, epsilon, rng)
+            action = self._calls[_act](reader.parcel, x, epsilon, rng)
         if action < 0:
             self._check_vector(x, "state")
             raise self._overflowed("state")
@@ -153,9 +179,33 @@ class Control(TraceLearner):
             raise IndexError(f"{name} must be in [0, {self._n_actions}), got {action}")
         return action
 
-    @functools.cached_property
-    def _act(self) -> Callable[..., int]:
-        return bind(_act, self._parcel, self._reader.parcel, FILLED, 0.0, self._rng)
+    def _next_action(self, value: Any, ending: int) -> int:
+        """Return the next action, or -1 if it is neither given nor needed."""
+        needed = ending != TERMINATED
+        if self._bootstrap == GREEDY:  # only to know whether to cut the traces
+            needed = ending == CONTINUING and self.lam > 0
+        if self._bootstrap == EXPECTED or (value is None and not needed):
+            return -1
+        return self._checked_action(value, "next_action")
+
+    @contextlib.contextmanager
+    def _masked(self, mask: Any, name: str) -> Iterator[np.ndarray]:
+        """Allow only the actions of a mask, until the block ends."""
+        array = _checks.real_array(mask, name)
+        if array.shape != (self._n_actions,):
+            raise ValueError(f"{name} must have shape ({self._n_actions},), got {array.shape}")
+        flags = set(array.tolist())
+        if not flags <= {0, 1}:
+            raise ValueError(f"{name} must hold True or False, got {(flags - {0, 1}).pop()}")
+        if 1 not in flags:
+            raise ValueError(f"{name} must allow at least one action, got {array.tolist()}")
+        with self._lock:
+            allowed = self._agent.allowed
+            try:
+                allowed[:] = array
+                yield allowed
+            finally:
+                allowed[:] = True
 
     def _settings(self) -> dict[str, Any]:
         settings = self._agent.settings
@@ -165,7 +215,8 @@ class Control(TraceLearner):
             **super()._settings(),
             "epsilon": settings.epsilon,
             "clear_other_actions": settings.clear_other_actions,
-            "initial_value": settings.initial_value,
+            "initial_value": self.initial_value,
+            "average_reward": self._critic.options.average_reward,
             "seed": self._seed,
         }
 
@@ -182,21 +233,24 @@ class Sarsa(Control):
     Parameters
     ----------
     features : int or callable
-        The length of the feature vectors that stand for states; or a `TileCoder`, a `OneHot` or
-        features of your own, which turn a state into one.
+        The length of the feature vectors that stand for states; or a coder, such as a
+        `TileCoder`, or features of your own, which turn a state into one.
     n_actions : int
         The number of actions.
     updater : Updater
         The update rule.
     gamma, lam, epsilon : float
         The discount, the trace decay and the chance of a random action, in [0, 1].
-    trace : {"replacing", "accumulating", "dutch"}
+    trace : {"replacing", "accumulating", "dutch"}, optional
         Whether marking sets a trace to the feature's value or adds to it. ``"dutch"`` is true
-        online TD, for `GD` only.
+        online TD, for `GD` only. The default is replacing, and accumulating for `Fourier`.
     clear_other_actions : bool
         Clear the traces of the actions not taken, on the active features.
     initial_value : float
         A constant added to every action value. A high one encourages exploration.
+    average_reward : bool
+        Learn differential values, for a task that never ends: `reward_rate` is learned and taken
+        off each reward. It needs ``gamma=1``.
     seed : int, optional
         For exploration and ties.
 

@@ -14,11 +14,12 @@ from egd import _checks
 from egd._compile.jit import bind
 from egd._features.rows import RowBuffer
 from egd._pacing import portions
-from egd._rl.agent import CONTINUING, TERMINATED, TRUNCATED, Agent
+from egd._rl.agent import Agent
+from egd._rl.agent_learner import AgentLearner
 from egd._rl.compiled_env import RESET, STEP, CompiledEnv
 from egd._rl.control import Control
+from egd._rl.critic import CONTINUING, OWN_GAMMA, TERMINATED, TRUNCATED
 from egd._rl.history import Log
-from egd._rl.learner import TraceLearner
 
 _FINE, _DIVERGED, _BAD_STATE, _BAD_REWARD = range(4)
 
@@ -105,7 +106,7 @@ def _unpacked(result: Any, name: str, length: int) -> Any:
 class CompiledEpisodes:
     """Drives a `CompiledEnv` a few milliseconds at a time, which may end in mid-episode."""
 
-    def __init__(self, learner: TraceLearner, env: CompiledEnv, run: Run, seed: int | None) -> None:
+    def __init__(self, learner: AgentLearner, env: CompiledEnv, run: Run, seed: int | None) -> None:
         self.learner, self.env, self.run = learner, env, run
         reader = learner._reader
         if len(env._state) != reader.n_inputs:
@@ -122,7 +123,7 @@ class CompiledEpisodes:
         self.amounts = portions()
 
     @staticmethod
-    def can_run(learner: TraceLearner, env: Any) -> bool:
+    def can_run(learner: AgentLearner, env: Any) -> bool:
         """Say whether nothing that the kernel would bypass has been overridden."""
         if not isinstance(env, CompiledEnv) or not learner._reader.n_inputs:
             return False
@@ -193,8 +194,10 @@ def _play(
                 if next_action < 0:
                     return _DIVERGED
         if run.learning and not starting:
-            row, next_row = here.held(), there.held()
-            if np.isnan(agent.transition(row, action, reward, next_row, next_action, ending, -1.0)):
+            td_error = agent.transition(
+                here.held(), action, reward, there.held(), next_action, ending, OWN_GAMMA, 1.0
+            )
+            if np.isnan(td_error):
                 return _DIVERGED
         action, side, starting = next_action, 1 - side, ending != CONTINUING
         done[0] += starting

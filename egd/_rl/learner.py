@@ -1,79 +1,78 @@
-"""What `TD` and the control learners share: settings, state, and checks before a step."""
+"""What all reinforcement learners share: a critic, its settings and its saved form."""
 
-import functools
-from collections.abc import Callable
-from math import isfinite
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from egd import _checks
 from egd._compile.jit import bind
-from egd._compile.parcel import Parcel, opened
-from egd._features.reader import FILLED, fill, reader_for
+from egd._features.names import warn
+from egd._features.reader import FILLED, reader_for
 from egd._features.rows import SparseRows
 from egd._learner import Learner
-from egd._pacing import portions
-from egd._rl.agent import CONTINUING, TERMINATED, TRACES, TRUNCATED, Agent, Settings
-from egd._rl.auto import AutoRate
-from egd._rl.step_size import FixedRate
-from egd._rl.traces import Traces
+from egd._pacing import blocks
+from egd._rl.calls import Calls
+from egd._rl.critic import Critic, Options
+from egd._rl.traces.dense import DenseTraces
+from egd._rl.traces.single import SingleTraces
+from egd._rl.variants import GradientCritic, TrueOnlineCritic
+from egd._steps.fixed_td import FixedRate
+from egd._steps.td import AutoRate
 from egd._updaters.base import Updater
 from egd._updaters.gd import GD
-from egd._updaters.rule import Stage
-from egd._updaters.step_size import rate_and_kind
 from egd._updaters.weights import Weights
 
+Trace: TypeAlias = Literal["replacing", "accumulating", "dutch"]
+Correction: TypeAlias = Literal["emphatic", "tdrc"]
 
-class TraceLearner(Learner):
+# The most that a weight takes: the rule 32, traces 44, the stage 24, "auto" 48, and a read 40.
+_BYTES_A_WEIGHT = 188
+_WATCHED_STATES = 100  # that are looked at, to see whether replacing traces suit the features
+
+
+class CriticLearner(Learner):
     """Base of the reinforcement learners."""
 
-    _agent: Agent
+    _critic: Critic
+    _calls: Calls
+    _correction: str | None
+    _unwatched: int
 
     def __init__(
         self,
         features: Any,
-        actions: tuple[int, ...],
+        rows: tuple[int, ...],
         updater: Updater,
         *,
-        gamma: float,
-        lam: float,
-        trace: str,
-        bootstrap: int,
-        epsilon: float = 0.0,
+        gamma: Any,
+        lam: Any,
+        trace: str | None,
+        correction: str | None = None,
+        average_reward: bool = False,
         initial_value: float = 0.0,
-        clear_other_actions: bool = False,
     ) -> None:
         reader = reader_for(features)
-        settings = Settings(
-            reader.n_features,
-            _checks.number(gamma, "gamma", 0, 1),
-            _checks.number(lam, "lam", 0, 1),
-            _checks.number(epsilon, "epsilon", 0, 1),
+        if correction is not None:
+            _checks.choice(correction, "correction", ("emphatic", "tdrc"))
+        self._correction = correction
+        size = (rows[0] if rows else 1) * reader.n_features
+        _checks.fits_in_memory(size, _BYTES_A_WEIGHT, "the table of weights")
+        super().__init__(reader, updater, ((*rows, reader.n_features),))
+        options = Options(
+            False,
+            False,
+            correction == "emphatic",
+            _checks.flag(average_reward, "average_reward"),
             _checks.number(initial_value, "initial_value"),
-            TRACES.index(_checks.choice(trace, "trace", TRACES)),
-            bootstrap,
-            _checks.flag(clear_other_actions, "clear_other_actions"),
         )
-        if trace == "dutch" and not isinstance(updater, GD):
-            raise ValueError(f"trace='dutch' is true online TD, which needs GD, got {updater!r}")
-        n_actions = actions[0] if actions else 1
-        size = n_actions * reader.n_features
-        _checks.fits_in_memory(size, 72, "the table of weights")
-        super().__init__(reader, updater, ((*actions, reader.n_features),))
+        self._table.debts = traces = self._new_traces(size)
         self._step = self._new_step()
-        self._table.debts = traces = Traces.of(size)
-        values, old_values, no_gamma = np.zeros(n_actions), np.zeros(n_actions), np.full(1, -1.0)
-        self._agent = Agent(
-            self._table.rule,
-            self._step,
-            traces,
-            settings,
-            Stage.of(size),
-            values,
-            old_values,
-            no_gamma,
+        self._critic = Critic.of(
+            self._table.rule, self._step, traces, options, size, correction == "tdrc"
         )
+        self._calls = Calls(None)
+        self.gamma, self.lam = gamma, lam
+        self._set_trace(reader.default_trace if trace is None else trace)
 
     @property
     def weights(self) -> Weights:
@@ -81,122 +80,164 @@ class TraceLearner(Learner):
         return Weights(self._table)
 
     @property
-    def gamma(self) -> float:
-        """The discount. It can be assigned."""
-        return self._agent.settings.gamma
+    def step_sizes(self) -> np.ndarray:
+        """The step size in use for each weight, as a read-only array of the weights' shape.
 
-    @gamma.setter
-    def gamma(self, gamma: float) -> None:
-        self._schedule("gamma", gamma)
+        For `Relative` and ``"auto"`` it is that of the latest step, and 0 before the first.
+        """
+        shape = self._table.shapes[0]
+        with self._lock:
+            latest = self._critic.carried["step_size"].reshape(-1, 1)
+            gains = np.broadcast_to(self._step.gains(), np.prod(shape))
+            sizes = (gains.reshape(shape, order=self._table.order) * latest).reshape(shape)
+            if isinstance(given := getattr(self.updater, "step_size", None), int | float):
+                sizes[...] = given
+        sizes.flags.writeable = False
+        return sizes
 
     @property
-    def lam(self) -> float:
+    def gamma(self) -> Any:
+        """The discount. It can be assigned."""
+        return self._setting("gamma")
+
+    @gamma.setter
+    def gamma(self, gamma: Any) -> None:
+        self._schedule("gamma", self._undiscounted(self._shares(gamma, "gamma")))
+
+    @property
+    def lam(self) -> Any:
         """The trace decay, lambda. It can be assigned."""
-        return self._agent.settings.lam
+        return self._setting("lam")
 
     @lam.setter
-    def lam(self, lam: float) -> None:
-        self._schedule("lam", lam)
+    def lam(self, lam: Any) -> None:
+        had_traces = self._critic.settings["lam"].any()
+        self._schedule("lam", self._shares(lam, "lam"))
+        if not had_traces:
+            self._unwatched = _WATCHED_STATES * (self.trace == "replacing")
+
+    @property
+    def trace(self) -> Trace:
+        """The kind of trace. It can be assigned, which clears the traces if it changes."""
+        options = self._critic.options
+        return "dutch" if options.dutch else "accumulating" if options.accumulating else "replacing"
+
+    @trace.setter
+    def trace(self, trace: Trace) -> None:
+        with self._lock:
+            if self._checked_trace(trace) != self.trace:
+                self._critic.forget()
+                self._set_trace(trace)
 
     def reset_traces(self) -> None:
         """Clear the traces, as the end of an episode does."""
         with self._lock:
-            self._forget(self._agent)
+            self._critic.forget()
 
-    def _schedule(self, name: str, value: float) -> None:
-        change: dict[str, Any] = {name: _checks.number(value, name, 0, 1)}
-        with self._lock:
-            self._revise(settings=self._agent.settings._replace(**change))
+    def _shares(self, value: Any, name: str) -> Any:
+        """Check a ``gamma`` or a ``lam``."""
+        return _checks.number(value, name, 0, 1)
 
-    def _learn(
-        self,
-        state: Any,
-        action: int,
-        reward: Any,
-        next_state: Any,
-        next_action: int,
-        ending: int,
-        gamma: float | None,
-    ) -> float:
-        if not (isinstance(reward, float) and isfinite(reward)):
-            reward = _checks.number(reward, "reward")
-        gamma = -1.0 if gamma is None else _checks.number(gamma, "gamma", 0, 1)
-        reader = self._reader
-        with self._lock:
-            x = reader.prepare(state, "state", 0)
-            y = FILLED if ending == TERMINATED else reader.prepare(next_state, "next_state", 1)
-            try:
-                td_error = self._transition(
-                    self._parcel, reader.parcel, x, y, action, reward, next_action, ending, gamma
-                )
-            except Exception:  # from a user's updater, with this step's traces already marked
-                self.reset_traces()
-                raise
-        if td_error != td_error:
-            self._check_vector(x, "state")
-            self._check_vector(y, "next_state")
-            raise self._table.diverged()
-        return td_error
+    def _setting(self, name: str) -> Any:
+        return self._critic.settings[name].item()
 
-    def _values(self, state: Any) -> np.ndarray:
-        reader = self._reader
+    def _schedule(self, name: str, value: Any) -> None:
         with self._lock:
-            x = reader.prepare(state, "state", 0)
-            if self._appraise(self._parcel, reader.parcel, x):
-                return self._agent.values.copy()
-        self._check_vector(x, "state")
-        raise self._overflowed("state")
+            self._critic.settings[name] = value
+
+    def _undiscounted(self, gamma: Any) -> Any:
+        if self._critic.options.average_reward and np.any(gamma != 1):
+            raise ValueError(f"average_reward=True needs gamma=1, got gamma={np.min(gamma)}")
+        return gamma
+
+    def _checked_trace(self, trace: Any) -> str:
+        _checks.choice(trace, "trace", ("replacing", "accumulating", "dutch"))
+        if trace == "dutch" and not isinstance(self.updater, GD):
+            raise ValueError(
+                f"trace='dutch' is true online TD, which needs GD, got {self.updater!r}"
+            )
+        if trace == "dutch" and self._correction == "tdrc":
+            raise ValueError("correction='tdrc' has no dutch traces: use trace='accumulating'")
+        return trace
+
+    def _set_trace(self, trace: str) -> None:
+        self._checked_trace(trace)
+        self._unwatched = _WATCHED_STATES * (trace == "replacing")
+        self._set_options(accumulating=trace == "accumulating", dutch=trace == "dutch")
+
+    def _set_options(self, **changes: Any) -> None:
+        with self._lock:
+            self._critic = self._critic._replace(options=self._critic.options._replace(**changes))
+            self._assemble()
+
+    def _learned_from(self, state: Any) -> None:
+        """Take note of the state in the reader's first buffer."""
+        self._reader.remember(state)
+        if self._unwatched:
+            self._watch(self._reader.buffers[0].held().values)
+
+    def _watch(self, values: np.ndarray) -> None:
+        """Warn once if a state with these non-zero features replaces nearly every trace."""
+        if not self._unwatched:
+            return
+        self._unwatched -= 1
+        dense = len(values) > 0.9 * self._reader.n_features and (values != 1).any()
+        if dense and self._critic.settings["lam"].any():
+            self._unwatched = 0
+            warn(
+                "on dense real-valued features, each step replaces every trace, so lam has no "
+                'effect: use trace="accumulating", or lam=0'
+            )
 
     def _check_vector(self, vector: np.ndarray, name: str) -> None:
         if vector is not FILLED:
             self._reader.check(vector, name)
 
+    def _diverged(self, where: str = "") -> Exception:
+        return self._table.diverged(where)
+
     def _many_values(self, states: Any) -> np.ndarray:
         batch = self._reader.batch(states, "states")
         batch.check()
-        values = np.empty((batch.length, len(self._agent.values)))
-        start, amounts = 0, portions()
-        while start < batch.length:
-            stop = min(start + min(next(amounts), batch.block), batch.length)
+        values = np.empty((batch.length, (1, *self._table.shapes[0])[-2]))
+        done = np.zeros(1, np.int64)
+        for start, stop in blocks(batch.length, batch.block, done):
             with self._lock:
-                arguments = self._agent, batch.sparse(start, stop), values[start:stop]
-                bind(_appraise_rows, *arguments, release_gil=True)(*arguments)
-            start = stop
+                rows = batch.sparse(start, stop)
+                arguments = self._critic, rows, self._reader.n_features, values[start:stop]
+                bind(_read_rows, *arguments, release_gil=True)(*arguments)
+            done[0] = stop
         if not np.isfinite(values).all():
             raise self._overflowed(f"row {np.argwhere(~np.isfinite(values))[0, 0]} of states")
         return values
 
-    @functools.cached_property
-    def _parcel(self) -> Parcel:
-        return Parcel.of(self._agent)
+    def _per_weight(self, updater: Updater) -> bool:
+        return self._correction == "tdrc" and updater._step_size() == "auto"
 
-    @functools.cached_property
-    def _transition(self) -> Callable[..., float]:
-        inputs = self._parcel, self._reader.parcel, FILLED, FILLED
-        return bind(_transition, *inputs, 0, 0.0, 0, 0, 0.0)
-
-    @functools.cached_property
-    def _appraise(self) -> Callable[..., bool]:
-        return bind(_appraise, self._parcel, self._reader.parcel, FILLED)
-
-    @functools.cached_property
-    def _forget(self) -> Callable[..., None]:
-        return bind(_forget, self._agent)
+    def _new_traces(self, size: int) -> Any:
+        return DenseTraces.of(1, size) if self._correction == "tdrc" else SingleTraces.of(size)
 
     def _new_step(self) -> Any:
-        step_size = self.updater._step_size()
-        if step_size == "auto":
-            n_actions, n_features = (1, *self._table.shapes[0])[-2:]
-            return AutoRate.of(n_actions, n_features)
-        return FixedRate(*rate_and_kind(step_size))
+        table: Any = self._table
+        if self.updater._step_size() != "auto":
+            return FixedRate.of(table.rule.geometry(), self.updater)
+        return AutoRate.of(table.rule.geometry(), table.debts.lanes(), int(np.prod(table.shapes)))
 
     def _assemble(self) -> None:
-        self._revise(rule=self._table.rule, step=self._step)
+        old = self._critic
+        kind = TrueOnlineCritic if old.options.dutch else Critic
+        kind = GradientCritic if self._correction == "tdrc" else kind
+        self._critic = kind(*old._replace(rule=self._table.rule, step=self._step))
+        contents = self._contents()
+        same_types = kind is type(old) and type(self._step) is type(old.step)
+        if same_types:
+            self._calls.refill(contents)
+        else:
+            self._calls = Calls(contents)
 
-    def _revise(self, **fields: Any) -> None:
-        self._agent = self._agent._replace(**fields)
-        if "_parcel" in vars(self):
-            self._parcel.refill(self._agent)
+    def _contents(self) -> Any:
+        """Return what the kernels of one step take, around the current critic."""
+        return self._critic
 
     def _settings(self) -> dict[str, Any]:
         return {
@@ -204,51 +245,17 @@ class TraceLearner(Learner):
             "updater": self.updater,
             "gamma": self.gamma,
             "lam": self.lam,
-            "trace": TRACES[self._agent.settings.trace],
+            "trace": self.trace,
         }
 
     def _parts(self) -> dict[str, Any]:
-        names = ("traces", "old_values", "last_gamma")
-        return super()._parts() | {name: getattr(self._agent, name) for name in names}
+        critic = self._critic
+        second = {"second_weights": critic.second} if len(critic.second) else {}
+        return super()._parts() | {"traces": critic.traces, "carried": critic.carried} | second
 
 
-def ending_of(terminated: Any, truncated: Any) -> int:
-    if terminated is False and truncated is False:
-        return CONTINUING
-    terminated, truncated = (
-        _checks.flag(terminated, "terminated"),
-        _checks.flag(truncated, "truncated"),
-    )
-    return TERMINATED if terminated else TRUNCATED if truncated else CONTINUING
-
-
-def _transition(
-    learner: Parcel,
-    reader: Parcel,
-    state: np.ndarray,
-    next_state: np.ndarray,
-    action: int,
-    reward: float,
-    next_action: int,
-    ending: int,
-    gamma: float,
-) -> float:
-    agent, (encoder, here, there) = opened(learner), opened(reader)
-    if not (fill(encoder, state, here) and fill(encoder, next_state, there)):
-        return np.nan
-    return agent.transition(here.held(), action, reward, there.held(), next_action, ending, gamma)
-
-
-def _appraise(learner: Parcel, reader: Parcel, state: np.ndarray) -> bool:
-    agent, (encoder, here, _) = opened(learner), opened(reader)
-    return fill(encoder, state, here) and agent.appraise(here.held())
-
-
-def _appraise_rows(agent: Agent, rows: SparseRows, values: np.ndarray) -> None:
+def _read_rows(critic: Critic, rows: SparseRows, n_features: int, values: np.ndarray) -> None:
+    lanes = critic.traces.lanes()
     for t in range(rows.n_rows()):
-        for action in range(values.shape[1]):
-            values[t, action] = agent.action_value(rows.row(t), action)
-
-
-def _forget(agent: Agent) -> None:
-    agent.forget()
+        for action in range(values.shape[1] // lanes):
+            critic.read(rows.row(t), action * n_features, values[t][action:])

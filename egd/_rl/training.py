@@ -8,14 +8,14 @@ import numpy as np
 
 from egd import _checks, _random
 from egd._pacing import reporting
+from egd._rl.agent_learner import AgentLearner
 from egd._rl.control import Control
 from egd._rl.episodes import CompiledEpisodes, PythonEpisodes, Run
 from egd._rl.history import History, Log
-from egd._rl.learner import TraceLearner
 
 
 def train(
-    learner: TraceLearner,
+    learner: AgentLearner,
     env: Any,
     episodes: int,
     *,
@@ -70,7 +70,7 @@ def train(
     >>> round(td.predict(0.5), 1)
     0.5
     """
-    if not isinstance(learner, TraceLearner):
+    if not isinstance(learner, AgentLearner):
         raise TypeError(f"learner must be a TD or a control learner, got {learner!r}")
     for name, function in (("policy", policy), ("callback", callback)):
         if function is not None and not callable(function):
@@ -127,7 +127,7 @@ def evaluate(
 
 
 def _driver(
-    learner: TraceLearner,
+    learner: AgentLearner,
     env: Any,
     learning: bool,
     max_episode_steps: int | None,
@@ -147,7 +147,7 @@ def _driver(
     return PythonEpisodes(learner, env, run, seed, policy, first_action)
 
 
-def _first_action(learner: TraceLearner, env: Any, policy: Any) -> int:
+def _first_action(learner: AgentLearner, env: Any, policy: Any) -> int:
     """Check that the learner can drive ``env``, and return the number of its first action."""
     if isinstance(env, type) or not (hasattr(env, "reset") and hasattr(env, "step")):
         raise TypeError(f"env must be an object with reset and step, got {env!r}")

@@ -5,15 +5,14 @@ or scales with the data, so rescaling the rewards or the features rescales the r
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from egd._compile.intrinsics import at
 from egd._compile.jit import kernel, method
-from egd._rl.step_size import Visit
-from egd._rl.traces import Traces
-from egd._updaters.rule import LIMIT, Rule
+from egd._steps.fixed_td import Visit
+from egd._updaters.rule import LIMIT, Geometry, Rule
 
 _FRACTION = 0.45  # of the TD error, that a visit to new features corrects before any annealing
 _LEAST_NOVELTY = 0.1
@@ -33,38 +32,61 @@ _MAGNITUDE, _RETURN, _LARGEST_RETURN, _MASS, _SIZE = range(7, 12)
 class AutoRate(NamedTuple):
     statistics: np.ndarray
     lagging: np.ndarray  # a slow copy of each weight, or 0 until its first visit
+    multiplies: bool
+    adapts_magnitude: bool
+
+    name = "auto"  # type: ignore[misc]
+    saved = ("statistics", "lagging")  # type: ignore[misc]
 
     @classmethod
-    def of(cls, n_actions: int, n_features: int) -> "AutoRate":
-        statistics = np.zeros(12)
-        statistics[_GAIN] = 1.0
-        return cls(statistics, np.zeros(n_actions * n_features))
+    def of(cls, geometry: Geometry, lanes: int, size: int) -> "AutoRate":
+        statistics = np.zeros(12 * lanes)
+        statistics[_GAIN::12] = 1.0
+        return cls(statistics, np.zeros(size), geometry.multiplies, geometry.adapts_magnitude)
 
     @method
-    def choose(self, rule: Rule, traces: Traces, visit: Visit) -> float:
+    def gain(self, i: int) -> float:
+        return 1.0
+
+    def gains(self) -> float:
+        return 1.0
+
+    @method
+    def second_step_size(self, rule: Rule, visit: Visit, step_size: float) -> float:
+        own = square = 0.0
+        for k in range(len(visit.row.values)):
+            x = visit.row.values[k]
+            own += rule.slope(visit.start + visit.row.indices[k] * visit.stride) * x * x
+            square += x * x
+        return step_size * own / (1.0 + square)
+
+    @method
+    def choose(self, rule: Rule, traces: Any, visit: Visit) -> float:
         """Return the step size: each weight then steps by it, times the TD error and its trace."""
-        statistics, row = self.statistics, visit.row
+        statistics, row = self.statistics[12 * visit.lane :], visit.row
         statistics[_STEPS] += 1.0
         newest = 1.0 / statistics[_STEPS]  # running means start as plain means
-        if rule.multiplies():
+        if self.adapts_magnitude:
             self.fit_magnitude(rule, traces, visit, max(newest, _SLOW))
 
         # How far a unit step moves this value: through x alone, the trace, and the old trace.
         own = traced = earlier = 0.0
         drift = traced_drift = 0.0
-        largest = traces.largest()
+        largest = traces.largest(visit.lane)
         for k in range(len(row.values)):
-            i, x, z = visit.start + row.indices[k], row.values[k], visit.marked(k)
+            i, x = visit.start + row.indices[k] * visit.stride, row.values[k]
+            before = traces.trace(i)
+            z = visit.scale * x + (before if visit.accumulating else 0.0)
             reach = rule.slope(i) * x
             own += reach * x
             traced += reach * z
-            earlier += reach * visit.before[k]
+            earlier += reach * before
             largest = max(largest, abs(z))
             if self.lagging[at(i)] == 0.0:
                 self.lagging[at(i)] = rule.value(i) + _TINY
             lead = rule.value(i) - self.lagging[at(i)]
             drift += x * lead
-            traced_drift += (z - visit.before[k]) * lead
+            traced_drift += (z - before) * lead
         if visit.dutch:  # its traces hold their step sizes, and a mark adds this much of x
             novelty = 1.0 - earlier
             traced, traced_drift = own, novelty * drift
@@ -78,7 +100,7 @@ class AutoRate(NamedTuple):
         statistics[_PEAK] = peak
         statistics[_CURVATURE] += max(newest, _FAST) * (novelty * peak - statistics[_CURVATURE])
         step_size = 1.0 / max(peak, statistics[_CURVATURE] / (_FRACTION * statistics[_GAIN]))
-        if rule.multiplies():
+        if self.multiplies:
             # Slopes hold for short steps only, and a traced weight takes many before it is seen.
             statistics[_ERRORS] = _bounded(visit.decay * statistics[_ERRORS] + visit.td_error)
             length = largest * max(abs(visit.td_error), abs(statistics[_ERRORS]))
@@ -88,7 +110,7 @@ class AutoRate(NamedTuple):
         pull = step_size * min(1.0, _LAG_GAIN / statistics[_GAIN]) * drift
         if abs(pull) < LIMIT:
             for k in range(len(row.values)):
-                i = visit.start + row.indices[k]
+                i = visit.start + row.indices[k] * visit.stride
                 self.lagging[at(i)] += pull * row.values[k] * rule.slope(i)
         self.anneal(visit, traced_drift, newest)
         return step_size
@@ -96,7 +118,7 @@ class AutoRate(NamedTuple):
     @method
     def anneal(self, visit: Visit, traced_drift: float, newest: float) -> None:
         """Raise the gain while TD errors agree with the weights' recent drift, or else lower it."""
-        statistics = self.statistics
+        statistics = self.statistics[12 * visit.lane :]
         statistics[_DRIFT] = _bounded(visit.decay * statistics[_DRIFT] + traced_drift)
         error, drift, spread = visit.td_error, statistics[_DRIFT], statistics[_SPREAD]
         rounding = _ROUNDING * visit.value
@@ -112,13 +134,13 @@ class AutoRate(NamedTuple):
         statistics[_GAIN] = min(max(statistics[_GAIN] * (1.0 + change), _PATIENCE * newest), 1.0)
 
     @method
-    def fit_magnitude(self, rule: Rule, traces: Traces, visit: Visit, rate: float) -> None:
+    def fit_magnitude(self, rule: Rule, traces: Any, visit: Visit, rate: float) -> None:
         """Keep the magnitude near a typical weight, and far below it if a few weights dominate."""
-        statistics, row = self.statistics, visit.row
+        statistics, row = self.statistics[12 * visit.lane :], visit.row
         per_unit = 1.0 / max(statistics[_MAGNITUDE], _TINY)  # so that no square overflows
         size = mass = energy = 0.0
         for k in range(len(row.values)):
-            w, x = abs(rule.value(visit.start + row.indices[k])), abs(row.values[k])
+            w, x = abs(rule.value(visit.start + row.indices[k] * visit.stride)), abs(row.values[k])
             size += x
             mass += x * w
             energy += x * (w * per_unit) * (w * per_unit)
@@ -137,14 +159,16 @@ class AutoRate(NamedTuple):
             self.adopt_magnitude(rule, traces, visit, wanted / statistics[_SIZE])
 
     @method
-    def adopt_magnitude(self, rule: Rule, traces: Traces, visit: Visit, magnitude: float) -> None:
+    def adopt_magnitude(self, rule: Rule, traces: Any, visit: Visit, magnitude: float) -> None:
         if not 1e-290 < magnitude < 1e290:
             return
-        statistics, first = self.statistics, visit.start + visit.row.indices[0]
+        statistics, first = (
+            self.statistics[12 * visit.lane :],
+            visit.start + visit.row.indices[0] * visit.stride,
+        )
         statistics[_MAGNITUDE] = magnitude
-        traces.settle_all(rule)
         slope = rule.slope(first)
-        rule.set_magnitude(magnitude)
+        traces.set_magnitude(rule, visit.lane, magnitude)
         if slope > 0.0:  # the remembered curvatures are sums of slopes
             growth = rule.slope(first) / slope
             statistics[_PEAK] = _bounded(growth * statistics[_PEAK])

@@ -1,0 +1,135 @@
+"""``learn_many``, for `TD` and `Horde`."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from egd import _checks
+from egd._compile.jit import bind, kernel
+from egd._features.rows import SparseRows
+from egd._pacing import blocks, counting
+from egd._rl.critic import CONTINUING, OWN_GAMMA, TERMINATED, TRUNCATED, Critic
+from egd._rl.learner import CriticLearner
+
+
+class Transitions(NamedTuple):
+    """Matrices with a row for each step and a column for each lane, or one that serves for all."""
+
+    rewards: np.ndarray
+    gammas: np.ndarray
+    rhos: np.ndarray
+    endings: np.ndarray
+
+
+def learn_many(
+    learner: CriticLearner,
+    states: Any,
+    rewards: tuple[str, Any],
+    next_states: Any,
+    given: dict[str, Any],
+    output: str,
+) -> np.ndarray:
+    """Learn from a batch. ``given`` has ``terminated``, ``truncated``, ``gamma`` and ``rho``."""
+    _checks.choice(output, "output", ("error", "prediction"))
+    reader, lanes = learner._reader, len(learner._critic.now)
+    with counting() as done, learner._lock:
+        here = reader.batch(states, "states")
+        here.check()
+        shape = here.length, lanes
+        endings = _endings(
+            _flags(given["terminated"], "terminated", shape),
+            _flags(given["truncated"], "truncated", shape),
+        )
+        ended = np.broadcast_to((endings == TERMINATED).all(axis=1), here.length)
+        there = reader.next_batch(states, next_states, ended)
+        _checks.same_length("next_states", there.length, here.length)
+        gammas = np.full((1, 1), OWN_GAMMA)
+        if given["gamma"] is not None:
+            gammas = learner._undiscounted(_matrix(given["gamma"], "gamma", shape, 1.0))
+        rhos = _matrix(1.0 if given["rho"] is None else given["rho"], "rho", shape, np.inf)
+        transitions = Transitions(_checks.per_row(*rewards[::-1], *shape), gammas, rhos, endings)
+
+        results, predicts = np.empty(shape), output == "prediction"
+        for start, stop in blocks(here.length, min(here.block, there.block), done):
+            rows = here.sparse(start, stop), there.sparse(start, stop)
+            for t in range(min(stop - start, learner._unwatched) if start == 0 else 0):
+                learner._watch(rows[0].row(t).values)
+            arguments = learner._critic, *rows, transitions, predicts, results, done
+            try:
+                bind(_learn_rows, *arguments, release_gil=True)(*arguments)
+            except Exception:  # from a user's updater, as in `learn`
+                learner.reset_traces()
+                raise
+            if start == 0 and done.item():
+                reader.remember(states)
+            if done.item() < stop:
+                raise learner._diverged(f" for row {done.item()}")
+    return results
+
+
+def _matrix(value: Any, name: str, shape: tuple[int, int], high: float) -> np.ndarray:
+    """Return numbers in ``[0, high]`` as a matrix that broadcasts to ``shape``."""
+    rows, lanes = shape
+    array = _checks.real_array(value, name, batch=True)
+    if array.ndim == 1 and lanes > 1 and len(array) == lanes:
+        if rows != lanes:
+            array = array[None]
+        elif name == "gamma" and len(np.unique(array)) > 1:
+            raise ValueError(
+                f"gamma could be one for each row or for each prediction: give it the shape "
+                f"({rows}, 1) or (1, {lanes})"
+            )
+    if array.ndim == 0 or (lanes > 1 and array.shape == (1, lanes)):
+        array = _checks.floats(array, name).reshape(1, -1)
+    else:
+        array = _checks.per_row(array, name, rows, 1 if array.shape[1:] in ((), (1,)) else lanes)
+    if array.size and not 0 <= array.min() <= array.max() <= high:
+        row, lane = np.argwhere((array < 0) | (array > high))[0]
+        wanted = "at least 0" if high == np.inf else "in [0, 1]"
+        raise ValueError(f"{name} must be {wanted}, got {array[row, lane]} in row {row}")
+    return array
+
+
+def _flags(value: Any, name: str, shape: tuple[int, int]) -> np.ndarray:
+    if value is None:
+        return np.zeros((1, 1), bool)
+    array = _checks.real_array(value, name, batch=True)
+    odd = np.argwhere(np.atleast_1d((array != 0) & (array != 1)))
+    if odd.size:
+        found = np.atleast_1d(array)[tuple(odd[0])]
+        raise ValueError(f"{name} must be True or False, got {found} in row {odd[0, 0]}")
+    return _matrix(array, name, shape, 1.0) == 1
+
+
+def _endings(terminated: np.ndarray, truncated: np.ndarray) -> np.ndarray:
+    endings = np.where(terminated, TERMINATED, np.where(truncated, TRUNCATED, CONTINUING))
+    return endings.astype(np.int8, order="C")
+
+
+@kernel
+def _entry(matrix: np.ndarray, row: int, lane: int) -> Any:
+    return matrix[min(row, matrix.shape[0] - 1), min(lane, matrix.shape[1] - 1)]
+
+
+def _learn_rows(
+    critic: Critic,
+    here: SparseRows,
+    there: SparseRows,
+    given: Transitions,
+    predicts: bool,
+    results: np.ndarray,
+    done: np.ndarray,
+) -> None:
+    for t in range(here.n_rows()):
+        if t + 2 < here.n_rows():
+            critic.traces.prefetch(critic.rule, there.row(t + 1), there.row(t + 2))
+        n = done[0]
+        for lane in range(critic.traces.lanes()):
+            now = critic.now[lane]
+            now.reward, now.gamma = given.rewards[n, lane], _entry(given.gammas, n, lane)
+            now.rho, now.ending = _entry(given.rhos, n, lane), _entry(given.endings, n, lane)
+        if not critic.learn_state_values(here.row(t), there.row(t)):
+            return
+        for lane in range(critic.traces.lanes()):
+            results[n, lane] = critic.values[lane] if predicts else critic.now[lane].td_error
+        done[0] += 1

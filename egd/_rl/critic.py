@@ -1,0 +1,193 @@
+"""Value learning: one step of TD(lambda), for one prediction or for many side by side.
+
+A critic knows no policy and no action. Its caller describes a transition in ``now``, calls `touch`,
+fills ``next_values``, and calls `learn`. Several value functions can share a table, each from its
+own ``start``.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from egd._compile.jit import method
+from egd._features.rows import SparseRow
+from egd._state import aligned_zeros, records
+from egd._steps.fixed_td import Visit
+from egd._updaters.rule import Rule, Stage
+
+CONTINUING, TRUNCATED, TERMINATED = range(3)
+OWN_GAMMA = -1.0  # in place of a discount for one step
+
+# The reward rate starts as a plain mean, and then forgets this much a step.
+_LEAST_RATE_STEP = 0.002
+
+
+class Options(NamedTuple):
+    accumulating: bool
+    dutch: bool
+    emphatic: bool
+    average_reward: bool
+    initial_value: float
+
+
+class Parts(NamedTuple):
+    rule: Rule
+    step: Any  # the step-size method
+    traces: Any
+    options: Options
+    second: np.ndarray  # TDRC's second weights, or nothing
+    stage: Stage
+    # The rest has one entry for each lane.
+    settings: np.ndarray
+    carried: np.ndarray  # from one step to the next
+    now: np.ndarray
+    values: np.ndarray
+    next_values: np.ndarray
+    scales: np.ndarray  # of the marks
+
+
+class Critic(Parts):
+    """Semi-gradient TD(lambda). A subclass in ``variants.py`` replaces `update`."""
+
+    __slots__ = ()
+
+    @classmethod
+    def of(
+        cls, rule: Rule, step: Any, traces: Any, options: Options, size: int, second: bool
+    ) -> "Critic":
+        lanes = traces.lanes()
+        carried = records(
+            lanes,
+            continues=0,  # 0 clears the traces, when the next step comes
+            gamma=OWN_GAMMA,
+            next_value=0,
+            follow_on=0,  # emphatic TD's F, times rho
+            reward_rate=0,
+            rate_weight=0,  # the sum of the ratios behind the reward rate
+            step_size=0,
+        )
+        given = {"reward": 0, "gamma": OWN_GAMMA, "rho": 1, "ending": CONTINUING}
+        found = ("continues", "decay", "follow_on", "discount", "td_error", "step")
+        tdrc = ("second_step_size", "second_value")
+        return cls(
+            *(rule, step, traces, options, aligned_zeros(size * second), Stage.of(size)),
+            records(lanes, gamma=1, lam=0),
+            carried,
+            records(lanes, **given, **dict.fromkeys(found + tdrc, 0)),
+            *(aligned_zeros(lanes) for _ in range(3)),
+        )
+
+    @method
+    def read(self, row: SparseRow, start: int, values: np.ndarray) -> None:
+        """Write each lane's value of a state. Nothing changes."""
+        for lane in range(self.traces.lanes()):
+            values[lane] = self.options.initial_value
+        self.traces.read(self.rule, row, start, values)
+
+    @method
+    def touch(self, row: SparseRow, start: int) -> None:
+        """Begin a step: decay the traces, and find the state's ``values``."""
+        for lane in range(self.traces.lanes()):
+            settings, carried, now = self.settings[lane], self.carried[lane], self.now[lane]
+            gamma = settings.gamma if carried.gamma < 0.0 else carried.gamma
+            now.continues, now.decay = carried.continues, settings.lam * gamma * now.rho
+            emphasis = 1.0
+            if self.options.emphatic:
+                now.follow_on = 1.0 + (gamma * carried.follow_on if carried.continues else 0.0)
+                emphasis = settings.lam + (1.0 - settings.lam) * now.follow_on
+            self.scales[lane] = now.rho * emphasis
+            self.values[lane] = self.options.initial_value
+        self.traces.touch(self.rule, row, start, self.now, self.values)
+
+    @method
+    def learn(self, row: SparseRow, start: int, next_row: SparseRow) -> bool:
+        """Finish a step. On overflow, move no weight, clear the traces and return false.
+
+        The TD error, marking and the step are lines 3 and 5 of the paper's Figure 6.
+        """
+        good = True
+        for lane in range(self.traces.lanes()):
+            carried, now = self.carried[lane], self.now[lane]
+            target, now.discount = now.reward - carried.reward_rate, 0.0
+            if now.ending != TERMINATED:
+                now.discount = self.settings[lane].gamma if now.gamma < 0.0 else now.gamma
+                target += now.discount * self.next_values[lane]
+            now.td_error = target - self.values[lane]
+            now.step = now.td_error * self.scales[lane]
+            good &= abs(now.step) < np.inf
+        if good:
+            for lane in range(self.traces.lanes()):
+                step_size = self.step.choose(self.rule, self.traces, self.visit(row, start, lane))
+                self.carried[lane].step_size = step_size
+                self.now[lane].step = step_size * self.now[lane].td_error
+            good = self.update(row, start, next_row)
+        for lane in range(self.traces.lanes()):
+            carried, now = self.carried[lane], self.now[lane]
+            if good and now.ending == CONTINUING:
+                carried.continues, carried.gamma = 1.0, now.gamma
+                carried.next_value = self.next_values[lane]
+                carried.follow_on = now.rho * now.follow_on
+            else:
+                carried.continues, carried.gamma = 0.0, OWN_GAMMA
+            if self.options.average_reward and good and now.rho > 0.0:
+                carried.rate_weight += now.rho
+                share = min(now.rho * max(1.0 / carried.rate_weight, _LEAST_RATE_STEP), 1.0)
+                carried.reward_rate += share * now.td_error
+        return good
+
+    @method
+    def visit(self, row: SparseRow, start: int, lane: int) -> Visit:
+        options, now, first = self.options, self.now[lane], self.traces.index(start, lane)
+        return Visit(
+            row,
+            first,
+            self.traces.index(start + 1, lane) - first,
+            lane,
+            options.accumulating,
+            options.dutch,
+            now.continues * now.decay,
+            now.rho,
+            self.scales[lane],
+            now.reward - self.carried[lane].reward_rate,
+            options.initial_value,
+            self.values[lane],
+            now.td_error,
+        )
+
+    @method
+    def update(self, row: SparseRow, start: int, next_row: SparseRow) -> bool:
+        """Mark the traces and step the weights, all of them or none."""
+        self.mark(row, start, True)
+        return self.traces.push(self.rule, self.stage, self.now)
+
+    @method
+    def mark(self, row: SparseRow, start: int, gained: bool) -> None:
+        """Mark the active traces. If ``gained``, a mark carries its weight's share of the step."""
+        traces, accumulating = self.traces, self.options.accumulating
+        for k in range(len(row.indices)):
+            feature, x = start + row.indices[k], row.values[k]
+            for lane in range(traces.lanes()):
+                i = traces.index(feature, lane)
+                mark = self.scales[lane] * x * (self.step.gain(i) if gained else 1.0)
+                traces.set_trace(i, lane, mark + traces.trace(i) if accumulating else mark)
+
+    @method
+    def learn_state_values(self, row: SparseRow, next_row: SparseRow) -> bool:
+        """Take the whole step that ``now`` describes, for the values of states."""
+        self.touch(row, 0)
+        ended = True
+        for lane in range(self.traces.lanes()):
+            ended &= self.now[lane].ending == TERMINATED
+        if not ended:
+            self.read(next_row, 0, self.next_values)
+        return self.learn(row, 0, next_row)
+
+    def forget(self) -> None:
+        """Clear the traces."""
+        self.carried["continues"], self.carried["gamma"] = 0.0, OWN_GAMMA
+
+    def overflowed_lane(self) -> int:
+        """Return the lane that a refused step would have moved furthest."""
+        bounds = [self.traces.largest(lane) for lane in range(len(self.now))]
+        with np.errstate(all="ignore"):
+            return int(np.argmax(np.abs(self.now["step"]) * np.maximum(bounds, 1 / 1e300)))

@@ -1,0 +1,251 @@
+"""Many TD predictions from one set of features."""
+
+from math import inf
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from egd import _checks
+from egd._compile.parcel import Parcel, opened
+from egd._features.reader import FILLED, fill
+from egd._rl import batches
+from egd._rl.critic import CONTINUING, OWN_GAMMA, TERMINATED, TRUNCATED
+from egd._rl.learner import Correction, CriticLearner, Trace
+from egd._rl.traces.dense import DenseTraces
+from egd._rl.traces.shared import BYTES_A_LANE, SharedTraces
+from egd._updaters.base import Updater
+from egd._updaters.eg import EG
+from egd._updaters.elementwise import Elementwise
+
+
+class Horde(CriticLearner):
+    """Many `TD` learners that see the same states, and share each pass over the features.
+
+    Each prediction has its own cumulant, in place of a reward, and may have its own discount,
+    trace decay, importance ratio and terminations. The weights have shape
+    ``(n_predictions, n_features)``, and each row is what a separate `TD` would have learned.
+
+    Parameters
+    ----------
+    features : int or callable
+        As for `TD`.
+    n_predictions : int
+        The number of predictions.
+    updater : Updater
+        The update rule. One of your own is handed all the rows at once.
+    gamma, lam : float or array_like
+        The discount and the trace decay, in [0, 1]: one value, or one for each prediction.
+    trace, correction : str, optional
+        As for `TD`.
+
+    References
+    ----------
+    Sutton and others (2011), Horde: a scalable real-time architecture for learning knowledge from
+    unsupervised sensorimotor interaction.
+
+    Examples
+    --------
+    >>> import egd
+    >>> horde = egd.Horde(egd.OneHot(1), 3, gamma=[0.0, 0.5, 0.9])
+    >>> for _ in range(1000):
+    ...     errors = horde.learn(0, [1.0, 1.0, 1.0], 0)
+    >>> horde.predict(0).round(1)
+    array([ 1.,  2., 10.])
+    """
+
+    _positional = 3
+    _n_predictions: int
+
+    def __init__(
+        self,
+        features: Any,
+        n_predictions: int,
+        updater: Updater = EG(),
+        *,
+        gamma: ArrayLike = 1.0,
+        lam: ArrayLike = 0.9,
+        trace: Trace | None = None,
+        correction: Correction | None = None,
+    ) -> None:
+        self._n_predictions = count = _checks.integer(n_predictions, "n_predictions", 1)
+        _checks.fits_in_memory(count, BYTES_A_LANE, "the table of predictions")
+        super().__init__(
+            features, (count,), updater, gamma=gamma, lam=lam, trace=trace, correction=correction
+        )
+
+    @property
+    def n_predictions(self) -> int:
+        """The number of predictions."""
+        return self._n_predictions
+
+    def learn(
+        self,
+        state: Any,
+        cumulants: ArrayLike,
+        next_state: Any,
+        *,
+        terminated: ArrayLike = False,
+        truncated: ArrayLike = False,
+        gamma: ArrayLike | None = None,
+        rho: ArrayLike = 1.0,
+    ) -> np.ndarray:
+        """Learn from one transition.
+
+        Parameters
+        ----------
+        state, next_state
+            The transition. If every prediction is ``terminated``, ``next_state`` is not read.
+        cumulants : array_like
+            What each prediction sums, as `TD` sums rewards.
+        terminated, truncated, gamma, rho
+            As in `TD.learn`: each is one value, or one for each prediction.
+
+        Returns
+        -------
+        ndarray
+            The TD errors.
+
+        Raises
+        ------
+        DivergenceError
+            If a prediction would overflow. It is named, none moves, and all traces are cleared.
+        """
+        cumulants = _checks.floats(cumulants, "cumulants")
+        if cumulants.shape != (self._n_predictions,) and (cumulants.ndim or self.n_predictions > 1):
+            shape = (self._n_predictions,)
+            raise ValueError(f"cumulants must have shape {shape}, got {cumulants.shape}")
+        ending, ended = CONTINUING, False
+        if terminated is not False or truncated is not False:
+            stopped, cut = (
+                self._flags(terminated, "terminated"),
+                self._flags(truncated, "truncated"),
+            )
+            ending = np.where(stopped, TERMINATED, np.where(cut, TRUNCATED, CONTINUING))  # type: ignore[assignment]
+            ended = bool(np.all(stopped))
+        gamma = OWN_GAMMA if gamma is None else self._shares(gamma, "gamma")
+        rho = self._shares(rho, "rho", inf)
+        reader = self._reader
+        with self._lock:
+            x = reader.prepare(state, "state", 0)
+            y = FILLED if ended else reader.prepare(next_state, "next_state", 1)
+            now = self._critic.now
+            now["reward"], now["ending"], now["gamma"], now["rho"] = cumulants, ending, gamma, rho
+            try:
+                good = self._calls[_transition](reader.parcel, x, y)
+            except Exception:  # from a user's updater, with this step's traces already marked
+                self.reset_traces()
+                raise
+            if not good:
+                self._check_vector(x, "state")
+                self._check_vector(y, "next_state")
+                raise self._diverged()
+            self._learned_from(state)
+            return now["td_error"].copy()
+
+    def learn_many(
+        self,
+        states: Any,
+        cumulants: ArrayLike,
+        next_states: Any,
+        *,
+        terminated: ArrayLike | None = None,
+        truncated: ArrayLike | None = None,
+        gamma: ArrayLike | None = None,
+        rho: ArrayLike | None = None,
+        output: Literal["error", "prediction"] = "error",
+    ) -> np.ndarray:
+        """Learn from transitions in order, as a loop over `learn` would, in compiled code.
+
+        Parameters
+        ----------
+        states, cumulants, next_states
+            One row for each transition.
+        terminated, truncated, gamma, rho : array_like, optional
+            Each is one value, one for each row, one for each prediction, or a matrix like
+            ``cumulants``. With as many rows as predictions, a vector has one for each row; as
+            that is doubtful for ``gamma``, give it the shape ``(rows, 1)`` or ``(1, rows)``.
+        output : {"error", "prediction"}
+            What to return.
+
+        Returns
+        -------
+        ndarray of shape (rows, n_predictions)
+            The TD errors, or each state's predictions before its step.
+        """
+        given = {"terminated": terminated, "truncated": truncated, "gamma": gamma, "rho": rho}
+        named = "cumulants", cumulants
+        return batches.learn_many(self, states, named, next_states, given, output)
+
+    def predict(self, state: Any) -> np.ndarray:
+        """Return every prediction for a state."""
+        values = np.empty(self._n_predictions)
+        with self._lock:
+            x = self._reader.prepare(state, "state", 0)
+            if not self._calls[_predict](self._reader.parcel, x, values):
+                self._check_vector(x, "state")
+        if not np.isfinite(values).all():
+            raise self._overflowed(f"state (prediction {np.isfinite(values).argmin()})")
+        return values
+
+    def predict_many(self, states: Any) -> np.ndarray:
+        """Return one row of predictions for each of a batch of states."""
+        return self._many_values(states)
+
+    def _shares(self, value: Any, name: str, high: float = 1) -> Any:
+        """Check one number in ``[0, high]``, or one for each prediction."""
+        if type(value) is float or (array := _checks.floats(value, name)).ndim == 0:
+            return _checks.number(value, name, 0, high)
+        if array.shape != (self._n_predictions,):
+            raise ValueError(
+                f"{name} must be one value, or one for each of {self._n_predictions} predictions, "
+                f"got shape {array.shape}"
+            )
+        for lane in (array.argmin(), array.argmax()):
+            _checks.number(array[lane], f"{name} of prediction {lane}", 0, high)
+        return array
+
+    def _flags(self, value: Any, name: str) -> Any:
+        if not np.isin(_checks.real_array(value, name), (0, 1)).all():
+            raise ValueError(f"{name} must be True or False, got {value!r}")
+        return self._shares(value, name) == 1
+
+    def _setting(self, name: str) -> np.ndarray:
+        values = self._critic.settings[name].copy()
+        values.flags.writeable = False
+        return values
+
+    def _diverged(self, where: str = "") -> Exception:
+        return super()._diverged(f" of prediction {self._critic.overflowed_lane()}{where}")
+
+    def _per_weight(self, updater: Updater) -> bool:
+        return updater._step_size() == "auto"
+
+    def _new_traces(self, size: int) -> Any:
+        lanes, n_features = self._table.shapes[0]
+        if self._correction == "tdrc" or not isinstance(self._table.rule, Elementwise):
+            return DenseTraces.of(lanes, n_features)
+        self._table.order = "F"  # every weight starts alike, so none has to move
+        return SharedTraces.of(lanes, n_features)
+
+    def _settings(self) -> dict[str, Any]:
+        settings = {"features": None, "n_predictions": self._n_predictions} | super()._settings()
+        for name in ("gamma", "lam"):
+            values = self._setting(name).tolist()
+            settings[name] = values if len(set(values)) > 1 else values[0]
+        return settings | {"correction": self._correction}
+
+
+def _transition(learner: Parcel, reader: Parcel, state: np.ndarray, next_state: np.ndarray) -> bool:
+    critic, (encoder, here, there) = opened(learner), opened(reader)
+    if not (fill(encoder, state, here) and fill(encoder, next_state, there)):
+        return False
+    return critic.learn_state_values(here.held(), there.held())
+
+
+def _predict(learner: Parcel, reader: Parcel, state: np.ndarray, values: np.ndarray) -> bool:
+    critic, (encoder, here, _) = opened(learner), opened(reader)
+    if not fill(encoder, state, here):
+        return False
+    critic.read(here.held(), 0, values)
+    return True

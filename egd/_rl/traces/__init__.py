@@ -1,0 +1,21 @@
+"""Where eligibility traces are kept. A store holds numbers; the equations are the critic's.
+
+A store serves one or more predictions, its lanes. All three offer these methods:
+
+``lanes()``, ``index(feature, lane)``
+    The number of lanes, and the flat position of a weight.
+``touch(rule, row, start, now, values)``
+    Decay the traces, bring the active weights up to date, and add each lane's value to ``values``.
+``read(rule, row, start, values)``
+    Add each lane's value of any state to ``values``, and change nothing.
+``trace(i)``, ``set_trace(i, lane, trace)``, ``largest(lane)``
+    The trace of a weight that was just touched, and a bound on all of a lane's.
+``push(rule, stage, now)``
+    Step each weight by its lane's ``step`` times its trace. On overflow, step none and say so.
+``set_magnitude(rule, lane, magnitude)``
+    Change EG's magnitude for a lane, after the steps that were taken under the old one.
+``prefetch(rule, near, far)``
+    Hint that two rows come next.
+``paid_copy(rule)``, ``pay(rule)``
+    Uncompiled: they make the store a table's ``debts``.
+"""

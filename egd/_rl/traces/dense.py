@@ -1,0 +1,96 @@
+"""Traces as the textbook keeps them, for steps that move every weight anyway."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from egd._compile.intrinsics import at
+from egd._compile.jit import method
+from egd._features.rows import SparseRow
+from egd._state import aligned_zeros
+from egd._updaters.rule import Rule, Stage
+
+_FADED = 1e-30  # of a lane's largest trace. Smaller ones would soon be denormal, which is slow.
+
+
+class DenseTraces(NamedTuple):
+    traces: np.ndarray  # one lane after another
+    bounds: np.ndarray  # on each lane's traces
+    n_features: int
+
+    saved = ("traces", "bounds")  # type: ignore[misc]
+
+    @classmethod
+    def of(cls, lanes: int, n_features: int) -> "DenseTraces":
+        return cls(aligned_zeros(lanes * n_features), np.zeros(lanes), n_features)
+
+    @method
+    def lanes(self) -> int:
+        return len(self.bounds)
+
+    @method
+    def index(self, feature: int, lane: int) -> int:  # type: ignore[override]
+        return lane * self.n_features + feature
+
+    @method
+    def touch(
+        self, rule: Rule, row: SparseRow, start: int, now: np.ndarray, values: np.ndarray
+    ) -> None:
+        for lane in range(len(now)):
+            decay = now[lane].continues * now[lane].decay
+            least = _FADED * self.bounds[lane] if decay != 0.0 else np.inf
+            for feature in range(self.n_features):
+                i = at(self.index(feature, lane))
+                self.traces[i] = decay * self.traces[i] if abs(self.traces[i]) > least else 0.0
+            self.bounds[lane] = decay * self.bounds[lane] if decay != 0.0 else 0.0
+        self.read(rule, row, start, values)
+
+    @method
+    def read(self, rule: Rule, row: SparseRow, start: int, values: np.ndarray) -> None:
+        for lane in range(self.lanes()):
+            value = values[lane]
+            for k in range(len(row.indices)):
+                value += rule.value(self.index(row.indices[k], lane)) * row.values[k]
+            values[lane] = value
+
+    @method
+    def trace(self, i: int) -> float:
+        return self.traces[at(i)]
+
+    @method
+    def set_trace(self, i: int, lane: int, trace: float) -> None:
+        self.traces[at(i)] = trace
+        self.bounds[lane] = max(self.bounds[lane], abs(trace))
+
+    @method
+    def clear(self, rule: Rule, row: SparseRow, start: int) -> None:
+        for feature in row.indices:
+            self.traces[start + feature] = 0.0
+
+    @method
+    def largest(self, lane: int) -> float:
+        return self.bounds[lane]
+
+    @method
+    def push(self, rule: Rule, stage: Stage, now: np.ndarray) -> bool:
+        for lane in range(len(now)):
+            step = now[lane].step
+            for feature in range(self.n_features):
+                i = at(self.index(feature, lane))
+                stage.theta[i] = step * self.traces[i]
+        return rule.apply(stage.theta, stage.undo)
+
+    @method
+    def set_magnitude(self, rule: Rule, lane: int, magnitude: float) -> None:
+        for feature in range(self.n_features):
+            rule.set_unit(self.index(feature, lane), magnitude)
+
+    @method
+    def prefetch(self, rule: Rule, near: SparseRow, far: SparseRow) -> None:
+        pass
+
+    def paid_copy(self, rule: Rule) -> Rule:
+        return rule
+
+    def pay(self, rule: Rule) -> None:
+        pass

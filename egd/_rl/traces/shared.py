@@ -1,0 +1,271 @@
+"""Lazy traces for many predictions, with a feature's numbers for all of them side by side.
+
+Each lane has its own decays, and a ratio of 0 may clear it on any step, so the lanes cannot share
+the epochs of `SingleTraces`. They share instead the moment at which a feature was last touched.
+For each recent moment and lane, ``decays`` is the product of the decays since, and ``steps`` the
+sum of the steps since, each times the product before it. A weight owes ``trace * steps``.
+
+Only the moments of the newest block are kept current. Older ones are kept up to that block's first
+moment, which gives the rest. When the moments run out, every weight is brought up to date.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from egd import _state
+from egd._compile.intrinsics import at
+from egd._compile.jit import bind, method
+from egd._features.rows import SparseRow
+from egd._rl.traces.single import check_owners
+from egd._updaters.rule import LIMIT, Rule, Stage
+
+_BLOCK = 16
+_MOMENTS = 512  # one more row stands for no time at all
+BYTES_A_LANE = 16 * _MOMENTS + 1000
+_FADED = 1e-30  # smaller shares are dropped: they would soon be denormal, which is slow
+_MOST_GROWTH = 1e100  # of a product of decays, which importance ratios can raise
+
+
+class SharedTraces(NamedTuple):
+    traces: np.ndarray  # as they were when their feature was last touched
+    moments: np.ndarray  # for each feature: 0, or 1 + that moment
+    owners: np.ndarray  # the features that have one
+    steps: np.ndarray
+    decays: np.ndarray
+    bounds: np.ndarray  # on each lane's traces
+    peaks: np.ndarray  # on each lane's traced weights
+    budgets: np.ndarray  # on each lane's unpaid steps
+    clock: np.ndarray
+    theta: np.ndarray  # scratch, one for each lane
+
+    @classmethod
+    def of(cls, lanes: int, n_features: int) -> "SharedTraces":
+        moments, owners = np.zeros(n_features, np.int64), np.zeros(n_features, np.int64)
+        steps, decays = (_state.aligned_zeros((_MOMENTS + 1) * lanes) for _ in range(2))
+        steps, decays = steps.reshape(-1, lanes), decays.reshape(-1, lanes)
+        decays[0] = decays[_MOMENTS] = 1.0
+        bounds, peaks, budgets, theta = (_state.aligned_zeros(lanes) for _ in range(4))
+        clock = _state.records(1, moment=0, live=0, growth=1)
+        traces = _state.aligned_zeros(lanes * n_features)
+        return cls(traces, moments, owners, steps, decays, bounds, peaks, budgets, clock, theta)
+
+    @method
+    def lanes(self) -> int:
+        return len(self.theta)
+
+    @method
+    def index(self, feature: int, lane: int) -> int:  # type: ignore[override]
+        return feature * len(self.theta) + lane
+
+    @method
+    def history(self, feature: int) -> tuple[int, int]:
+        """Return the two moments that together span the time since a feature was touched."""
+        moment = self.moments[at(feature)] - 1
+        first = int(self.clock[0].moment) // _BLOCK * _BLOCK
+        return moment, first if moment < first else _MOMENTS
+
+    @method
+    def find_owed(self, feature: int) -> None:
+        """Fill ``theta`` with the steps that a traced feature's weights owe."""
+        old, new = self.history(feature)
+        steps, decays, later = self.steps[old], self.decays[old], self.steps[new]
+        traces = self.traces[self.index(feature, 0) :]
+        for lane in range(self.lanes()):
+            step = steps[lane] + decays[lane] * later[lane]
+            self.theta[lane] = traces[lane] * step if step != 0.0 else 0.0
+
+    @method
+    def settle(self, rule: Rule, feature: int) -> None:
+        """Bring a traced feature's weights and traces up to date, but not its moment."""
+        self.find_owed(feature)
+        rule.move_span(self.index(feature, 0), self.theta)
+        old, new = self.history(feature)
+        decays, later = self.decays[old], self.decays[new]
+        traces = self.traces[self.index(feature, 0) :]
+        for lane in range(self.lanes()):
+            decay = decays[lane] * later[lane]
+            traces[lane] = traces[lane] * decay if decay != 0.0 else 0.0
+
+    @method
+    def settle_all(self, rule: Rule) -> None:
+        """Bring every weight up to date, drop the traces that have faded, and restart the clock."""
+        clock, kept = self.clock[0], 0
+        for lane in range(self.lanes()):
+            self.peaks[lane] = self.budgets[lane] = 0.0
+        for feature in self.owners[: int(clock.live)]:
+            self.settle(rule, feature)
+            alive = 0
+            for lane in range(self.lanes()):
+                i = at(self.index(feature, lane))
+                faded = abs(self.traces[i]) <= _FADED * min(self.bounds[lane], LIMIT)
+                self.traces[i] = 0.0 if faded else self.traces[i]
+                self.peaks[lane] = max(self.peaks[lane], abs(rule.value(i)))
+                alive += not faded
+            self.moments[feature], self.owners[kept] = min(alive, 1), feature
+            kept += alive > 0
+        for lane in range(self.lanes()):
+            self.steps[0, lane], self.decays[0, lane] = 0.0, 1.0
+        clock.moment, clock.live, clock.growth = 0.0, kept, 1.0
+
+    @method
+    def decay(self, rule: Rule, now: np.ndarray) -> None:
+        """Decay every trace, and begin the next moment."""
+        clock, factors, most = self.clock[0], self.theta, 0.0
+        for lane in range(len(now)):
+            most = max(most, now[lane].decay)
+        if clock.moment == _MOMENTS - 1 or clock.growth * most > _MOST_GROWTH:
+            self.settle_all(rule)
+        for lane in range(len(now)):
+            factors[lane] = factor = now[lane].continues * now[lane].decay
+            self.bounds[lane] = factor * self.bounds[lane] if factor != 0.0 else 0.0
+        moment = int(clock.moment) + 1
+        first = (moment - 1) // _BLOCK * _BLOCK
+        for old in range(first, moment):
+            decays = self.decays[old]
+            for lane in range(len(now)):
+                decay = decays[lane] * factors[lane]
+                decays[lane] = decay if decay > _FADED else 0.0
+        if moment % _BLOCK == 0:
+            later_steps, later_decays = self.steps[first], self.decays[first]
+            for old in range(first):
+                steps, decays = self.steps[old], self.decays[old]
+                for lane in range(len(now)):
+                    steps[lane] += decays[lane] * later_steps[lane]
+                    decay = decays[lane] * later_decays[lane]
+                    decays[lane] = decay if decay > _FADED else 0.0
+        for lane in range(len(now)):
+            self.steps[at(moment), lane], self.decays[at(moment), lane] = 0.0, 1.0
+        clock.moment, clock.growth = moment, max(clock.growth * most, 1.0)
+
+    @method
+    def touch(
+        self, rule: Rule, row: SparseRow, start: int, now: np.ndarray, values: np.ndarray
+    ) -> None:
+        self.decay(rule, now)
+        clock = self.clock[0]
+        for k in range(len(row.indices)):
+            feature, x = row.indices[k], row.values[k]
+            if self.moments[feature]:
+                self.settle(rule, feature)
+            else:
+                self.owners[int(clock.live)] = feature
+                clock.live += 1.0
+            self.moments[feature] = int(clock.moment) + 1
+            for lane in range(self.lanes()):
+                weight = rule.value(self.index(feature, lane))
+                values[lane] += weight * x
+                self.peaks[lane] = max(self.peaks[lane], abs(weight))
+
+    @method
+    def read(self, rule: Rule, row: SparseRow, start: int, values: np.ndarray) -> None:
+        for k in range(len(row.indices)):
+            feature, x = row.indices[k], row.values[k]
+            if self.moments[feature]:
+                self.find_owed(feature)
+                rule.values_after(self.index(feature, 0), self.theta)
+                for lane in range(self.lanes()):
+                    values[lane] += self.theta[lane] * x
+            else:
+                for lane in range(self.lanes()):
+                    values[lane] += rule.value(self.index(feature, lane)) * x
+
+    @method
+    def trace(self, i: int) -> float:
+        return self.traces[at(i)]
+
+    @method
+    def set_trace(self, i: int, lane: int, trace: float) -> None:
+        self.traces[at(i)] = trace
+        self.bounds[lane] = max(self.bounds[lane], abs(trace))
+
+    @method
+    def largest(self, lane: int) -> float:
+        return self.bounds[lane]
+
+    @method
+    def push(self, rule: Rule, stage: Stage, now: np.ndarray) -> bool:
+        clock, lanes, deferred = self.clock[0], self.lanes(), 0
+        for lane in range(lanes):
+            self.theta[lane] = step = now[lane].step
+            self.budgets[lane] += abs(step) * self.bounds[lane]
+            summable = abs(step) * clock.growth < LIMIT
+            deferred += summable and rule.can_defer(self.peaks[lane], self.budgets[lane])
+        if deferred == lanes:
+            moment = int(clock.moment)
+            for old in range(moment // _BLOCK * _BLOCK, moment + 1):
+                steps, decays = self.steps[old], self.decays[old]
+                for lane in range(lanes):
+                    steps[lane] += self.theta[lane] * decays[lane]
+            return True
+        self.settle_all(rule)
+        count = int(clock.live) * lanes
+        for k in range(count):
+            stage.indices[k] = i = self.index(self.owners[k // lanes], k % lanes)
+            stage.theta[k] = now[k % lanes].step * self.traces[i]
+        if not rule.apply_at(stage.indices[:count], stage.theta[:count], stage.undo):
+            return False
+        for k in range(count):
+            self.peaks[k % lanes] = max(self.peaks[k % lanes], abs(rule.value(stage.indices[k])))
+        return True
+
+    @method
+    def set_magnitude(self, rule: Rule, lane: int, magnitude: float) -> None:
+        for feature in self.owners[: int(self.clock[0].live)]:
+            (old, new), i = self.history(feature), self.index(feature, lane)
+            step = self.steps[old, lane] + self.decays[old, lane] * self.steps[new, lane]
+            if step != 0.0:
+                rule.move(i, self.traces[i] * step)
+            decay = self.decays[old, lane] * self.decays[new, lane]
+            self.traces[i] = self.traces[i] * decay if decay != 0.0 else 0.0
+        for old in range(int(self.clock[0].moment) + 1):
+            self.steps[old, lane], self.decays[old, lane] = 0.0, 1.0
+        for feature in range(len(self.moments)):
+            rule.set_unit(self.index(feature, lane), magnitude)
+
+    @method
+    def prefetch(self, rule: Rule, near: SparseRow, far: SparseRow) -> None:
+        pass
+
+    def paid_copy(self, rule: Any) -> Rule:
+        copy = rule._replace(cells=rule.cells.copy())
+        bind(_pay_into, self, copy)(self, copy)
+        return copy
+
+    def pay(self, rule: Rule) -> None:
+        bind(_settle_all, self, rule)(self, rule)
+        self.peaks[:] = np.inf  # unknown, until the next step measures them
+
+    def export(self) -> _state.Arrays:
+        return _state.export(self._parts())
+
+    def restore(self, arrays: _state.Arrays) -> None:
+        _state.restore({"clock": self.clock}, arrays)
+        moment, live = self.clock[0].moment, self.clock[0].live
+        if moment not in range(_MOMENTS) or not 0 <= live <= len(self.owners):
+            raise ValueError("the clock of the traces is out of range")
+        _state.restore(self._parts(), arrays)
+        owners = self.owners[: int(live)]
+        check_owners(owners, len(self.owners))
+        timely = (self.moments >= 0) & (self.moments <= moment + 1)
+        if not (timely.all() and np.array_equal(np.flatnonzero(self.moments), np.sort(owners))):
+            raise ValueError("the moments of the traces do not fit their clock and their owners")
+
+    def _parts(self) -> _state.Arrays:
+        moments, live = int(self.clock[0].moment) + 1, int(self.clock[0].live)
+        whole = ("traces", "moments", "bounds", "peaks", "budgets", "clock")
+        return {name: getattr(self, name) for name in whole} | {
+            "owners": self.owners[:live],
+            "steps": self.steps[:moments],
+            "decays": self.decays[:moments],
+        }
+
+
+def _settle_all(traces: SharedTraces, rule: Rule) -> None:
+    traces.settle_all(rule)
+
+
+def _pay_into(traces: SharedTraces, copy: Any) -> None:
+    for feature in traces.owners[: int(traces.clock[0].live)]:
+        traces.find_owed(feature)
+        copy.move_span(traces.index(feature, 0), traces.theta)

@@ -1,0 +1,99 @@
+"""The critics whose step is more than the TD error times the trace."""
+
+import numpy as np
+
+from egd._compile.intrinsics import at
+from egd._compile.jit import method
+from egd._features.rows import SparseRow
+from egd._rl.critic import Critic
+from egd._updaters.rule import LIMIT
+
+
+class TrueOnlineCritic(Critic):
+    """Dutch traces. They carry the step size, so that they stay exact when it varies.
+
+    The drift is how far the last step moved the value of the current state.
+    """
+
+    __slots__ = ()
+
+    @method
+    def update(self, row: SparseRow, start: int, next_row: SparseRow) -> bool:
+        traces = self.traces
+        for lane in range(traces.lanes()):
+            now, drift, overlap = self.now[lane], self.drift(lane), 0.0
+            step_size = self.carried[lane].step_size * self.scales[lane]
+            for k in range(len(row.indices)):
+                overlap += traces.trace(traces.index(start + row.indices[k], lane)) * row.values[k]
+            for k in range(len(row.indices)):
+                i = traces.index(start + row.indices[k], lane)
+                scaled = step_size * self.step.gain(i) * row.values[k]
+                trace = traces.trace(i) + (1.0 - overlap) * scaled
+                if not (abs(drift * scaled) < LIMIT and abs(trace) < LIMIT):
+                    now.step = np.inf
+                    return False
+                traces.set_trace(i, lane, trace)
+            now.step = now.td_error + drift
+        if not traces.push(self.rule, self.stage, self.now):
+            return False
+        for lane in range(traces.lanes()):  # last, so that an overflow leaves nothing behind
+            drift = self.drift(lane)
+            step_size = self.carried[lane].step_size * self.scales[lane]
+            for k in range(len(row.indices)):
+                i = traces.index(start + row.indices[k], lane)
+                self.rule.move(i, -drift * (step_size * self.step.gain(i) * row.values[k]))
+        return True
+
+    @method
+    def drift(self, lane: int) -> float:
+        carried = self.carried[lane]
+        return self.values[lane] - carried.next_value if carried.continues else 0.0
+
+
+class GradientCritic(Critic):
+    """TDRC (Ghiassian and others, 2020), on `DenseTraces`.
+
+    With second weights ``h``, the weights' direction is ``error*e - gamma*(1 - lam)*(h@e)*next_x``,
+    and that of ``h`` is ``error*e - (h@x)*x - h``.
+    """
+
+    __slots__ = ()
+
+    @method
+    def update(self, row: SparseRow, start: int, next_row: SparseRow) -> bool:
+        self.mark(row, start, False)
+        traces, second, theta = self.traces, self.second, self.stage.theta
+        for lane in range(traces.lanes()):
+            now, first = self.now[lane], traces.index(0, lane)
+            step_size, error = self.carried[lane].step_size, now.td_error
+            rate = self.step.second_step_size(self.rule, self.visit(row, start, lane), step_size)
+            value = widest = 0.0
+            for k in range(len(row.indices)):
+                value += second[first + row.indices[k]] * row.values[k]
+                widest = max(widest, abs(row.values[k]))
+            now.second_step_size, now.second_value = rate, value
+
+            traced = peak = 0.0
+            for i in range(first, first + traces.n_features):
+                traced += second[at(i)] * traces.trace(i)
+                peak = max(peak, abs(second[at(i)]))
+                theta[at(i)] = step_size * self.step.gain(i) * error * traces.trace(i)
+            if now.discount != 0.0:
+                correction = now.discount * (1.0 - self.settings[lane].lam) * traced
+                for k in range(len(next_row.indices)):
+                    i = first + next_row.indices[k]
+                    theta[i] -= step_size * self.step.gain(i) * correction * next_row.values[k]
+            longest = abs(error) * traces.largest(lane) + abs(value) * widest + peak
+            if not peak + rate * longest < LIMIT:
+                now.step = np.inf
+                return False
+        if not self.rule.apply(theta, self.stage.undo):
+            return False
+        for lane in range(traces.lanes()):
+            now, first = self.now[lane], traces.index(0, lane)
+            rate, error = now.second_step_size, now.td_error
+            for i in range(first, first + traces.n_features):
+                second[at(i)] += rate * (error * traces.trace(i) - second[at(i)])
+            for k in range(len(row.indices)):
+                second[first + row.indices[k]] -= rate * now.second_value * row.values[k]
+        return True

@@ -1,0 +1,83 @@
+"""What a step-size method sees of a TD step, and the method for a number or a `Relative`."""
+
+import numbers
+from typing import Any, NamedTuple
+
+from egd._compile.jit import method
+from egd._features.rows import SparseRow
+from egd._updaters.base import BuiltIn, Updater
+from egd._updaters.rule import Geometry, Rule
+from egd._updaters.step_size import rate_and_kind, relative_step
+
+_SECOND_FRACTION = 0.1  # for TDRC's second weights, beside an updater that has no step size
+
+
+class Visit(NamedTuple):
+    """One prediction's step, whose active weights are up to date and about to be marked.
+
+    Feature ``f`` has the weight ``i = start + f * stride``. Its mark is ``scale * gain(i) * x``.
+    """
+
+    row: SparseRow
+    start: int
+    stride: int
+    lane: int  # which of a horde's predictions this is
+    accumulating: bool
+    dutch: bool
+    decay: float  # rho * gamma * lam, or 0 on an episode's first step
+    rho: float
+    scale: float  # rho times the emphasis
+    reward: float  # less the reward rate
+    initial_value: float
+    value: float
+    td_error: float
+
+
+class FixedRate(NamedTuple):
+    rate: float
+    relative: bool
+    multiplies: bool
+    second_rate: float
+    second_relative: bool
+
+    name = "fixed"  # type: ignore[misc]
+    saved = ()  # type: ignore[misc]
+
+    @classmethod
+    def of(cls, geometry: Geometry, updater: Updater) -> "FixedRate":
+        first = second = rate_and_kind(updater._step_size())
+        if not isinstance(updater, BuiltIn):  # it applies its own step size, if it has one
+            own = getattr(updater, "step_size", None)
+            numeric = isinstance(own, numbers.Real)
+            second = (float(own), False) if numeric else (_SECOND_FRACTION, True)  # type: ignore[arg-type]
+        return cls(*first, geometry.multiplies, *second)
+
+    @method
+    def choose(self, rule: Rule, traces: Any, visit: Visit) -> float:
+        """Return the step size: each weight then steps by it, times the TD error and its trace."""
+        if not self.relative:
+            return self.rate
+        curvature = largest = 0.0
+        for k in range(len(visit.row.values)):
+            x = visit.row.values[k]
+            curvature += rule.slope(visit.start + visit.row.indices[k] * visit.stride) * x * x
+            largest = max(largest, abs(x))
+        return relative_step(self.rate, visit.td_error, curvature, largest, self.multiplies)
+
+    @method
+    def gain(self, i: int) -> float:
+        """Return what one weight's step size is, as a multiple of the chosen one."""
+        return 1.0
+
+    @method
+    def second_step_size(self, rule: Rule, visit: Visit, step_size: float) -> float:
+        """Return the step size of TDRC's second weights."""
+        curvature = 1.0
+        if self.second_relative:
+            for x in visit.row.values:
+                curvature += x * x
+        return self.second_rate / curvature
+
+    def gains(self) -> float:
+        """Return `gain` for every weight, as a flat array or as one number."""
+        return 1.0
