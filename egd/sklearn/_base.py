@@ -7,16 +7,20 @@ from collections.abc import Iterator
 from typing import Any, Literal
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_array, check_random_state, check_scalar
+from sklearn.utils import check_random_state, check_scalar
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from egd import EG
+from egd.sklearn._inputs import by_column, checked_matrix, checked_weight
 
 # An epoch is learned in this many slices. Only one is copied at a time, and the weights after
 # each go into the average.
 _SLICES = 16
+# A learner cannot change these, so a change starts a new one from the same weights.
+_LEARNER_SETTINGS = ("magnitude", "fit_intercept")
+_EPOCH_SETTINGS = ("max_iter", "tol", "n_iter_no_change", "shuffle", "average", "random_state")
 
 
 class LinearEstimator(BaseEstimator):
@@ -25,6 +29,9 @@ class LinearEstimator(BaseEstimator):
     learner_: Any
     coef_: np.ndarray
     intercept_: np.ndarray
+    # As the last call left them, to tell what has been assigned since.
+    _published: np.ndarray
+    _used: dict[str, Any]
 
     def __init__(
         self,
@@ -59,6 +66,12 @@ class LinearEstimator(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "learner_" in state and "_used" not in state:  # pickled by version 0.1
+            self._keep(self.learner_)
+            self._published = self._table(self.learner_.weights.value)
+
     def _new_learner(self, updater: EG) -> Any:
         raise NotImplementedError
 
@@ -66,24 +79,39 @@ class LinearEstimator(BaseEstimator):
         """Return the loss of these scores, in units that do not depend on the scale of ``y``."""
         raise NotImplementedError
 
+    def _table(self, weights: np.ndarray) -> np.ndarray:
+        """Return a learner's weights with a row for each score, and always an intercept last."""
+        table = np.zeros((len(np.atleast_2d(weights)), self.n_features_in_ + 1))
+        table[:, : weights.shape[-1]] = weights
+        return table
+
+    def _keep(self, learner: Any) -> None:
+        self.learner_ = learner
+        self._used = {name: getattr(self, name) for name in _LEARNER_SETTINGS + _EPOCH_SETTINGS}
+
+    def _changed(self, names: tuple[str, ...]) -> list[str]:
+        used = getattr(self, "_used", {})
+        return [name for name in names if name in used and getattr(self, name) != used[name]]
+
     def _publish(self, weights: np.ndarray) -> None:
-        """Set ``coef_`` and ``intercept_``. Without an intercept, no column is left for it."""
-        self.coef_ = weights[..., : self.n_features_in_].copy()
-        self.intercept_ = np.atleast_1d(weights[..., self.n_features_in_ :].sum(axis=-1))
+        table = self._published = self._table(weights)
+        self.coef_ = (table[:, :-1] if is_classifier(self) else table[0, :-1]).copy()
+        self.intercept_ = table[:, -1].copy()
 
     def _scores(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        X = validate_data(self, X, accept_sparse="csr", reset=False)
-        return X @ self.coef_.T + self.intercept_
+        X = validate_data(self, checked_matrix(X), accept_sparse="csr", reset=False)
+        return X @ by_column(self, "coef_").T + self.intercept_
 
     def _start(self, X: Any, y: Any, sample_weight: Any, resume: bool, **checks: Any) -> Any:
-        """Check the settings and the data. Without ``resume``, forget any earlier fit."""
+        """Check the settings and the data. Without ``resume``, forget any earlier weights."""
         self._check_settings()
         if not resume:
-            for name in {"learner_", "coef_", "intercept_"} & vars(self).keys():
+            for name in {"learner_", "coef_", "intercept_", "_published", "_used"} & {*vars(self)}:
                 delattr(self, name)
-        X, y = validate_data(self, X, y, accept_sparse="csr", reset=not resume, **checks)
-        return X, y, _checked_weight(sample_weight, len(y))
+        reset = not hasattr(self, "learner_")
+        X, y = validate_data(self, checked_matrix(X), y, accept_sparse="csr", reset=reset, **checks)
+        return X, y, checked_weight(sample_weight, len(y))
 
     def _check_settings(self) -> None:
         check_scalar(self.max_iter, "max_iter", numbers.Integral, min_val=1)
@@ -98,14 +126,43 @@ class LinearEstimator(BaseEstimator):
             raise ValueError(f"average must be True, False or 'auto', got {self.average!r}")
 
     def _learner(self) -> Any:
+        """Return a learner with today's settings, and any weights that have been assigned."""
         updater = EG(self.step_size, magnitude=self.magnitude)
-        if not hasattr(self, "learner_"):
-            return self._new_learner(updater)
-        self.learner_.step_size = updater.step_size
-        return self.learner_
+        old = getattr(self, "learner_", None)
+        renew = old is None or self._changed(_LEARNER_SETTINGS)
+        learner: Any = self._new_learner(updater) if renew else old
+        table = self._table((old or learner).weights.value)
+        assigned = self._take_assigned(table)
+        learner.step_size = updater.step_size
+        if assigned or (renew and old is not None):
+            shape = learner.weights.shape
+            learner.weights.value = table[:, : shape[-1]].reshape(shape)
+        return learner
+
+    def _take_assigned(self, table: np.ndarray) -> bool:
+        """Write into ``table`` the entries of ``coef_`` and ``intercept_`` that were changed."""
+        published = getattr(self, "_published", table)
+        wanted = published.copy()
+        for name, part in ("coef_", wanted[:, :-1]), ("intercept_", wanted[:, -1]):
+            if hasattr(self, name):
+                value = by_column(self, name) if name == "coef_" else np.asarray(self.intercept_)
+                if value.squeeze().shape != part.squeeze().shape:
+                    raise ValueError(f"{name} must have shape {part.shape}, got {value.shape}")
+                part[:] = value.reshape(part.shape)
+                if not np.isfinite(part).all():
+                    raise ValueError(f"{name} must be finite")
+        changed = wanted != published
+        if not self.fit_intercept and wanted[changed[:, -1], -1].any():
+            raise ValueError("intercept_ must be 0 with fit_intercept=False")
+        np.copyto(table, wanted, where=changed)
+        return bool(changed.any())
 
     def _learn_once(self, X: Any, y: np.ndarray, weight: np.ndarray) -> None:
-        self.learner_ = self._learner()
+        unused = {*self._changed(_EPOCH_SETTINGS), *(["average"] if self.average is True else [])}
+        if unused:
+            message = f"partial_fit makes one pass, in order: {sorted(unused)} apply only to fit"
+            warnings.warn(message, stacklevel=3)
+        self._keep(self._learner())
         try:
             self.learner_.learn_many(X, y, sample_weight=weight)
         finally:  # After a divergence or Ctrl-C, the learner keeps the rows that it finished.
@@ -117,7 +174,8 @@ class LinearEstimator(BaseEstimator):
             raise ValueError("sample_weight is all zero: at least one weight must be positive")
         learner, best, stalled = self._learner(), math.inf, 0
         for epoch, weights in enumerate(self._epochs(learner, X, y, weight), start=1):
-            self.learner_, self.n_iter_ = learner, epoch
+            self.n_iter_ = epoch
+            self._keep(learner)
             self._publish(weights)
             if self.tol is not None:
                 loss = self._loss(X @ self.coef_.T + self.intercept_, y, weight)
@@ -165,18 +223,3 @@ def _spread(weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """
     visits = np.ceil(weight * (1 - 1e-9)).astype(np.intp)
     return np.repeat(np.arange(len(weight)), visits), weight / np.maximum(visits, 1)
-
-
-def _checked_weight(sample_weight: Any, n: int) -> np.ndarray:
-    if sample_weight is None or isinstance(sample_weight, numbers.Real):
-        sample_weight = np.full(n, 1.0 if sample_weight is None else sample_weight)
-    weight = check_array(
-        sample_weight,
-        ensure_2d=False,
-        dtype=np.float64,
-        ensure_non_negative=True,
-        input_name="sample_weight",
-    )
-    if weight.shape != (n,):
-        raise ValueError(f"sample_weight must have shape {(n,)}, got {weight.shape}")
-    return weight

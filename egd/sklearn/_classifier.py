@@ -1,16 +1,19 @@
 """Logistic regression by exponentiated gradient, as an estimator."""
 
+from enum import Enum
 from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import log_softmax
 from sklearn.base import ClassifierMixin
-from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils import check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted
 
 from egd import EG, LinearClassifier
 from egd.sklearn._base import LinearEstimator
+from egd.sklearn._inputs import checked_weight, class_weights, distinct_labels, exact_labels
 
 
 class EGClassifier(ClassifierMixin, LinearEstimator):
@@ -39,7 +42,8 @@ class EGClassifier(ClassifierMixin, LinearEstimator):
     warm_start : bool, default False
         Whether `fit` goes on from the last fit.
     class_weight : dict, "balanced" or None, default None
-        A weight for each class. "balanced" gives every class the same total, in `fit` only.
+        A weight for each class. "balanced" gives every class the same total, counting
+        ``sample_weight``; it is for `fit` only.
     random_state : int, RandomState or None, default None
         For the shuffling.
 
@@ -118,8 +122,7 @@ class EGClassifier(ClassifierMixin, LinearEstimator):
         EGClassifier
             This estimator.
         """
-        resume = self.warm_start and hasattr(self, "learner_")
-        self._learn_epochs(*self._data(X, y, sample_weight, resume, classes=None))
+        self._learn_epochs(*self._data(X, y, sample_weight, self.warm_start, classes=None))
         return self
 
     def partial_fit(
@@ -147,17 +150,17 @@ class EGClassifier(ClassifierMixin, LinearEstimator):
         EGClassifier
             This estimator.
         """
-        resume = hasattr(self, "learner_")
-        if classes is None and not resume:
-            raise ValueError("classes must be passed on the first call to partial_fit")
-        if classes is not None and resume and not np.array_equal(np.unique(classes), self.classes_):
+        if not self._has_classes():
+            if classes is None:
+                raise ValueError("classes must be passed on the first call to partial_fit")
+        elif classes is not None and not np.array_equal(distinct_labels(classes), self.classes_):
             raise ValueError(f"classes must stay {self.classes_.tolist()}, got {classes!r}")
         if self.class_weight == "balanced":
             raise ValueError(
                 "class_weight='balanced' needs all the labels at once: for partial_fit, pass a "
                 "dict, such as one from sklearn.utils.class_weight.compute_class_weight"
             )
-        self._learn_once(*self._data(X, y, sample_weight, resume, classes))
+        self._learn_once(*self._data(X, y, sample_weight, True, classes))
         return self
 
     def decision_function(self, X: Any) -> np.ndarray:
@@ -222,10 +225,43 @@ class EGClassifier(ClassifierMixin, LinearEstimator):
         """
         return log_softmax(_logits(self._scores(X)), axis=1)
 
+    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return the accuracy of `predict`.
+
+        Parameters
+        ----------
+        X : array_like or sparse matrix of shape (n_samples, n_features)
+            The inputs.
+        y : array_like of shape (n_samples,)
+            The labels.
+        sample_weight : array_like of shape (n_samples,), optional
+            A weight for each row.
+
+        Returns
+        -------
+        float
+            The weighted share of the rows that are right.
+        """
+        check_is_fitted(self)
+        if np.asarray(self.classes_).dtype != object:
+            return super().score(X, y, sample_weight)
+        # scikit-learn's metric would change labels such as enums, and find them all wrong.
+        predicted, labels = self.predict(X), column_or_1d(exact_labels(y))
+        check_consistent_length(predicted, labels)
+        weight = checked_weight(sample_weight, len(labels))
+        return float(np.average(predicted == labels, weights=weight))
+
+    def _has_classes(self) -> bool:
+        return hasattr(self, "classes_") and (hasattr(self, "coef_") or hasattr(self, "learner_"))
+
     def _data(self, X: Any, y: Any, sample_weight: Any, resume: bool, classes: Any) -> Any:
-        X, y, weight = self._start(X, y, sample_weight, resume)
-        check_classification_targets(y)
-        known = self.classes_ if resume else np.unique(y if classes is None else classes)
+        X, y, weight = self._start(X, exact_labels(y), sample_weight, resume)
+        if y.dtype != object or not all(isinstance(label, str | int | Enum) for label in y):
+            check_classification_targets(y)
+        if self._has_classes():
+            known = np.asarray(exact_labels(self.classes_))
+        else:
+            known = distinct_labels(y if classes is None else classes)
         if len(known) < 2:
             raise ValueError(f"a classifier needs two classes or more, got {len(known)} class")
         codes = {label: code for code, label in enumerate(known.tolist())}
@@ -236,7 +272,8 @@ class EGClassifier(ClassifierMixin, LinearEstimator):
                 f"y has {y.tolist()[row]!r} in row {row}, but the classes are {list(codes)}"
             )
         if self.class_weight is not None:
-            weight = weight * compute_class_weight(self.class_weight, classes=known, y=y)[coded]
+            totals = np.bincount(coded, weight, len(known))
+            weight = weight * class_weights(self.class_weight, list(codes), totals)[coded]
         self.classes_ = known
         return X, coded, weight
 
@@ -245,9 +282,6 @@ class EGClassifier(ClassifierMixin, LinearEstimator):
         return LinearClassifier(
             self.n_features_in_, updater, classes=classes, fit_intercept=self.fit_intercept
         )
-
-    def _publish(self, weights: np.ndarray) -> None:
-        super()._publish(np.atleast_2d(weights))
 
     def _loss(self, scores: np.ndarray, y: np.ndarray, weight: np.ndarray) -> float:
         log_likelihood = log_softmax(_logits(scores), axis=1)[np.arange(len(y)), y]

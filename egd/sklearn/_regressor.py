@@ -82,8 +82,7 @@ class EGRegressor(RegressorMixin, LinearEstimator):
         EGRegressor
             This estimator.
         """
-        resume = self.warm_start and hasattr(self, "learner_")
-        self._learn_epochs(*self._data(X, y, sample_weight, resume))
+        self._learn_epochs(*self._data(X, y, sample_weight, self.warm_start))
         return self
 
     def partial_fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
@@ -103,7 +102,7 @@ class EGRegressor(RegressorMixin, LinearEstimator):
         EGRegressor
             This estimator.
         """
-        self._learn_once(*self._data(X, y, sample_weight, hasattr(self, "learner_")))
+        self._learn_once(*self._data(X, y, sample_weight, resume=True))
         return self
 
     def predict(self, X: Any) -> np.ndarray:

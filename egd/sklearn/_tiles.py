@@ -6,11 +6,13 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
+from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from egd import TileCoder
+from egd.sklearn._inputs import by_column
 
 _AUTO_SIZE = 2**16
 
@@ -22,6 +24,7 @@ class TileEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     ----------
     low, high : float or array_like, optional
         The bounds of each column; by default, its extremes in `fit`. Values beyond are clipped.
+        Like ``tiles`` and ``wrap``, they may be a dict or a Series, by the names of the columns.
     tiles : int or sequence of int, default 8
         Tiles across each column.
     tilings : int, default 8
@@ -36,6 +39,9 @@ class TileEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     size : int, None or "auto", default "auto"
         Hash each coder's tiles into this many features. None never hashes, and "auto" hashes into
         65,536 features if there are more tiles than that.
+    sparse_output : bool or "auto", default "auto"
+        Whether `transform` returns a sparse matrix. "auto" does, unless `set_output` asks for a
+        frame.
     random_state : int, RandomState or None, default None
         For random offsets.
 
@@ -59,6 +65,8 @@ class TileEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
 
     __module__ = "egd.sklearn"
 
+    sparse_output: bool | Literal["auto"] = "auto"  # for a pickle from version 0.1
+
     def __init__(
         self,
         low: ArrayLike | None = None,
@@ -70,6 +78,7 @@ class TileEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         wrap: ArrayLike = False,
         joint: bool = True,
         size: int | Literal["auto"] | None = "auto",
+        sparse_output: bool | Literal["auto"] = "auto",
         random_state: Any = None,
     ) -> None:
         self.low = low
@@ -80,6 +89,7 @@ class TileEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         self.wrap = wrap
         self.joint = joint
         self.size = size
+        self.sparse_output = sparse_output
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
@@ -97,6 +107,7 @@ class TileEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         TileEncoder
             This encoder.
         """
+        self._is_sparse()
         data = validate_data(self, X, dtype=np.float64)
         low = data.min(axis=0) if self.low is None else self._per_column("low")
         high = data.max(axis=0) if self.high is None else self._per_column("high")
@@ -116,7 +127,7 @@ class TileEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         self._n_features_out = sum(coder.n_features for coder in self.coders_)
         return self
 
-    def transform(self, X: ArrayLike) -> sparse.csr_matrix:
+    def transform(self, X: ArrayLike) -> Any:
         """Code each row by the tiles that it is in.
 
         Parameters
@@ -126,8 +137,9 @@ class TileEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
 
         Returns
         -------
-        scipy.sparse.csr_matrix
-            A one for each active tile. Tiles that are hashed together add.
+        sparse matrix or ndarray
+            A one for each active tile. Tiles that are hashed together add. A sparse matrix is CSR,
+            and follows scikit-learn's ``sparse_interface`` setting.
         """
         check_is_fitted(self, "coders_")
         data = validate_data(self, X, dtype=np.float64, reset=False)
@@ -136,12 +148,24 @@ class TileEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         indices = np.hstack([coder.transform(data[:, group]) + at for coder, group, at in parts])
         bounds = np.arange(0, indices.size + 1, indices.shape[1])
         shape = len(data), self._n_features_out
-        coded = sparse.csr_matrix((np.ones(indices.size), indices.ravel(), bounds), shape)
+        as_array = get_config().get("sparse_interface") == "sparray"
+        csr = sparse.csr_array if as_array else sparse.csr_matrix
+        coded = csr((np.ones(indices.size), indices.ravel(), bounds), shape)
         coded.sum_duplicates()
-        return coded
+        return coded if self._is_sparse() else coded.toarray()
+
+    def _is_sparse(self) -> bool:
+        if self.sparse_output not in (True, False, "auto"):
+            raise ValueError(
+                f"sparse_output must be True, False or 'auto', got {self.sparse_output!r}"
+            )
+        if self.sparse_output != "auto":
+            return bool(self.sparse_output)
+        chosen = getattr(self, "_sklearn_output_config", {})  # what set_output has stored
+        return chosen.get("transform", get_config()["transform_output"]) == "default"
 
     def _per_column(self, name: str) -> np.ndarray:
-        value = np.asarray(getattr(self, name))
+        value = by_column(self, name)
         if value.shape not in ((), (self.n_features_in_,)):
             raise ValueError(
                 f"{name} must be one value, or one for each of {self.n_features_in_} columns, "
