@@ -137,11 +137,11 @@ class Critic(Parts):
 
     @method
     def visit(self, row: SparseRow, start: int, lane: int) -> Visit:
-        options, now, first = self.options, self.now[lane], self.traces.index(start, lane)
+        options, now, first = self.options, self.now[lane], self.traces.position(start, lane)
         return Visit(
             row,
             first,
-            self.traces.index(start + 1, lane) - first,
+            self.traces.position(start + 1, lane) - first,
             lane,
             options.accumulating,
             options.dutch,
@@ -167,7 +167,7 @@ class Critic(Parts):
         for k in range(len(row.indices)):
             feature, x = start + row.indices[k], row.values[k]
             for lane in range(traces.lanes()):
-                i = traces.index(feature, lane)
+                i = traces.position(feature, lane)
                 mark = self.scales[lane] * x * (self.step.gain(i) if gained else 1.0)
                 traces.set_trace(i, lane, mark + traces.trace(i) if accumulating else mark)
 

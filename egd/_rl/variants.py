@@ -24,9 +24,11 @@ class TrueOnlineCritic(Critic):
             now, drift, overlap = self.now[lane], self.drift(lane), 0.0
             step_size = self.carried[lane].step_size * self.scales[lane]
             for k in range(len(row.indices)):
-                overlap += traces.trace(traces.index(start + row.indices[k], lane)) * row.values[k]
+                overlap += (
+                    traces.trace(traces.position(start + row.indices[k], lane)) * row.values[k]
+                )
             for k in range(len(row.indices)):
-                i = traces.index(start + row.indices[k], lane)
+                i = traces.position(start + row.indices[k], lane)
                 scaled = step_size * self.step.gain(i) * row.values[k]
                 trace = traces.trace(i) + (1.0 - overlap) * scaled
                 if not (abs(drift * scaled) < LIMIT and abs(trace) < LIMIT):
@@ -40,7 +42,7 @@ class TrueOnlineCritic(Critic):
             drift = self.drift(lane)
             step_size = self.carried[lane].step_size * self.scales[lane]
             for k in range(len(row.indices)):
-                i = traces.index(start + row.indices[k], lane)
+                i = traces.position(start + row.indices[k], lane)
                 self.rule.move(i, -drift * (step_size * self.step.gain(i) * row.values[k]))
         return True
 
@@ -64,7 +66,7 @@ class GradientCritic(Critic):
         self.mark(row, start, False)
         traces, second, theta = self.traces, self.second, self.stage.theta
         for lane in range(traces.lanes()):
-            now, first = self.now[lane], traces.index(0, lane)
+            now, first = self.now[lane], traces.position(0, lane)
             step_size, error = self.carried[lane].step_size, now.td_error
             rate = self.step.second_step_size(self.rule, self.visit(row, start, lane), step_size)
             value = widest = 0.0
@@ -90,7 +92,7 @@ class GradientCritic(Critic):
         if not self.rule.apply(theta, self.stage.undo):
             return False
         for lane in range(traces.lanes()):
-            now, first = self.now[lane], traces.index(0, lane)
+            now, first = self.now[lane], traces.position(0, lane)
             rate, error = now.second_step_size, now.td_error
             for i in range(first, first + traces.n_features):
                 second[at(i)] += rate * (error * traces.trace(i) - second[at(i)])

@@ -2,7 +2,7 @@
 
 A store serves one or more predictions, its lanes. All three offer these methods:
 
-``lanes()``, ``index(feature, lane)``
+``lanes()``, ``position(feature, lane)``
     The number of lanes, and the flat position of a weight.
 ``touch(rule, row, start, now, values)``
     Decay the traces, bring the active weights up to date, and add each lane's value to ``values``.

@@ -29,7 +29,7 @@ class DenseTraces(NamedTuple):
         return len(self.bounds)
 
     @method
-    def index(self, feature: int, lane: int) -> int:  # type: ignore[override]
+    def position(self, feature: int, lane: int) -> int:
         return lane * self.n_features + feature
 
     @method
@@ -40,7 +40,7 @@ class DenseTraces(NamedTuple):
             decay = now[lane].continues * now[lane].decay
             least = _FADED * self.bounds[lane] if decay != 0.0 else np.inf
             for feature in range(self.n_features):
-                i = at(self.index(feature, lane))
+                i = at(self.position(feature, lane))
                 self.traces[i] = decay * self.traces[i] if abs(self.traces[i]) > least else 0.0
             self.bounds[lane] = decay * self.bounds[lane] if decay != 0.0 else 0.0
         self.read(rule, row, start, values)
@@ -50,7 +50,7 @@ class DenseTraces(NamedTuple):
         for lane in range(self.lanes()):
             value = values[lane]
             for k in range(len(row.indices)):
-                value += rule.value(self.index(row.indices[k], lane)) * row.values[k]
+                value += rule.value(self.position(row.indices[k], lane)) * row.values[k]
             values[lane] = value
 
     @method
@@ -76,14 +76,14 @@ class DenseTraces(NamedTuple):
         for lane in range(len(now)):
             step = now[lane].step
             for feature in range(self.n_features):
-                i = at(self.index(feature, lane))
+                i = at(self.position(feature, lane))
                 stage.theta[i] = step * self.traces[i]
         return rule.apply(stage.theta, stage.undo)
 
     @method
     def set_magnitude(self, rule: Rule, lane: int, magnitude: float) -> None:
         for feature in range(self.n_features):
-            rule.set_unit(self.index(feature, lane), magnitude)
+            rule.set_unit(self.position(feature, lane), magnitude)
 
     @method
     def prefetch(self, rule: Rule, near: SparseRow, far: SparseRow) -> None:

@@ -55,7 +55,7 @@ class SharedTraces(NamedTuple):
         return len(self.theta)
 
     @method
-    def index(self, feature: int, lane: int) -> int:  # type: ignore[override]
+    def position(self, feature: int, lane: int) -> int:
         return feature * len(self.theta) + lane
 
     @method
@@ -70,7 +70,7 @@ class SharedTraces(NamedTuple):
         """Fill ``theta`` with the steps that a traced feature's weights owe."""
         old, new = self.history(feature)
         steps, decays, later = self.steps[old], self.decays[old], self.steps[new]
-        traces = self.traces[self.index(feature, 0) :]
+        traces = self.traces[self.position(feature, 0) :]
         for lane in range(self.lanes()):
             step = steps[lane] + decays[lane] * later[lane]
             self.theta[lane] = traces[lane] * step if step != 0.0 else 0.0
@@ -79,10 +79,10 @@ class SharedTraces(NamedTuple):
     def settle(self, rule: Rule, feature: int) -> None:
         """Bring a traced feature's weights and traces up to date, but not its moment."""
         self.find_owed(feature)
-        rule.move_span(self.index(feature, 0), self.theta)
+        rule.move_span(self.position(feature, 0), self.theta)
         old, new = self.history(feature)
         decays, later = self.decays[old], self.decays[new]
-        traces = self.traces[self.index(feature, 0) :]
+        traces = self.traces[self.position(feature, 0) :]
         for lane in range(self.lanes()):
             decay = decays[lane] * later[lane]
             traces[lane] = traces[lane] * decay if decay != 0.0 else 0.0
@@ -97,7 +97,7 @@ class SharedTraces(NamedTuple):
             self.settle(rule, feature)
             alive = 0
             for lane in range(self.lanes()):
-                i = at(self.index(feature, lane))
+                i = at(self.position(feature, lane))
                 faded = abs(self.traces[i]) <= _FADED * min(self.bounds[lane], LIMIT)
                 self.traces[i] = 0.0 if faded else self.traces[i]
                 self.peaks[lane] = max(self.peaks[lane], abs(rule.value(i)))
@@ -153,7 +153,7 @@ class SharedTraces(NamedTuple):
                 clock.live += 1.0
             self.moments[feature] = int(clock.moment) + 1
             for lane in range(self.lanes()):
-                weight = rule.value(self.index(feature, lane))
+                weight = rule.value(self.position(feature, lane))
                 values[lane] += weight * x
                 self.peaks[lane] = max(self.peaks[lane], abs(weight))
 
@@ -163,12 +163,12 @@ class SharedTraces(NamedTuple):
             feature, x = row.indices[k], row.values[k]
             if self.moments[feature]:
                 self.find_owed(feature)
-                rule.values_after(self.index(feature, 0), self.theta)
+                rule.values_after(self.position(feature, 0), self.theta)
                 for lane in range(self.lanes()):
                     values[lane] += self.theta[lane] * x
             else:
                 for lane in range(self.lanes()):
-                    values[lane] += rule.value(self.index(feature, lane)) * x
+                    values[lane] += rule.value(self.position(feature, lane)) * x
 
     @method
     def trace(self, i: int) -> float:
@@ -201,7 +201,7 @@ class SharedTraces(NamedTuple):
         self.settle_all(rule)
         count = int(clock.live) * lanes
         for k in range(count):
-            stage.indices[k] = i = self.index(self.owners[k // lanes], k % lanes)
+            stage.indices[k] = i = self.position(self.owners[k // lanes], k % lanes)
             stage.theta[k] = now[k % lanes].step * self.traces[i]
         if not rule.apply_at(stage.indices[:count], stage.theta[:count], stage.undo):
             return False
@@ -212,7 +212,7 @@ class SharedTraces(NamedTuple):
     @method
     def set_magnitude(self, rule: Rule, lane: int, magnitude: float) -> None:
         for feature in self.owners[: int(self.clock[0].live)]:
-            (old, new), i = self.history(feature), self.index(feature, lane)
+            (old, new), i = self.history(feature), self.position(feature, lane)
             step = self.steps[old, lane] + self.decays[old, lane] * self.steps[new, lane]
             if step != 0.0:
                 rule.move(i, self.traces[i] * step)
@@ -221,7 +221,7 @@ class SharedTraces(NamedTuple):
         for old in range(int(self.clock[0].moment) + 1):
             self.steps[old, lane], self.decays[old, lane] = 0.0, 1.0
         for feature in range(len(self.moments)):
-            rule.set_unit(self.index(feature, lane), magnitude)
+            rule.set_unit(self.position(feature, lane), magnitude)
 
     @method
     def prefetch(self, rule: Rule, near: SparseRow, far: SparseRow) -> None:
@@ -268,4 +268,4 @@ def _settle_all(traces: SharedTraces, rule: Rule) -> None:
 def _pay_into(traces: SharedTraces, copy: Any) -> None:
     for feature in traces.owners[: int(traces.clock[0].live)]:
         traces.find_owed(feature)
-        copy.move_span(traces.index(feature, 0), traces.theta)
+        copy.move_span(traces.position(feature, 0), traces.theta)

@@ -45,7 +45,7 @@ class SingleTraces(NamedTuple):
         return 1
 
     @method
-    def index(self, feature: int, lane: int) -> int:  # type: ignore[override]
+    def position(self, feature: int, lane: int) -> int:
         return feature
 
     @method
