@@ -21,15 +21,19 @@ class Column(NamedTuple):
     values: Any
 
     def indices(self, size: int) -> np.ndarray | None:
+        """Return the index in each row, unless a name holds a NUL or a value is infinite."""
         hashed = np.empty(self.count, np.int64)
-        return hashed[self.codes] if hash_text(self.text, size, hashed) else None
+        good = hash_text(self.text, size, hashed) and not np.isinf(self.values).any()
+        return hashed[self.codes] if good else None
 
-    def times(self, other: "Column") -> "Column":
-        first, second = (np.array(c.text.split("\0"), object)[c.codes] for c in (self, other))
-        names = np.ravel(np.add(first + CROSS, second, dtype=object)).tolist()
-        with np.errstate(over="ignore"):
-            values = np.multiply(self.values, other.values, dtype=FLOAT)
-        return Column("\0".join(names), len(names), _EACH, values)
+
+def times(first: Any, second: Any) -> Column:
+    """Return the interaction of two columns."""
+    left, right = (np.array(c.text.split("\0"), object)[c.codes] for c in (first, second))
+    names = np.ravel(np.add(left + CROSS, right, dtype=object)).tolist()
+    with np.errstate(over="ignore"):
+        values = np.multiply(first.values, second.values, dtype=FLOAT)
+    return Column("\0".join(names), len(names), _EACH, values)
 
 
 def named_series(frame: Any, name: str) -> Iterator[tuple[str, Any]]:

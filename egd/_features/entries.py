@@ -113,15 +113,15 @@ def hash_list(names: list[str], size: int, indices: np.ndarray) -> None:
     if names and not hash_text("\0".join(names), size, indices):  # a name holds the separator
         text = b"\xff".join([name.encode("utf-8", "surrogatepass") for name in names])
         text += b"\xff" * 4
-        _hash_names()(np.frombuffer(text, np.uint8), 0xFF, size, indices)  # UTF-8 never does
+        _name_hasher()(np.frombuffer(text, np.uint8), 0xFF, size, indices)  # UTF-8 never does
 
 
 def hash_text(text: str, size: int, indices: np.ndarray) -> bool:
     """Write the index of each name in ``text``. Say whether NULs part it into as many."""
     encoded = np.frombuffer(text.encode("utf-8", "surrogatepass") + b"\0\0\0\0", np.uint8)
-    return _hash_names()(encoded, 0, size, indices)
+    return _name_hasher()(encoded, 0, size, indices)
 
 
 @cache
-def _hash_names() -> Callable[..., bool]:
+def _name_hasher() -> Callable[..., bool]:
     return bind(hash_names, np.empty(1, np.uint8), 0, 0, np.empty(1, np.int64))

@@ -1,19 +1,19 @@
 """Features by name."""
 
-import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self
 
 import numpy as np
 
 from egd import _checks
 from egd._compile.jit import bind
-from egd._features.arrays import is_frame, is_pandas
+from egd._features.arrays import is_frame
 from egd._features.batch import Batch
 from egd._features.coder import Coder
-from egd._features.columns import Column, cells, column_of, named_series
-from egd._features.entries import Pairs, add_items, add_products, hash_list, key_name
-from egd._features.murmur import Cells, sort_row, sort_rows
+from egd._features.columns import Column, column_of, named_series, records, times
+from egd._features.dicts import RowHasher
+from egd._features.entries import Pairs, key_name
+from egd._features.murmur import Cells, sort_rows
 from egd._features.rows import RowBuffer, SparseRows
 from egd._features.sparse import Sparse
 from egd._storage.registry import register
@@ -54,77 +54,76 @@ class Hashed(Coder):
     def __init__(self, size: int = 2**18, *, interactions: Iterable[tuple[str, str]] = ()) -> None:
         self._n_features = _checks.integer(size, "size", 1, _checks.MAX_WEIGHTS)
         self._pairs = _checked_pairs(interactions)
+        self._hashers: list[RowHasher] = []  # those not in use, since threads may share a coder
 
     def _sparse(self, x: Any, name: str) -> Sparse:
-        names, values = self._entries(x, name)
-        row, out = RowBuffer.of(len(names)), RowBuffer.of(len(names))
-        self._hash(names, values, row)
-        bind(sort_into, row, 0, out)(row, self._n_features, out)
-        return Sparse(*out.held())
+        return Sparse(*self._read(x, name, RowBuffer.of).held())
 
-    def _entries(self, x: Any, name: str) -> tuple[list[str], list[float]]:
-        names: list[str] = []
-        values: list[float] = []
-        add_items(items_of(x, name), names, values, name)
-        if self._pairs:
-            add_products(x.items(), self._pairs, names, values, name)
-        return names, values
-
-    def _hash(self, names: list[str], values: list[float], row: RowBuffer) -> None:
-        length = row.length[0] = len(names)
-        row.values[:length] = values
-        hash_list(names, self._n_features, row.indices[:length])
+    def _read(self, x: Any, name: str, room: Callable[[int], RowBuffer]) -> RowBuffer:
+        """Write one row to the buffer that ``room`` gives for its number of entries."""
+        try:
+            hasher = self._hashers.pop()
+        except IndexError:
+            hasher = RowHasher(self._n_features)
+        buffer = room(hasher.hash(x, name, self._pairs))
+        hasher.sort(buffer)
+        self._hashers.append(hasher)
+        return buffer
 
     def _batch(self, X: Any, name: str) -> "HashedBatch":
         if is_frame(X):
             return HashedBatch(self._frame_cells(X, name), self._n_features)
-        rows = (self._entries(x, f"row {t} of {name}") for t, x in enumerate(rows_of(X, name)))
-        rest = _ragged(rows, self._n_features)
-        shape = 0, len(rest.bounds) - 1
+        rest = self._ragged(rows_of(X, name), name, self._pairs)
+        shape = 0, rest.n_rows()
         return HashedBatch(
             Cells(np.empty(shape, np.int32), np.empty(shape), rest), self._n_features
         )
 
     def _frame_cells(self, frame: Any, name: str) -> Cells:
-        size, length = self._n_features, len(frame)
         series = dict(named_series(frame, name))
-        pairs = [(min(pair), max(pair)) for pair in self._pairs if set(pair) <= series.keys()]
-        shape = len(series) + len(pairs), length
+        pairs = [pair for pair in self._pairs if set(pair) <= series.keys()]
+        paired = {key for pair in pairs for key in pair}
+        shape = len(series) + len(pairs), len(frame)
         indices, values, filled = np.empty(shape, np.int32), np.empty(shape), 0
 
         def add(column: Column | None) -> bool:
             nonlocal filled
-            found = None if column is None else column.indices(size)
-            if column is None or found is None or np.isinf(column.values).any():
-                return False  # left to the loop over cells, which also names what is wrong
+            if column is None or (found := column.indices(self._n_features)) is None:
+                return False
             indices[filled], values[filled] = found, column.values
             filled += 1
             return True
 
-        paired, kept, odd = {key for pair in pairs for key in pair}, {}, []
-        for key in series:
-            column = column_of(key, series[key])
-            if column is None or not add(column):
-                odd.append(key)
-            elif key in paired:
-                kept[key] = column
-        pairs = [
-            (a, b) for a, b in pairs if not ({a, b} <= kept.keys() and add(kept[a].times(kept[b])))
-        ]
-        listed = {key: cells(series[key]) for key in {*odd, *itertools.chain(*pairs)}}
-
-        def rest_of(t: int) -> tuple[list[str], list[float]]:
-            entries: tuple[list[str], list[float]] = [], []
-            where = f"row {t} of {name}"
-            add_items([(key, listed[key][t]) for key in odd], *entries, where)
-            if pairs:
-                add_products([(key, own[t]) for key, own in listed.items()], pairs, *entries, where)
-            return entries
-
-        rest = _ragged(map(rest_of, range(length if listed else 0)), size)
-        if not listed:
-            rest = rest._replace(bounds=np.zeros(length + 1, np.int64))
+        columns = {key: column_of(key, series[key]) for key in series if key in paired}
+        odd = {
+            k: own for k, own in series.items() if k not in paired and not add(column_of(k, own))
+        }
+        before = filled
+        products = (times(*map(columns.get, sorted(pair))) for pair in pairs)
+        if all(map(add, columns.values())) and all(map(add, products)):
+            pairs = []
+        else:
+            filled, odd = before, odd | {key: series[key] for key in columns}
+        # The other columns are read by rows, which also says where a bad value is.
+        rest = SparseRows(np.zeros(len(frame) + 1, np.int64), np.empty(0, np.int64), np.empty(0))
+        if odd:
+            rest = self._ragged(records(odd), name, pairs)
         return Cells(indices[:filled], values[:filled], rest)
+
+    def _ragged(self, rows: Iterable[Any], name: str, pairs: Pairs) -> SparseRows:
+        hasher, lengths, indices, values = (
+            RowHasher(self._n_features),
+            [0],
+            bytearray(),
+            bytearray(),
+        )
+        for t, x in enumerate(rows):
+            lengths.append(length := hasher.hash(x, f"row {t} of {name}", pairs))
+            indices += hasher.row.indices[:length].data
+            values += hasher.row.values[:length].data
+        return SparseRows(
+            np.cumsum(lengths), np.frombuffer(indices, np.int64), np.frombuffer(values)
+        )
 
     def _saved(self) -> dict[str, Any]:
         return {"size": self._n_features, "interactions": self._pairs}
@@ -132,6 +131,9 @@ class Hashed(Coder):
     @classmethod
     def _from_saved(cls, saved: dict[str, Any]) -> Self:
         return cls(**saved)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_hashers": []}
 
     def __repr__(self) -> str:
         pairs = f", interactions={list(self._pairs)}" if self._pairs else ""
@@ -155,35 +157,12 @@ class HashedBatch(Batch):
         return rows.trimmed()
 
 
-def items_of(x: Any, name: str) -> Iterable[tuple[Any, Any]]:
-    if type(x) is dict or isinstance(x, Mapping) or (is_pandas(x) and x.ndim == 1):
-        return x.items()
-    raise TypeError(f"{name} must be one mapping from names to values, got a {type(x).__name__}")
-
-
 def rows_of(X: Any, name: str) -> Iterable[Any]:
     if isinstance(X, Mapping | str) or not isinstance(X, Iterable):
         raise TypeError(
             f"{name} must be a frame or a sequence of mappings, got a {type(X).__name__}"
         )
     return X
-
-
-def sort_into(row: RowBuffer, size: int, out: RowBuffer) -> None:
-    out.length[0] = sort_row(row, size, out.indices, out.values)
-
-
-def _ragged(rows: Iterable[tuple[list[str], list[float]]], size: int) -> SparseRows:
-    """Hash rows some hundreds at a time, so that their names are never all held at once."""
-    rows, lengths = iter(rows), [0]
-    indices, values = [np.empty(0, np.int64)], [np.empty(0)]
-    while chunk := list(itertools.islice(rows, 256)):
-        lengths += [len(own) for own, _ in chunk]
-        names, numbers = (list(itertools.chain(*part)) for part in zip(*chunk, strict=True))
-        indices.append(np.empty(len(names), np.int64))
-        hash_list(names, size, indices[-1])
-        values.append(np.array(numbers, float))
-    return SparseRows(np.cumsum(lengths), np.concatenate(indices), np.concatenate(values))
 
 
 def _checked_pairs(interactions: Any) -> Pairs:

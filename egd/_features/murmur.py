@@ -15,6 +15,7 @@ _0, _1, _5, _7, _8, _13 = map(np.uint64, (0, 1, 5, 7, 8, 13))
 _15, _16, _17, _19, _24 = map(np.uint64, (15, 16, 17, 19, 24))
 
 
+@kernel
 def hash_names(text: np.ndarray, separator: int, size: int, indices: np.ndarray) -> bool:
     """Hash the names in ``text`` by MurmurHash3 (x86, 32 bits, seed 0), modulo ``size``.
 

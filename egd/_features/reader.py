@@ -14,7 +14,7 @@ from egd._features.arrays import as_matrix, as_vector, is_frame
 from egd._features.batch import Batch, CodedBatch, CompressedBatch, DenseBatch
 from egd._features.coder import Coder, is_built_in, overridden
 from egd._features.columns import records
-from egd._features.hashed import Hashed, sort_into
+from egd._features.hashed import Hashed
 from egd._features.matrices import as_csr
 from egd._features.names import Names, warn
 from egd._features.rows import NonZeros, RowBuffer, merge
@@ -193,26 +193,14 @@ class HashedReader(Reader):
 
     def __init__(self, coder: Hashed, n_features: int) -> None:
         super().__init__(coder, n_features)
-        self._unsorted = RowBuffer.of(0)
+        self._rooms = [functools.partial(self.room, slot) for slot in (0, 1)]
 
     def prepare(self, x: Any, name: str, slot: int) -> np.ndarray:
-        names, values = self.features._entries(x, name)
-        buffer = self.room(slot, len(names))
-        if len(self._unsorted.indices) < len(names):
-            self._unsorted = RowBuffer.of(len(buffer.indices))
-        self.features._hash(names, values, self._unsorted)
-        self._sort(self._unsorted, self.n_features, buffer)
+        self.features._read(x, name, self._rooms[slot])
         return FILLED
-
-    def remember(self, x: Any) -> None:
-        pass
 
     def read_aligned(self, X: Any, name: str) -> Batch:
         return self.features._batch(X, name)
-
-    @functools.cached_property
-    def _sort(self) -> Callable[..., None]:
-        return bind(sort_into, self._unsorted, 0, self._unsorted)
 
 
 class VectorReader(Reader):

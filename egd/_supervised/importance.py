@@ -8,8 +8,9 @@ import numpy as np
 from egd._features.arrays import is_frame
 from egd._features.batch import Batch, DenseBatch
 from egd._features.columns import cells, column_of, named_series, records
+from egd._features.dicts import items_of
 from egd._features.entries import CROSS, add_items, add_products, hash_list, key_name
-from egd._features.hashed import items_of, rows_of
+from egd._features.hashed import rows_of
 from egd._features.reader import HashedReader, Reader, VectorReader
 from egd._features.stack import Stack
 
@@ -80,7 +81,7 @@ def _by_key(pairs: Any, coef: np.ndarray, X: Any) -> dict[Any, float]:
     for key, series in named_series(X, "X"):
         column = column_of(key, series)
         indices = None if column is None else column.indices(coef.shape[1])
-        if column is None or indices is None or np.isinf(column.values).any():
+        if column is None or indices is None:
             variances |= _from_rows((), coef, ({key: cell} for cell in cells(series)))
         else:
             variances[key] = sum(float(np.var(w[indices] * column.values)) for w in coef)

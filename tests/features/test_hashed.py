@@ -73,7 +73,9 @@ interactions = st.sampled_from([(), [("b", "a")], [("a", "a"), ("b", "c"), ("c",
 @settings(max_examples=200)
 @given(st.lists(st.sampled_from([*LETTERS, "\ud800"]), max_size=20).map("".join), sizes)
 def test_the_hash_is_murmur3(name, size):
-    assert listed(Hashed(size)({name: 2})) == [(index(name, size), 2.0)]
+    for row in {name: -1}, collections.OrderedDict({name: -1}):
+        assert listed(Hashed(size)(row)) == [(index(name, size), -1.0)]
+    assert listed(Hashed(size)({"": name})) == [(index(f"={name}", size), 1.0)]
 
 
 def test_the_hash_never_changes():
@@ -91,8 +93,27 @@ def test_a_row_in_any_order_has_the_defined_features(row, size, interactions):
     coder, wanted = Hashed(size, interactions=interactions), expected(row, size, interactions)
     backwards = dict(reversed(row.items()))
     assert listed(coder(row)) == listed(coder(backwards)) == wanted
+    assert listed(coder(collections.OrderedDict(row))) == wanted
     assert listed(reader_for(coder).read(backwards, "x").held()) == wanted
     assert read(coder, [backwards, {}, row]) == [wanted, [], wanted]
+
+
+def test_rows_that_outgrow_the_scratch_space():
+    reader, rows = reader_for(Hashed()), []
+    for n in [*range(60, 70), 300, 300]:
+        rows += [{f"k{k}": k for k in range(n)}, {"words": ["語" * 5] * n}]
+    rows += [{"k": "x" * n} for n in range(2030, 2060)]
+    for row in rows:
+        assert listed(reader.read(row, "x").held()) == listed(Hashed()(row)) == expected(row, 2**18)
+
+
+def test_reading_a_dict_holds_no_reference():
+    row = {"key" * 9: "value" * 9, "number": 1e-7, "list": ["word" * 9], "odd": np.int64(3)}
+    watched = [row, *row, *row.values(), row["list"][0], np.int64]
+    Hashed()(row)
+    before = list(map(sys.getrefcount, watched))
+    read(Hashed(), [row] * 100)
+    assert list(map(sys.getrefcount, watched)) == before
 
 
 FRAMES = {
@@ -157,7 +178,7 @@ BAD = [
     (-(10**400), ValueError),
     (np.float32("inf"), ValueError),
     (b"x", TypeError),
-    (1j, TypeError),
+    (np.complex128(1), TypeError),
     ([1, 2], TypeError),
     ({"x": 1}, TypeError),
     (datetime.date(2020, 1, 1), TypeError),
@@ -169,6 +190,7 @@ BAD = [
 def test_a_bad_value_is_named_and_nothing_changes(value, error):
     model = egd.LinearRegressor(Hashed(16), GD)
     rows = [{"fine": "x", "odd": None}, {"fine": "y", "odd": 1.0}, {"fine": "z", "odd": value}]
+    model.learn(rows[1], 1.0)
     with unchanged(model):
         with pytest.raises(error, match="'odd' in x"):
             model.learn(rows[2], 1.0)
