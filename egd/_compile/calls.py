@@ -7,14 +7,18 @@ and turns every level of nesting into machine code that is never run. That is ha
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numba
 from numba import types
 from numba.core import codegen, compiler, cpu_options, imputils, registry
 from numba.core.typeconv import Conversion
 from numba.core.typing import templates
-from numba.extending import lower_builtin, lower_cast, models, register_model
+from numba.extending import lower_builtin, lower_cast, models, register_model, type_callable
+
+from egd._compile.pipeline import Pipeline
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 # The functions that compiled code may call, with the liberties that each takes with floats.
 _FASTMATH: dict[Callable[..., Any], set[str]] = {}
@@ -31,6 +35,17 @@ def allow(function: Callable[..., Any], fastmath: set[str]) -> None:
         context.add_linking_libs([callee.library])
         result = context.call_internal(builder, callee.fndesc, callee.signature, arguments)
         return imputils.impl_ret_new_ref(context, builder, signature.return_type, result)
+
+
+def emitted(emit: Callable[..., Any], result: Callable[..., Any]) -> Callable[[Function], Function]:
+    """Give a function a compiled meaning: ``emit`` writes its code, ``result`` gives its type."""
+
+    def register(function: Function) -> Function:
+        type_callable(function)(lambda context: result)
+        lower_builtin(function, types.VarArg(types.Any))(emit)
+        return function
+
+    return register
 
 
 @functools.cache
@@ -116,5 +131,5 @@ def _translate(function: Callable[..., Any], kinds: tuple[Any, ...]) -> Any:
     named = zip(inspect.signature(function).parameters, kinds, strict=True)
     tuples = {name: kind for name, kind in named if isinstance(kind, types.BaseNamedTuple)}
     passed = tuple(_Whole(kind) if kind in tuples.values() else kind for kind in kinds)
-    contexts = target.typing_context, target.target_context
-    return compiler.compile_extra(*contexts, function, passed, None, flags, tuples, library)
+    source = target.typing_context, target.target_context, function
+    return compiler.compile_extra(*source, passed, None, flags, tuples, library, Pipeline)

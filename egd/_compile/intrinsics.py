@@ -5,77 +5,68 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic, overload
 
-from egd._compile.jit import INLINED
+from egd._compile.calls import emitted
 
 
+def _at(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return context.cast(builder, arguments[0], signature.args[0], types.uint64)
+
+
+@emitted(_at, lambda index: types.uint64)
 def at(index: Any) -> Any:
     """Promise that an index is not negative: the test for one stops a loop from vectorising."""
     return index
 
 
-@overload(at, jit_options=INLINED, strict=False)
-def _at(index: Any) -> Any:
-    return lambda index: np.uint64(index)
+def _pick(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    if not isinstance(signature.args[0], types.Array):
+        return arguments[0]
+    return builder.load(_address(context, builder, signature, arguments))
 
 
+@emitted(_pick, lambda source, index: types.float64)
 def pick(source: Any, index: int) -> Any:
-    """Return an entry of an array, or a number that stands for every entry."""
+    """Return an entry of a float vector, or a float that stands for every entry."""
     return source[index] if isinstance(source, np.ndarray) else source
 
 
-@overload(pick, jit_options=INLINED, strict=False)
-def _pick(source: Any, index: Any) -> Any:
-    if isinstance(source, types.Array):
-        return lambda source, index: source[at(index)]
-    return lambda source, index: source
+def _fma(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    double = ir.DoubleType()
+    kind = ir.FunctionType(double, [double] * 3)
+    given = zip(arguments, signature.args, strict=True)
+    floats = [context.cast(builder, value, was, types.float64) for value, was in given]
+    return builder.call(builder.module.declare_intrinsic("llvm.fmuladd", [double], kind), floats)
 
 
+@emitted(_fma, lambda a, b, c: types.float64)
 def fma(a: float, b: float, c: float) -> float:
     """Return ``a*b + c``, in one instruction where there is one."""
     return a * b + c
 
 
-@intrinsic
-def _fmuladd(_: Any, a: Any, b: Any, c: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        double = ir.DoubleType()
-        kind = ir.FunctionType(double, [double] * 3)
-        function = builder.module.declare_intrinsic("llvm.fmuladd", [double], kind)
-        return builder.call(function, arguments)
-
-    return types.float64(types.float64, types.float64, types.float64), emit
+def _prefetch(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    pointer, word = ir.IntType(8).as_pointer(), ir.IntType(32)
+    address = builder.bitcast(_address(context, builder, signature, arguments), pointer)
+    kind = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
+    function = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
+    builder.call(function, [address, word(0), word(2), word(1)])  # read, into L2, data
+    return context.get_dummy_value()
 
 
-@overload(fma, jit_options=INLINED, strict=False)
-def _fma(a: Any, b: Any, c: Any) -> Any:
-    return lambda a, b, c: _fmuladd(a, b, c)  # type: ignore[call-arg]
-
-
+@emitted(_prefetch, lambda array, index: types.none)
 def prefetch(array: np.ndarray, index: int) -> None:
     """Start to load a flat entry of ``array`` into the cache. Any index is harmless."""
 
 
-@intrinsic
-def _request(_: Any, array: Any, index: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-        pointer, word = ir.IntType(8).as_pointer(), ir.IntType(32)
-        address = builder.bitcast(builder.gep(data, [arguments[1]]), pointer)
-        kind = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
-        function = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
-        builder.call(function, [address, word(0), word(2), word(1)])  # read, into L2, data
-        return context.get_dummy_value()
-
-    return types.void(array, types.int64), emit
+def _one_by_one(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    index = context.cast(builder, arguments[0], signature.args[0], types.int64)
+    call = builder.asm(ir.FunctionType(index.type, [index.type]), "", "=r,0", [index], False)
+    call.attributes.add("readnone")
+    return call
 
 
-@overload(prefetch, jit_options=INLINED, strict=False)
-def _prefetch(array: Any, index: Any) -> Any:
-    return lambda array, index: _request(array, index)  # type: ignore[call-arg]
-
-
+@emitted(_one_by_one, lambda index: types.int64)
 def one_by_one(index: int) -> int:
     """Return an index, and keep the loop around it from vectorising.
 
@@ -84,17 +75,6 @@ def one_by_one(index: int) -> int:
     return index
 
 
-@intrinsic
-def _opaque(_: Any, index: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        kind = ir.FunctionType(ir.IntType(64), [ir.IntType(64)])
-        call = builder.asm(kind, "", "=r,0", arguments, side_effect=False)
-        call.attributes.add("readnone")
-        return call
-
-    return types.int64(types.int64), emit
-
-
-@overload(one_by_one, jit_options=INLINED, strict=False)
-def _one_by_one(index: Any) -> Any:
-    return lambda index: _opaque(index)  # type: ignore[call-arg]
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    data = context.data_model_manager[signature.args[0]].get(builder, arguments[0], "data")
+    return builder.gep(data, [context.cast(builder, arguments[1], signature.args[1], types.intp)])

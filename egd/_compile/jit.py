@@ -10,21 +10,20 @@ import pickle
 from collections.abc import Callable, Hashable
 from pathlib import Path
 from types import FunctionType
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 import numpy as np
 from numba import types
 
 from egd._compile import calls
+from egd._compile.calls import Function
+from egd._compile.pipeline import Pipeline
 from egd._pacing import uninterrupted
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Kernels never allocate, so they are built without Numba's runtime: no reference counts in the
 # loops, and cheaper calls from Python.
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
-INLINED: Any = {**_OPTIONS, "forceinline": True, "fastmath": False}
 
 _bound: dict[Hashable, Callable[..., Any]] = {}
 
@@ -120,6 +119,7 @@ def _compile(function: Any, signature: Any, release_gil: bool, passable: bool = 
     twin = FunctionType(function.__code__, function.__globals__)
     twin.__qualname__ += "_" + hashlib.sha256(build.encode()).hexdigest()[:16]
     options: dict[str, Any] = {"nogil": release_gil, "no_cfunc_wrapper": not passable, **_OPTIONS}
+    options["pipeline_class"] = Pipeline
     try:
         dispatcher = numba.njit(cache=True, **options)(twin)
         try:

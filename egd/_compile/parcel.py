@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
-from numba.extending import intrinsic, overload
 
-from egd._compile.jit import INLINED, bind, type_of
+from egd._compile.calls import emitted
+from egd._compile.jit import bind, type_of
 
-_WORDS = 512  # several times what the largest state needs, which `_store` makes sure of
+_WORDS = 512  # several times what the largest state needs, which `_address` makes sure of
 
 
 class _Fields(NamedTuple):
@@ -39,49 +39,35 @@ class Parcel(_Fields):
         self.contents = contents  # only now may the old arrays be freed
 
 
+def _address(context: Any, builder: Any, array: Any, memory: Any, kind: Any) -> Any:
+    layout = context.get_data_type(kind)
+    assert context.get_abi_sizeof(layout) <= 8 * _WORDS
+    data = context.data_model_manager[array].get(builder, memory, "data")
+    return builder.bitcast(data, layout.as_pointer())
+
+
+def _load(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    memory, kind = builder.extract_value(arguments[0], 1), signature.return_type
+    address = _address(context, builder, signature.args[0][1], memory, kind)
+    return context.unpack_value(builder, kind, address)
+
+
+@emitted(_load, lambda parcel: parcel[0].instance_type)
 def opened(parcel: Parcel) -> Any:
     return parcel.contents
 
 
-def _write(memory: np.ndarray, contents: Any) -> None:
-    _put(memory, contents)
+def _store(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    array, kind = signature.args
+    address = _address(context, builder, array, arguments[0], kind)
+    context.pack_value(builder, kind, arguments[1], address)
+    return context.get_dummy_value()
 
 
+@emitted(_store, lambda memory, contents: types.none)
 def _put(memory: np.ndarray, contents: Any) -> None:
     """Store ``contents`` for compiled code. Interpreted code reads the parcel's attribute."""
 
 
-def _address(context: Any, builder: Any, array: Any, memory: Any, kind: Any) -> Any:
-    layout = context.get_data_type(kind)
-    assert context.get_abi_sizeof(layout) <= 8 * _WORDS
-    data = context.make_array(array)(context, builder, memory).data
-    return builder.bitcast(data, layout.as_pointer())
-
-
-@intrinsic
-def _store(_: Any, memory: Any, contents: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = _address(context, builder, memory, arguments[0], contents)
-        context.pack_value(builder, contents, arguments[1], address)
-        return context.get_dummy_value()
-
-    return types.void(memory, contents), emit
-
-
-@intrinsic
-def _load(_: Any, memory: Any, kind: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = _address(context, builder, memory, arguments[0], kind.instance_type)
-        return context.unpack_value(builder, kind.instance_type, address)
-
-    return kind.instance_type(memory, kind), emit
-
-
-@overload(_put, jit_options=INLINED, strict=False)
-def _compiled_put(memory: Any, contents: Any) -> Any:
-    return lambda memory, contents: _store(memory, contents)  # type: ignore[call-arg]
-
-
-@overload(opened, jit_options=INLINED, strict=False)
-def _compiled_opened(parcel: Any) -> Any:
-    return lambda parcel: _load(parcel.memory, parcel.kind)  # type: ignore[call-arg]
+def _write(memory: np.ndarray, contents: Any) -> None:
+    _put(memory, contents)

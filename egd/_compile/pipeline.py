@@ -1,0 +1,70 @@
+"""Numba's compiler, without the work that kernels have no use for.
+
+Kernels have no closures, context managers, array expressions or reference counts. Compile time
+grows with the amount of LLVM code, and most of what Numba emits for them is general indexing.
+"""
+
+from typing import Any
+
+from numba import config, types
+from numba.core import compiler, compiler_machinery, lowering, typed_passes, untyped_passes
+
+_UNUSED = {
+    untyped_passes.WithLifting,
+    untyped_passes.InlineClosureLikes,
+    untyped_passes.MakeFunctionToJitFunction,
+    untyped_passes.InlineInlinables,
+    untyped_passes.FindLiterallyCalls,
+    untyped_passes.LiteralUnroll,
+    typed_passes.NopythonRewrites,
+    typed_passes.IRLegalization,
+}
+
+
+class _Lower(lowering.Lower):
+    def lower_getitem(self, kind: Any, expr: Any, array: Any, index: Any, signature: Any) -> Any:
+        address = self._address(array, index)
+        if address is None:
+            return super().lower_getitem(kind, expr, array, index, signature)
+        dtype = self.typeof(array.name).dtype
+        item = self.context.unpack_value(self.builder, dtype, address)
+        return self.context.cast(self.builder, item, dtype, kind)
+
+    def lower_setitem(self, array: Any, index: Any, item: Any, signature: Any) -> Any:
+        address = self._address(array, index)
+        if address is None:
+            return super().lower_setitem(array, index, item, signature)
+        dtype = self.typeof(array.name).dtype
+        return self.context.pack_value(self.builder, dtype, self._cast_var(item, dtype), address)
+
+    def _address(self, array: Any, index: Any) -> Any:
+        """Return the address of one entry of a contiguous vector, or None for other indexing."""
+        kind, index_kind, builder = self.typeof(array.name), self.typeof(index.name), self.builder
+        vector = isinstance(kind, types.Array) and kind.ndim == 1 and kind.layout == "C"
+        if not vector or not isinstance(index_kind, types.Integer) or config.BOUNDSCHECK:
+            return None
+        model, value = self.context.data_model_manager[kind], self.loadvar(array.name)
+        position = self._cast_var(index, types.intp)
+        if index_kind.signed:
+            wrapped = builder.add(
+                position, builder.extract_value(model.get(builder, value, "shape"), 0)
+            )
+            negative = builder.icmp_signed("<", position, position.type(0))
+            position = builder.select(negative, wrapped, position)
+        return builder.gep(model.get(builder, value, "data"), [position])
+
+
+@compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
+class _Lowering(typed_passes.NativeLowering):
+    _name = "egd_lowering"
+    lowering_class = _Lower
+
+
+class Pipeline(compiler.CompilerBase):
+    def define_pipelines(self) -> list[Any]:
+        manager = compiler_machinery.PassManager("egd")
+        for step, title in compiler.DefaultPassBuilder.define_nopython_pipeline(self.state).passes:
+            if step not in _UNUSED:
+                manager.add_pass(_Lowering if step is typed_passes.NativeLowering else step, title)
+        manager.finalize()
+        return [manager]
