@@ -48,6 +48,11 @@ def emitted(emit: Callable[..., Any], result: Callable[..., Any]) -> Callable[[F
     return register
 
 
+def processor() -> Any:
+    """Return the kind of processor, and its features, that code is built for."""
+    return registry.cpu_target.target_context.codegen().magic_tuple()
+
+
 @functools.cache
 def _template(function: Callable[..., Any], *receiver: Any) -> type:
     """Return what tells Numba the type of a call. A method's ``receiver`` is its named tuple."""

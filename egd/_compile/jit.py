@@ -115,7 +115,8 @@ def _compile(function: Any, signature: Any, release_gil: bool, passable: bool = 
     # Numba names its cache files after the function. A name of its own for each build means that
     # an edit to a callee is never missed, and that processes never race to number one index.
     checked = numba.config.BOUNDSCHECK  # type: ignore[attr-defined]
-    build = repr((SOURCE_DIGEST, signature, release_gil, checked))
+    processor = calls.processor()
+    build = repr((SOURCE_DIGEST, signature, release_gil, checked, numba.__version__, processor))
     twin = FunctionType(function.__code__, function.__globals__)
     twin.__qualname__ += "_" + hashlib.sha256(build.encode()).hexdigest()[:16]
     options: dict[str, Any] = {"nogil": release_gil, "no_cfunc_wrapper": not passable, **_OPTIONS}

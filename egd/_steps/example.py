@@ -6,6 +6,8 @@ A method is a named tuple with a ``name``, a class method ``of``, and these meth
     Step the weights for one example. On overflow, change none and return false.
 ``prefetch(i, column)``
     Hint that weight ``i``, which belongs to ``column``, is stepped soon.
+``rate(rule, i, column)``, ``shift(rule, i, column, change)``
+    For penalties: a weight's change for each unit of its gradient, and a move of that weight.
 ``room(outputs, widest)``
     In Python: the size of stage that rows of ``widest`` entries need.
 """

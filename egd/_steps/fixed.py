@@ -23,7 +23,7 @@ def _curvature(rule: Rule, layout: Layout, start: int, row: Row) -> tuple[float,
 
 
 class FixedStep(NamedTuple):
-    rate: float
+    step_size: float
     relative: bool
     multiplies: bool
 
@@ -38,15 +38,25 @@ class FixedStep(NamedTuple):
         pass
 
     @method
+    def rate(self, rule: Rule, i: int, column: int) -> float:
+        return self.step_size * rule.slope(i)
+
+    @method
+    def shift(self, rule: Rule, i: int, column: int, change: float) -> None:
+        rule.overwrite(i, rule.value(i) + change)
+
+    @method
     def take(self, rule: Rule, layout: Layout, stage: Stage, example: Example) -> bool:
         row: Row = example.row
         scales, length = example.errors, len(row.values)
         for r in range(len(scales)):
             error = scales[r]
-            step_size = self.rate * example.weight
+            step_size = self.step_size * example.weight
             if self.relative:
                 curvature, largest = _curvature(rule, layout, r * layout.width, row)
-                fraction = min(step_size, max(self.rate, 1.0))  # a heavy sample must not overshoot
+                fraction = min(
+                    step_size, max(self.step_size, 1.0)
+                )  # a heavy sample must not overshoot
                 step_size = relative_step(fraction, error, curvature, largest, self.multiplies)
             scales[r] = step_size * error
         if row.is_dense():

@@ -38,6 +38,9 @@ class LinearClassifier(Linear):
         there is no class at all the predicted label is None.
     fit_intercept : bool
         Add a last weight whose input is always 1.
+    l1, l2 : float
+        Add ``l1*sum(|w|) + l2/2*sum(w*w)``, without the intercept, to the mean loss. ``l1`` gives
+        weights of exactly 0. They need `GD` or a signed `EG`, and cost O(non-zeros) for a row.
 
     Examples
     --------
@@ -57,10 +60,13 @@ class LinearClassifier(Linear):
         *,
         classes: Iterable[Hashable] | None = (0, 1),
         fit_intercept: bool = True,
+        l1: float = 0.0,
+        l2: float = 0.0,
     ) -> None:
         self._labels = Labels((), is_open=True) if classes is None else Labels.declared(classes)
         outputs = max(len(self.classes), 2)
-        super().__init__(features, updater, fit_intercept, LogLoss(int(outputs == 2)), outputs)
+        loss = LogLoss(int(outputs == 2))
+        super().__init__(features, updater, fit_intercept, loss, outputs, l1, l2)
 
     @property
     def classes(self) -> tuple[Any, ...]:
@@ -211,13 +217,13 @@ class LinearClassifier(Linear):
 
     def _rearrange(self, sources: list[int | None]) -> None:
         """Give each of three or more classes the row that ``sources`` names, or a fresh one."""
-        step, rows = self._step, self._n_rows()
+        old, rows = {"step": self._step, "penalty": self._penalty}, self._n_rows()
         self._table.rearrange(shape_of(len(sources), self._layout), sources)
         self._n_outputs, self._loss = len(sources), LogLoss(0)
-        self._step = self._new_step()
-        copy_rows({"step": step}, rows, {"step": self._step}, sources)
+        self._penalty = None
         self._forget_kernels()
-        self._assemble()
+        self._renew_step()
+        copy_rows(old, rows, {"step": self._step, "penalty": self._penalty}, sources)
 
     def _settings(self) -> dict[str, Any]:
         labels = self._labels

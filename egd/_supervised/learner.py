@@ -47,6 +47,7 @@ class Supervised(Learner):
         super().__init__(reader, updater, shapes)
         self._layout, self._loss = layout, loss
         self._widest, self._vector_length = 0, -1
+        self._admit(updater)
         self._renew_step()
 
     def _learn(self, x: Any, y: float, weight: Any) -> float:
@@ -191,7 +192,7 @@ class Supervised(Learner):
             self._kernels = Kernels(self._new_model(Stage.of(room)))
         else:
             stage = self._model.stage if len(self._model.stage.theta) >= room else Stage.of(room)
-            self._kernels.parcel.refill(self._model._replace(step=self._step, stage=stage))
+            self._kernels.parcel.refill(self._new_model(stage))
 
     def _forget_kernels(self) -> None:
         del self._kernels

@@ -7,10 +7,12 @@ import numpy as np
 from egd import _checks
 from egd._features.reader import reader_for
 from egd._steps.example import Layout
+from egd._steps.fixed import FixedStep
 from egd._supervised.importance import importance
 from egd._supervised.learner import Supervised
 from egd._supervised.linear_model import LinearModel
 from egd._supervised.losses import Loss
+from egd._supervised.penalty import Penalized, PenalizedStep, PenaltyState
 from egd._updaters.base import Updater
 from egd._updaters.rule import Stage
 from egd._updaters.step_size import Relative
@@ -21,16 +23,25 @@ class Linear(Supervised):
     """Base of `LinearRegressor` and `LinearClassifier`."""
 
     _n_outputs: int
+    _strengths: dict[str, float]  # l1 and l2
+    _penalty: PenaltyState | None = None
 
     def __init__(
-        self, features: Any, updater: Updater, fit_intercept: bool, loss: Loss, outputs: int
+        self,
+        features: Any,
+        updater: Updater,
+        fit_intercept: bool,
+        loss: Loss,
+        outputs: int,
+        l1: float,
+        l2: float,
     ) -> None:
         reader = reader_for(features)
         intercept = _checks.flag(fit_intercept, "fit_intercept")
         layout = Layout(reader.n_features + intercept, intercept)
         self._n_outputs = outputs
+        self._strengths = {"l1": _checks.number(l1, "l1", 0), "l2": _checks.number(l2, "l2", 0)}
         super().__init__(reader, updater, (shape_of(outputs, layout),), layout, loss)
-        self._admit(updater)
 
     @property
     def weights(self) -> Weights:
@@ -67,14 +78,26 @@ class Linear(Supervised):
             return importance(self._reader, self.coef, X)
 
     def _admit(self, updater: Updater) -> None:
-        if isinstance(updater._step_size(), Relative) and not self._loss.allows_relative:
+        relative = isinstance(updater._step_size(), Relative)
+        penalties = [f"{name}={value}" for name, value in self._strengths.items() if value]
+        if penalties and not self._table.rule.geometry().free:
+            raise ValueError(f"{penalties[0]} needs GD or a signed EG, got {updater!r}")
+        if relative and (penalties or not self._loss.allows_relative):
+            other = penalties[0] if penalties else f"loss={type(self._loss).__name__.lower()!r}"
             raise ValueError(
-                f"a Relative step_size cannot be combined with loss={self._settings()['loss']!r}: "
-                "use a number or 'auto'"
+                f"a Relative step_size cannot be combined with {other}: use a number or 'auto'"
             )
 
     def _new_model(self, stage: Stage) -> LinearModel:
-        parts = self._table.rule, self._step, stage, self._layout, self._loss
+        rule: Any = self._table.rule
+        step, layout = self._step, self._layout
+        if any(self._strengths.values()):
+            self._penalty = self._penalty or PenaltyState.of(self._n_rows(), layout)
+            step_size = step.step_size if isinstance(step, FixedStep) else -1.0
+            l1, l2 = self._strengths.values()
+            rule = Penalized(rule, step, self._penalty, l1, l2, layout.width, step_size)
+            self._table.debts, step = rule, PenalizedStep(step, np.empty_like(stage.theta))
+        parts = rule, step, stage, layout, self._loss
         sizes = 1, self._n_outputs, *[self._n_rows()] * 3
         return LinearModel(*parts, *map(np.zeros, sizes))
 
@@ -83,7 +106,11 @@ class Linear(Supervised):
             "features": self._reader.features,
             "updater": self.updater,
             "fit_intercept": self._layout.intercept,
+            **self._strengths,
         }
+
+    def _parts(self) -> dict[str, Any]:
+        return super()._parts() | {"penalty": self._penalty}
 
 
 def shape_of(outputs: int, layout: Layout) -> tuple[int, ...]:

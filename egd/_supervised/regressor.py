@@ -111,6 +111,9 @@ class LinearRegressor(Regression, Linear):
         predicts the rate.
     quantile : float
         What ``loss="quantile"`` predicts, between 0 and 1.
+    l1, l2 : float
+        Add ``l1*sum(|w|) + l2/2*sum(w*w)``, without the intercept, to the mean loss. ``l1`` gives
+        weights of exactly 0. They need `GD` or a signed `EG`, and cost O(non-zeros) for a row.
 
     Examples
     --------
@@ -133,6 +136,8 @@ class LinearRegressor(Regression, Linear):
         fit_intercept: bool = True,
         loss: Literal["squared", "huber", "quantile", "poisson"] = "squared",
         quantile: float = 0.5,
+        l1: float = 0.0,
+        l2: float = 0.0,
     ) -> None:
         kind, quantile = (
             LOSSES[_checks.choice(loss, "loss", LOSSES)],
@@ -144,7 +149,7 @@ class LinearRegressor(Regression, Linear):
             raise ValueError(f"quantile={quantile} needs loss='quantile', got loss={loss!r}")
         self._loss_settings = {"loss": loss, "quantile": quantile}
         self._least_target = kind.least_target
-        super().__init__(features, updater, fit_intercept, kind.of(quantile), 1)
+        super().__init__(features, updater, fit_intercept, kind.of(quantile), 1, l1, l2)
 
     def _settings(self) -> dict[str, Any]:
         return super()._settings() | self._loss_settings

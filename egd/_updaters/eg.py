@@ -128,6 +128,18 @@ class SignedRule(_SignedState, Elementwise):
         self.cells[at(i)] = value
 
     @method
+    def shrunk(self, i: int, l1: float, l2: float) -> float:
+        """The larger half, as a multiple ``z`` of ``m``, has ``dz/dt = -l1*z - m*l2*(z*z - 1)``."""
+        w, m = self.value(i), self.magnitude(i)
+        speed = math.hypot(l1, 2.0 * m * l2)
+        if speed == 0.0:
+            return w
+        rest = m * (2.0 * m * l2 / (l1 + speed))  # where that half would settle
+        gap = (math.hypot(w, 2.0 * m) + abs(w)) / 2.0 - rest
+        larger = rest + gap * math.exp(-speed) / (1.0 - l2 * gap * (math.expm1(-speed) / speed))
+        return math.copysign(larger - m * (m / larger), w) if larger > m else 0.0
+
+    @method
     def can_defer(self, peak: float, budget: float) -> bool:
         return peak + self.level[0] < ROOMY and budget < SAFE_NATS
 

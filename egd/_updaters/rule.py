@@ -4,13 +4,14 @@ A rule is the state of a flat table of weights. A step is ``theta = -step_size *
 adds it to a weight, and EG to a weight's logarithm.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from egd._compile.intrinsics import at
-from egd._compile.jit import method
+from egd._compile.jit import kernel, method
 from egd._state import aligned_zeros, copy_rows
 
 LIMIT = 1e300  # a larger weight counts as an overflow; the rest of the range is room for sums
@@ -117,6 +118,11 @@ class Rule:
         return False
 
     @method
+    def shrunk(self, i: int, l1: float, l2: float) -> float:
+        """Return a free weight after infinitely many steps on its penalty, whose sizes sum to 1."""
+        return shrunk_linearly(self.value(i), l1, l2)
+
+    @method
     def prefetch(self, i: int) -> None:
         """Hint that weight ``i`` is needed soon."""
 
@@ -155,6 +161,15 @@ class Rule:
 
     def follow(self, updater: Any) -> None:
         """Take note that the next steps are those of ``updater``."""
+
+
+@kernel
+def shrunk_linearly(weight: float, l1: float, l2: float) -> float:
+    """Return a weight after ``d|w|/dt = -(l1 + l2*|w|)`` has run for a unit of time, or to 0."""
+    size = abs(weight) - l1
+    if l2 > 0.0:
+        size = abs(weight) * math.exp(-l2) + l1 * (math.expm1(-l2) / l2)
+    return math.copysign(size, weight) if size > 0.0 else 0.0
 
 
 def split(value: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

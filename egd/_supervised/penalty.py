@@ -1,0 +1,140 @@
+"""Lazy ``l1`` and ``l2`` penalties.
+
+Between gradient steps a weight follows the exact flow of ``l1*|w| + l2/2*w*w``. Flows add up, so
+a weight that is left alone can owe all of them, and pay at once when it is next in a row.
+
+Noise would knock a weight off 0 at every step. So a step never carries one across 0, and one at 0
+stays there until its gradients, less ``l1`` for each row, have added up to a limit.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from egd._compile.intrinsics import at, prefetch
+from egd._compile.jit import bind, method
+from egd._state import records
+from egd._steps.example import Example, Layout
+from egd._updaters.rule import Rule, Stage, shrunk_linearly
+
+_LIMIT_SHARE = 0.25  # the limit, as a share of `l1` summed over the recent rows
+_MEMORY = 20_000  # rows that count as recent
+
+
+class PenaltyState(NamedTuple):
+    """The clock counts sample weights, as ``rows``; and those times a numeric step size."""
+
+    clock: np.ndarray
+    weights: np.ndarray  # the clock when each last paid, and the gradient that it has held back
+
+    saved = ("clock", "weights")  # type: ignore[misc]
+
+    @classmethod
+    def of(cls, outputs: int, layout: Layout) -> "PenaltyState":
+        weights = records(outputs * layout.width, time=0, rows=0, held=0)
+        if layout.intercept:  # which never owes anything
+            weights["time"][layout.width - 1 :: layout.width] = np.inf
+        return cls(records(1, time=0, rows=0, recent=0), weights)
+
+
+class Penalized(NamedTuple):
+    """Stands in for a rule in a model, and shows each weight with what it owes."""
+
+    rule: Rule
+    step: Any
+    state: PenaltyState
+    l1: float
+    l2: float
+    width: int
+    step_size: float  # -1 for "auto", whose steps are linear in a weight
+
+    @method
+    def value(self, i: int) -> float:
+        owed = self.state.clock[0].time - self.state.weights[at(i)].time
+        weight = self.rule.value(i)
+        if owed <= 0.0 or weight == 0.0:
+            return weight
+        if self.step_size >= 0.0:
+            return self.rule.shrunk(i, self.l1 * owed, self.l2 * owed)
+        owed *= self.step.rate(self.rule, i, i % self.width)
+        return shrunk_linearly(weight, self.l1 * owed, self.l2 * owed)
+
+    @method
+    def prefetch(self, i: int) -> None:
+        self.rule.prefetch(i)
+        prefetch(self.state.weights, i)
+
+    @method
+    def settle(self, i: int) -> None:
+        record = self.state.weights[at(i)]
+        if record.time < self.state.clock[0].time:
+            self.rule.overwrite(i, self.value(i))
+            record.time = self.state.clock[0].time
+
+    @method
+    def penalize(self, i: int, column: int, before: float) -> None:
+        """Apply this row's penalty to a weight that it has just stepped from ``before``."""
+        record, clock = self.state.weights[at(i)], self.state.clock[0]
+        stepped, weight = self.rule.value(i), self.value(i)
+        if self.l1 > 0.0:
+            limit = _LIMIT_SHARE * self.l1 * clock.recent
+            held = math.copysign(limit, before) if before != 0.0 else record.held
+            rate = self.step.rate(self.rule, i, column)
+            held += (stepped - before) / rate if rate > 0.0 else 0.0
+            held = shrunk_linearly(held, self.l1 * (clock.rows - record.rows), 0.0)
+            side = before if before != 0.0 or abs(held) <= limit else held
+            if side == 0.0 or (side > 0.0) != (stepped > 0.0):
+                weight = 0.0
+            record.held = min(max(held, -limit), limit)
+        record.time, record.rows = clock.time, clock.rows
+        self.step.shift(self.rule, i, column, weight - stepped)
+
+    def paid_copy(self, rule: Any) -> Rule:
+        copy = rule._replace(cells=rule.cells.copy())
+        bind(_pay_into, self, copy)(self, copy)
+        return copy
+
+    def pay(self, rule: Any) -> None:
+        bind(_pay_into, self, rule)(self, rule)
+        times = self.state.weights["time"]
+        np.maximum(times, self.state.clock["time"], out=times)
+
+
+class PenalizedStep(NamedTuple):
+    """Stands in for a step-size method in a model whose rule is `Penalized`."""
+
+    step: Any
+    before: np.ndarray  # scratch, as large as the stage
+
+    @method
+    def prefetch(self, i: int, column: int) -> None:
+        self.step.prefetch(i, column)
+
+    @method
+    def take(self, weights: Penalized, layout: Layout, stage: Stage, example: Example) -> bool:
+        row, length, outputs = example.row, len(example.row.values), len(example.errors)
+        for r in range(outputs):
+            for k in range(length):
+                if row.values[k] != 0.0:
+                    i = r * layout.width + row.column(k)
+                    weights.settle(i)
+                    self.before[r * length + k] = weights.rule.value(i)
+        if not self.step.take(weights.rule, layout, stage, example):
+            return False
+        clock = weights.state.clock[0]
+        clock.time += example.weight * abs(weights.step_size)
+        clock.rows += example.weight
+        clock.recent += example.weight - clock.recent / _MEMORY
+        for r in range(outputs):
+            for k in range(length):
+                if row.values[k] != 0.0:
+                    column = row.column(k)
+                    weights.penalize(r * layout.width + column, column, self.before[r * length + k])
+        return True
+
+
+def _pay_into(weights: Penalized, rule: Rule) -> None:
+    for i in range(len(weights.state.weights)):
+        if weights.rule.value(i) != 0.0:
+            rule.overwrite(i, weights.value(i))
