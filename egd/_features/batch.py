@@ -176,12 +176,12 @@ def _inspect(rows: SparseRows, n_features: int) -> tuple[int, int]:
     bad = untidy = t = 0
     # In stretches, so that the second and third loops find their indices in the cache.
     for first in range(0, len(values), 4096):
-        last = min(first + 4096, len(values))
+        last = first + 4096 if first + 4096 < len(values) else len(values)
         for k in range(first, last):
             index, value = indices[at(k)], values[at(k)]
             bad += (index < 0) | (index >= n_features) | (not abs(value) < np.inf)
             untidy += value == 0.0
-        for k in range(max(first, 1), last):
+        for k in range(first + (first == 0), last):
             untidy += indices[at(k - 1)] >= indices[at(k)]
         while bounds[t] < last:  # it is no fault to start again in a new row
             if 0 < bounds[t] < bounds[t + 1]:

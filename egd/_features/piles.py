@@ -70,13 +70,14 @@ def piled(leaves: Sequence[Leaf]) -> Pile | Chain:
     piles: list[Any] = []
     for _, group in itertools.groupby(sorted(leaves, key=kind), kind):
         encoders, dimensions, starts = zip(*group, strict=True)
-        together = type(encoders[0])(*map(_padded, zip(*encoders, strict=True)))
         n_inputs = np.array([len(own) for own in dimensions])
-        piles.append(Pile(together, _padded(dimensions), n_inputs, np.array(starts)))
+        piles.append(Pile(_padded(encoders), _padded(dimensions), n_inputs, np.array(starts)))
     return functools.reduce(Chain, piles)
 
 
-def _padded(items: Sequence[Any]) -> np.ndarray:
+def _padded(items: Sequence[Any]) -> Any:
+    if isinstance(items[0], tuple):
+        return type(items[0])(*map(_padded, zip(*items, strict=True)))
     shape = map(max, zip(*map(np.shape, items), strict=True))
     together = np.zeros((len(items), *shape), np.asarray(items[0]).dtype)
     for p, item in enumerate(items):

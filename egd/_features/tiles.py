@@ -21,13 +21,10 @@ class Tiling(NamedTuple):
     offsets: np.ndarray  # (dimensions, tilings), in tile widths
     strides: np.ndarray  # of each dimension, and last of a tiling
     tilings: int
-    hashed_size: int  # 0 without hashing
 
     @method
     def member(self: Any, p: int) -> "Tiling":
-        return Tiling(
-            self.axes[p], self.offsets[p], self.strides[p], self.tilings[p], self.hashed_size[p]
-        )
+        return Tiling(self.axes[p], self.offsets[p], self.strides[p], self.tilings[p])
 
     @method
     def locate(self, state: np.ndarray, indices: np.ndarray) -> bool:
@@ -40,28 +37,49 @@ class Tiling(NamedTuple):
             axis = self.axes[d]
             low, high, tiles, wraps = axis.low, axis.high, axis.tiles, axis.wraps != 0.0
             inside = (state[d] - low) % (high - low) if wraps else state[d] - low
-            position = min(inside / (high - low), 1.0) * tiles if inside > 0.0 else 0.0
+            share = inside / (high - low)
+            position = tiles if share > 1.0 else share * tiles if inside > 0.0 else 0.0
             last, stride = np.int64(tiles), self.strides[d]
             beyond = 0 if wraps else last
             for t in range(tilings):
                 tile = np.int64(position + self.offsets[d, t])
                 indices[t] += (tile if tile < last else beyond) * stride
-        if self.hashed_size:
-            for t in range(tilings):
-                bits = _random.scramble(np.uint64(indices[t])) >> np.uint64(32)
-                indices[t] = (bits * np.uint64(self.hashed_size)) >> np.uint64(32)
         return True
 
     @method
     def encode(self, state: np.ndarray, buffer: RowBuffer) -> bool:
-        tilings = self.tilings
+        for t in range(self.tilings):
+            buffer.values[t] = 1.0
+        buffer.length[0] = self.tilings
+        return self.locate(state, buffer.indices)
+
+
+class HashedTiling(NamedTuple):
+    """A type of its own, so that no other tiling waits for `merge` to compile."""
+
+    tiling: Tiling
+    size: int
+
+    @method
+    def member(self: Any, p: int) -> "HashedTiling":
+        return HashedTiling(self.tiling.member(p), self.size[p])
+
+    @method
+    def locate(self, state: np.ndarray, indices: np.ndarray) -> bool:
+        good = self.tiling.locate(state, indices)
+        for t in range(self.tiling.tilings):
+            bits = _random.scramble(np.uint64(indices[t])) >> np.uint64(32)
+            indices[t] = (bits * np.uint64(self.size)) >> np.uint64(32)
+        return good
+
+    @method
+    def encode(self, state: np.ndarray, buffer: RowBuffer) -> bool:
+        tilings = self.tiling.tilings
         if not self.locate(state, buffer.indices):
             return False
         for t in range(tilings):
             buffer.values[t] = 1.0
-        buffer.length[0] = tilings
-        if self.hashed_size:
-            buffer.length[0] = merge(buffer.indices[:tilings], buffer.values[:tilings], buffer.seen)
+        buffer.length[0] = merge(buffer.indices[:tilings], buffer.values[:tilings], buffer.seen)
         return True
 
 
@@ -139,7 +157,8 @@ class TileCoder(IndexCoder):
 
         axes = _state.records(dimensions, low=0, high=0, tiles=0, wraps=0)
         axes["low"], axes["high"], axes["tiles"], axes["wraps"] = lows, highs, counts, wraps
-        self._encoder = Tiling(axes, shifts, strides.astype(np.int64), tilings, size or 0)
+        self._tiling = Tiling(axes, shifts, strides.astype(np.int64), tilings)
+        self._encoder = self._tiling if size is None else HashedTiling(self._tiling, size)
         self._n_inputs, self._capacity = dimensions, tilings
         self._settings = {
             "low": lows.tolist(),
@@ -185,7 +204,7 @@ class TileCoder(IndexCoder):
         return self._capacity
 
     def _saved(self) -> dict[str, Any]:
-        return self._settings | {"shifts": self._encoder.offsets.tolist()}
+        return self._settings | {"shifts": self._tiling.offsets.tolist()}
 
     @classmethod
     def _from_saved(cls, saved: dict[str, Any]) -> Self:
@@ -195,7 +214,7 @@ class TileCoder(IndexCoder):
         if shifts.shape != (np.size(saved["low"]), saved["tilings"]):
             raise ValueError(f"its tile offsets, of shape {shifts.shape}, do not fit its tilings")
         coder = cls(**saved)
-        coder._encoder.offsets[:] = shifts
+        coder._tiling.offsets[:] = shifts
         return coder
 
     def __repr__(self) -> str:
