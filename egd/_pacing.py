@@ -35,11 +35,12 @@ def blocks(length: int, most: int, done: np.ndarray) -> Iterator[tuple[int, int]
 
     ``most`` suits the processor's cache. Beside a busy thread, blocks grow beyond it.
     """
-    amounts, stretch = portions(), 1
+    amounts, stretch, waits = portions(), 1, 0
     while (start := done.item()) < length:
         idle = time.perf_counter() - time.thread_time()
         yield start, min(start + min(next(amounts), most * stretch), length)
-        if time.perf_counter() - time.thread_time() - idle > _GIL_WAIT:
+        waits = waits + 1 if time.perf_counter() - time.thread_time() - idle > _GIL_WAIT else 0
+        if waits > 1:  # a single wait may be the system's doing
             stretch = min(8 * stretch, 128)
 
 

@@ -4,6 +4,8 @@ Kernels have no closures, context managers, array expressions or reference count
 grows with the amount of LLVM code, and most of what Numba emits for them is general indexing.
 """
 
+import copy
+import functools
 from typing import Any
 
 from numba import config, types
@@ -60,7 +62,26 @@ class _Lowering(typed_passes.NativeLowering):
     lowering_class = _Lower
 
 
+@functools.cache
+def _remembering(context: Any) -> Any:
+    """Return a typing context that searches Numba's templates once for each kind of call."""
+    known: dict[Any, Any] = {}
+
+    def resolve(function: Any, args: Any, kws: Any) -> Any:
+        key = function, tuple(args), tuple(dict(kws).items())
+        if key not in known:
+            known[key] = context.resolve_function_type(function, args, kws)
+        return known[key]
+
+    twin = copy.copy(context)
+    twin.resolve_function_type = resolve
+    return twin
+
+
 class Pipeline(compiler.CompilerBase):
+    def __init__(self, typing_context: Any, *rest: Any) -> None:
+        super().__init__(_remembering(typing_context), *rest)
+
     def define_pipelines(self) -> list[Any]:
         manager = compiler_machinery.PassManager("egd")
         for step, title in compiler.DefaultPassBuilder.define_nopython_pipeline(self.state).passes:

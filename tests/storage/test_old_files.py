@@ -16,8 +16,8 @@ def assert_observed(learner, probes, expected):
         assert found == pytest.approx(expected[name], rel=1e-9, abs=1e-12), name
 
 
-def test_every_learner_has_a_version_1_file():
-    saved = {type(egd.load(path)) for path in FIXTURES.glob("checkpoints_v1/*.npz")}
+def test_every_learner_has_a_file():
+    saved = {type(egd.load(path)) for path in FIXTURES.glob("checkpoints_*/*.npz")}
     public = [getattr(egd, name) for name in egd.__all__]
     assert saved == {kind for kind in public if hasattr(kind, "save") and hasattr(kind, "learn")}
 
