@@ -1,0 +1,259 @@
+"""Estimators for river. Needs the ``river`` extra."""
+
+import datetime
+import enum
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from typing import Any, Literal
+
+import numpy as np
+
+from egd import EG, Hashed, LinearClassifier, LinearRegressor
+from egd._errors import require
+
+require("river", "river")
+
+from river import base  # noqa: E402
+from river.utils import dataframe  # noqa: E402
+
+__all__ = ["EGClassifier", "EGRegressor"]
+
+
+class _Linear:
+    """What the two estimators share: a learner on `egd.Hashed` features."""
+
+    learner: Any
+    _fixed: dict[str, Any]  # the settings that the learner cannot change
+
+    def _build(self, cls: Any, step_size: Any, **fixed: Any) -> None:
+        # Lists, since river's clone fails on an empty tuple.
+        fixed = {k: list(v) if isinstance(v, tuple) else v for k, v in fixed.items()}
+        vars(self).update(fixed, step_size=step_size, _fixed=dict(fixed))
+        coder = Hashed(fixed.pop("size"), interactions=fixed.pop("interactions") or ())
+        updater = EG(step_size, magnitude=fixed.pop("magnitude"))
+        vars(self)["learner"] = cls(coder, updater, **fixed)
+
+    @property
+    def _mutable_attributes(self) -> set[str]:
+        return {"step_size"}
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        fixed = getattr(self, "_fixed", {})
+        # clone(new_params, include_attributes=True) assigns the original's _fixed and learner.
+        for key, wanted in (value if name == "_fixed" else {name: value}).items():
+            if key in fixed and not np.array_equal(np.array(wanted, object), fixed[key]):
+                raise AttributeError(f"{key} cannot change; clone({{{key!r}: ...}}) starts afresh")
+        if name == "step_size":
+            self.learner.step_size = value
+        elif name == "learner":
+            value.step_size = self.step_size  # type: ignore[attr-defined]
+        super().__setattr__(name, value)
+
+    def learn_one(self, x: Mapping[Any, Any], y: Any, w: float = 1.0) -> None:
+        """Learn from one row ``x`` with the target ``y`` and the sample weight ``w``."""
+        _on_row(self.learner.learn, x, y, sample_weight=w)
+
+    def learn_many(self, X: Any, y: Any, w: Any = 1.0) -> None:
+        """Learn from the rows of a frame in order, exactly as a loop over `learn_one` would."""
+        _on_frame(self.learner.learn_many, X, y, sample_weight=w)
+        self._target_name = getattr(y, "name", None)
+
+    def _series(self, values: Any, X: Any) -> Any:
+        name = getattr(self, "_target_name", None)
+        return dataframe.to_native_series(values, name=name, like=dataframe.into_frame(X))
+
+
+class EGRegressor(_Linear, base.MiniBatchRegressor):
+    """`egd.LinearRegressor` on `egd.Hashed` features, as a river regressor.
+
+    Rows may hold numbers, strings, lists of strings, dates and gaps, and need no scaling.
+
+    Parameters
+    ----------
+    step_size, magnitude
+        As for `egd.EG`. Only the step size can be changed later.
+    fit_intercept, loss, quantile, l1, l2
+        As for `egd.LinearRegressor`.
+    size, interactions
+        As for `egd.Hashed`.
+
+    Attributes
+    ----------
+    learner : egd.LinearRegressor
+        The learner underneath.
+
+    Examples
+    --------
+    >>> import egd.river
+    >>> model = egd.river.EGRegressor()
+    >>> for _ in range(200):
+    ...     model.learn_one({"size": "small"}, 2.0)
+    ...     model.learn_one({"size": "large"}, 5.0)
+    >>> round(model.predict_one({"size": "large"}), 1)
+    5.0
+    """
+
+    def __init__(
+        self,
+        step_size: Any = "auto",
+        *,
+        magnitude: float | Literal["auto"] = "auto",
+        fit_intercept: bool = True,
+        loss: Literal["squared", "huber", "quantile", "poisson"] = "squared",
+        quantile: float = 0.5,
+        l1: float = 0.0,
+        l2: float = 0.0,
+        size: int = 2**18,
+        interactions: Iterable[tuple[str, str]] | None = None,
+    ) -> None:
+        self._build(
+            LinearRegressor,
+            step_size,
+            magnitude=magnitude,
+            fit_intercept=fit_intercept,
+            loss=loss,
+            quantile=quantile,
+            l1=l1,
+            l2=l2,
+            size=size,
+            interactions=interactions,
+        )
+
+    def predict_one(self, x: Mapping[Any, Any]) -> float:
+        """Return the prediction for one row."""
+        return _on_row(self.learner.predict, x)
+
+    def predict_many(self, X: Any) -> Any:
+        """Return a series of predictions, of the frame's own kind and with its index."""
+        return self._series(_on_frame(self.learner.predict_many, X), X)
+
+
+class EGClassifier(_Linear, base.MiniBatchClassifier):
+    """`egd.LinearClassifier` on `egd.Hashed` features, as a river classifier.
+
+    Rows may hold numbers, strings, lists of strings, dates and gaps, and need no scaling.
+
+    Parameters
+    ----------
+    step_size, magnitude
+        As for `egd.EG`. Only the step size can be changed later.
+    classes : sequence, optional
+        The labels. By default, each is added when it first comes.
+    fit_intercept, l1, l2
+        As for `egd.LinearClassifier`.
+    size, interactions
+        As for `egd.Hashed`.
+
+    Attributes
+    ----------
+    learner : egd.LinearClassifier
+        The learner underneath.
+
+    Examples
+    --------
+    >>> import egd.river
+    >>> model = egd.river.EGClassifier()
+    >>> for _ in range(10):
+    ...     model.learn_one({"words": ["cheap", "pills"]}, "spam")
+    ...     model.learn_one({"words": ["lunch", "today"]}, "ham")
+    >>> model.predict_one({"words": ["cheap", "watches"]})
+    'spam'
+    """
+
+    def __init__(
+        self,
+        step_size: Any = "auto",
+        *,
+        magnitude: float | Literal["auto"] = "auto",
+        classes: Iterable[Hashable] | None = None,
+        fit_intercept: bool = True,
+        l1: float = 0.0,
+        l2: float = 0.0,
+        size: int = 2**18,
+        interactions: Iterable[tuple[str, str]] | None = None,
+    ) -> None:
+        self._build(
+            LinearClassifier,
+            step_size,
+            magnitude=magnitude,
+            classes=classes,
+            fit_intercept=fit_intercept,
+            l1=l1,
+            l2=l2,
+            size=size,
+            interactions=interactions,
+        )
+
+    @property
+    def _multiclass(self) -> bool:
+        return True
+
+    def predict_one(self, x: Mapping[Any, Any], **kwargs: Any) -> Any:
+        """Return the likeliest label, or None before any has been seen."""
+        return _on_row(self.learner.predict, x) if self.learner.classes else None
+
+    def predict_proba_one(self, x: Mapping[Any, Any], **kwargs: Any) -> dict[Any, float]:
+        """Return the probability of each label seen so far."""
+        if not (classes := self.learner.classes):
+            return {}
+        return dict(zip(classes, _on_row(self.learner.predict_proba, x).tolist(), strict=True))
+
+    def predict_many(self, X: Any) -> Any:
+        """Return a series of labels, of the frame's own kind and with its index."""
+        if not self.learner.classes:
+            return self._series([None] * len(X), X)
+        return self._series(_on_frame(self.learner.predict_many, X).tolist(), X)
+
+    def predict_proba_many(self, X: Any) -> Any:
+        """Return a frame with a column of probabilities for each label seen so far."""
+        classes = self.learner.classes
+        values = _on_frame(self.learner.predict_proba_many, X) if classes else np.empty((len(X), 0))
+        return dataframe.to_native_frame(values, like=dataframe.into_frame(X), columns=classes)
+
+
+# Most rows need no translation, and a learner that refuses one has changed nothing.
+def _on_row(method: Callable[..., Any], x: Any, *more: Any, **options: Any) -> Any:
+    try:
+        return method(x, *more, **options)
+    except TypeError:
+        if not isinstance(x, Mapping):
+            raise
+    return method(_translated(x), *more, **options)
+
+
+def _on_frame(method: Callable[..., Any], X: Any, *more: Any, **options: Any) -> Any:
+    try:
+        return method(X, *more, **options)
+    except TypeError:
+        rows = X if isinstance(X, list) else dataframe.into_frame(X).iter_rows(named=True)
+    return method([_translated(row) for row in rows], *more, **options)
+
+
+def _translated(x: Mapping[Any, Any]) -> dict[Any, Any]:
+    """Put in `egd.Hashed`'s terms the keys and values that only river allows."""
+    return {_key(key): _value(value) for key, value in x.items()}
+
+
+def _key(key: Any) -> Any:
+    if isinstance(key, tuple):
+        return tuple(map(_key, key))
+    if isinstance(key, frozenset):
+        return tuple(sorted(map(_key, key), key=str))
+    if isinstance(key, str | int | float):
+        return key
+    return str(key) if key is None or isinstance(key, enum.Enum | datetime.date | bytes) else key
+
+
+def _value(value: Any) -> Any:
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        value = value.astype(f"{value.dtype.kind}8[us]").item()
+    if isinstance(value, datetime.timedelta):
+        return value.total_seconds()
+    if isinstance(value, datetime.date | datetime.time) and value == value:  # NaT is a gap
+        # A moment never comes again, but its place in the day, the week and the year does.
+        parts = [f"hour {value.hour}"] if hasattr(value, "hour") else []
+        if isinstance(value, datetime.date):
+            parts += f"weekday {value.weekday()}", f"month {value.month}"
+        return parts
+    if isinstance(value, enum.Enum) and not isinstance(value, str | int | float):
+        return value.name
+    return value
