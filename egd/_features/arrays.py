@@ -46,7 +46,7 @@ def _mixes_numbers(dtypes: set[Any]) -> bool:
 
 
 def is_pandas(x: Any) -> bool:
-    return hasattr(type(x), "iloc")
+    return hasattr(type(x), "iat")  # which a lazy frame, such as Dask's, lacks
 
 
 def is_frame(x: Any) -> bool:

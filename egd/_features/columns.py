@@ -16,13 +16,13 @@ class Column(NamedTuple):
     """One feature in each row. Its name is ``text.split("\\0")[codes]``, and 0 is no value."""
 
     text: str
-    count: int  # of the names in the text, unless one holds a NUL itself
+    n_names: int  # in the text, unless one holds a NUL itself
     codes: Any
     values: Any
 
     def indices(self, size: int) -> np.ndarray | None:
         """Return the index in each row, unless a name holds a NUL or a value is infinite."""
-        hashed = np.empty(self.count, np.int64)
+        hashed = np.empty(self.n_names, np.int64)
         good = hash_text(self.text, size, hashed) and not np.isinf(self.values).any()
         return hashed[self.codes] if good else None
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numba
 import numpy as np
-from numba.types import ExternalFunction, float64, int32, intp, void, voidptr
+from numba import float64, int32, intp, types, void
 
 from egd._compile.jit import bind
 from egd._compile.parcel import Parcel, opened
@@ -20,6 +20,7 @@ from egd._features.entries import Pairs, add_items, add_products, hash_list
 from egd._features.murmur import hash_names, sort_row
 from egd._features.rows import RowBuffer
 
+ExternalFunction, voidptr = types.ExternalFunction, types.voidptr
 _next_item = ExternalFunction("PyDict_Next", int32(voidptr, voidptr, voidptr, voidptr))
 _type_of = ExternalFunction("PyObject_Type", intp(voidptr))
 _release = ExternalFunction("Py_DecRef", void(voidptr))

@@ -158,9 +158,9 @@ class HashedBatch(Batch):
 
 
 def rows_of(X: Any, name: str) -> Iterable[Any]:
-    if isinstance(X, Mapping | str) or not isinstance(X, Iterable):
+    if isinstance(X, Mapping | str) or hasattr(type(X), "columns") or not isinstance(X, Iterable):
         raise TypeError(
-            f"{name} must be a frame or a sequence of mappings, got a {type(X).__name__}"
+            f"{name} must be a pandas or polars frame, or a sequence of mappings, got {type(X)}"
         )
     return X
 

@@ -39,7 +39,7 @@ def hash_names(text: np.ndarray, separator: int, size: int, indices: np.ndarray)
             if not found:
                 h = (h << _13 | h >> _19) * _5 + _C3 & _MASK
                 place += 4
-        place += np.int64((kept & _ONES) * _ONES >> _24 & _7)  # counts the bytes kept
+        place += int(np.int64((kept & _ONES) * _ONES >> _24 & _7))  # counts the bytes kept
         h ^= np.uint64(place - start) & _MASK
         h = (h ^ h >> _16) * _F1 & _MASK
         h = (h ^ h >> _13) * _F2 & _MASK

@@ -19,7 +19,8 @@ class Names:
     ``follows``, as a next state does, is aligned with the one on offer.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, key: str) -> None:
+        self._key = key  # in a checkpoint
         self.known: tuple[Any, ...] = ()
         self._offered: tuple[int, tuple[Any, ...]] = (0, ())
 
@@ -80,10 +81,10 @@ class Names:
         if not self.known:
             return {}
         text = json.dumps(self.known, default=lambda number: number.item())
-        return {"names": np.frombuffer(text.encode(), np.uint8)}
+        return {self._key: np.frombuffer(text.encode(), np.uint8)}
 
     def restore(self, arrays: _state.Arrays) -> None:
-        known = _tuples(json.loads(arrays["names"].tobytes())) if "names" in arrays else ()
+        known = _tuples(json.loads(arrays[self._key].tobytes())) if self._key in arrays else ()
         if not (isinstance(known, tuple) and _is_name(known)):
             raise ValueError("the column names are not a list of strings or numbers")
         self.known = known

@@ -81,5 +81,6 @@ def _padded(items: Sequence[Any]) -> Any:
     shape = map(max, zip(*map(np.shape, items), strict=True))
     together = np.zeros((len(items), *shape), np.asarray(items[0]).dtype)
     for p, item in enumerate(items):
-        together[(p, *map(slice, np.shape(item)))] = item
+        corner: Any = p, *map(slice, np.shape(item))
+        together[corner] = item
     return together

@@ -57,7 +57,8 @@ class Reader:
         self.n_features = n_features
         self.encoder: Any = NonZeros(n_features)
         self.buffers = [RowBuffer.of(0), RowBuffer.of(0)]
-        self.names = Names()
+        self.names = Names("names")
+        self.target_names = Names("target_names")  # for a learner with several outputs
         coder = features if isinstance(features, Coder) else Coder
         self.default_trace, self._by_name = coder._default_trace, coder._by_name
         self._built_in = is_built_in(features)
@@ -111,10 +112,11 @@ class Reader:
         self.names.remember(x)
 
     def export(self) -> _state.Arrays:
-        return self.names.export()
+        return self.names.export() | self.target_names.export()
 
     def restore(self, arrays: _state.Arrays) -> None:
         self.names.restore(arrays)
+        self.target_names.restore(arrays)
 
     def room(self, slot: int, capacity: int) -> RowBuffer:
         if len(self.buffers[slot].indices) < capacity:

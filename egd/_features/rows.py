@@ -155,7 +155,7 @@ def merge(indices: np.ndarray, values: np.ndarray, seen: np.ndarray) -> int:
         length = 0
         for k in range(len(indices)):
             index = indices[k]
-            place = np.int64((np.uint64(index) * GOLDEN) >> np.uint64(32)) & (size - 1)
+            place = int(np.int64((np.uint64(index) * GOLDEN) >> np.uint64(32))) & (size - 1)
             while seen[at(place)] >= 0 and indices[at(seen[at(place)])] != index:
                 place = (place + 1) & (size - 1)
             if seen[at(place)] >= 0:

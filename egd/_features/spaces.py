@@ -33,9 +33,12 @@ def parts_of(space: Any, stack: Callable[[Parts], Any], settings: Any, name: str
         return [(OneHot(2), [d]) for d in range(space.shape[0])]
     if not hasattr(space, "low"):
         raise TypeError(f"{name} must be a Dict, a Tuple, a Box or discrete, got {space!r}")
+    tiling = dict(settings)
     try:
-        lows, highs = space_bounds(space, None, None)
+        lows, highs = space_bounds(space, tiling.pop("low", None), tiling.pop("high", None))
     except ValueError as error:
-        raise ValueError(f"{name} needs a coder of your choosing, as its {error}") from None
+        if name == "space":
+            raise
+        raise ValueError(f"give {name} a coder yourself, in Stack([...]): its {error}") from None
     groups = np.arange(len(lows)).reshape((1, -1) if len(lows) <= _MOST_JOINT else (-1, 1))
-    return [(TileCoder(lows[group], highs[group], **settings), group) for group in groups]
+    return [(TileCoder(lows[group], highs[group], **tiling), group) for group in groups]

@@ -25,7 +25,7 @@ class Part(NamedTuple):
     stop: int
 
     @property
-    def keys(self) -> list[str | int]:
+    def keys(self) -> list[Any]:
         return self.key if isinstance(self.key, list) else [self.key]
 
     def name(self, whole: str) -> str:
@@ -83,14 +83,15 @@ class Stack(Coder):
         """Build a coder for a Gymnasium ``Dict``, ``Tuple`` or ``Box``, however they are nested.
 
         Each discrete part gets a `OneHot`. A ``Box`` gets a `TileCoder`, or one for each dimension
-        if it has more than four. A ``Box`` must be bounded: otherwise list the parts yourself.
+        if it has more than four.
 
         Parameters
         ----------
         space : gymnasium.Space
             The observation space.
         **settings
-            For every `TileCoder`, such as ``tiles`` and ``tilings``.
+            For every `TileCoder`, such as ``tiles`` and ``tilings``. ``low`` and ``high`` stand
+            in for the bounds of every ``Box``.
 
         Returns
         -------

@@ -77,7 +77,8 @@ def _by_key(pairs: Any, coef: np.ndarray, X: Any) -> dict[Any, float]:
     if not is_frame(X):
         return _from_rows(pairs, coef, rows_of(X, "X"))
     _need_rows(len(X))
-    variances, paired = {}, {}
+    variances: dict[Any, float] = {}
+    paired = {}
     for key, series in named_series(X, "X"):
         column = column_of(key, series)
         indices = None if column is None else column.indices(coef.shape[1])

@@ -240,7 +240,7 @@ def table(length):
     "make",
     [
         lambda features: egd.LinearRegressor(features, GD),
-        lambda features: egd.LinearClassifier(features, GD),
+        pytest.param(lambda features: egd.LinearClassifier(features, GD), marks=pytest.mark.slow),
     ],
 )
 def test_supervised_learners(make):

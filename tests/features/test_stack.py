@@ -127,6 +127,11 @@ def test_from_space_codes_every_part_of_a_nested_observation():
     assert_identical(dense(stack, x), np.concatenate([dense(*part) for part in parts]))
 
 
+def test_from_space_takes_bounds_for_a_box_of_many_dimensions():
+    stack = Stack.from_space(spaces.Box(-np.inf, np.inf, (5,)), low=0, high=range(1, 6))
+    assert repr(stack) == repr(Stack([(TileCoder(0, d + 1), [d]) for d in range(5)]))
+
+
 class Called:
     """Hides a coder from the compiler."""
 
