@@ -20,7 +20,8 @@ from egd._features.entries import Pairs, add_items, add_products, hash_list
 from egd._features.murmur import hash_names, sort_row
 from egd._features.rows import RowBuffer
 
-ExternalFunction, voidptr = types.ExternalFunction, types.voidptr
+ExternalFunction: Any = types.ExternalFunction
+voidptr = types.voidptr
 _next_item = ExternalFunction("PyDict_Next", int32(voidptr, voidptr, voidptr, voidptr))
 _type_of = ExternalFunction("PyObject_Type", intp(voidptr))
 _release = ExternalFunction("Py_DecRef", void(voidptr))

@@ -256,6 +256,7 @@ def test_supervised_learners(make):
     assert_identical(batch.coef, plain.coef)
 
 
+@pytest.mark.slow
 def test_td_may_be_given_anything_after_a_termination():
     coder, (frame, rewards) = Hashed(32), table(8)
     following, ended = frame.shift(-1).fillna({"x": np.inf}), np.arange(8) == 7

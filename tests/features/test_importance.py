@@ -40,6 +40,7 @@ def test_columns_go_by_their_numbers_or_their_names():
             assert_spreads(model.importance(batch), dict(zip("abc", spreads, strict=True)))
 
 
+@pytest.mark.slow
 def test_classes_are_compared_in_pairs():
     model = egd.LinearClassifier(3, GD, classes=range(3))
     model.learn_many(X, X.argmax(axis=1))
@@ -65,6 +66,7 @@ def test_hashed_features_add_up_by_key(form):
     assert_spreads(model.importance(sparse), expected)
 
 
+@pytest.mark.slow
 def test_a_stack_has_a_figure_for_each_key():
     one, two = egd.TileCoder(-2, 2), egd.TileCoder([-2, -2], 2)
     model = trained(egd.Stack([(one, [1]), (two, [0, 2])]), X)
