@@ -123,6 +123,8 @@ def _learn_rows(
     for t in range(here.n_rows()):
         if t + 2 < here.n_rows():
             critic.traces.prefetch(critic.rule, there.row(t + 1), there.row(t + 2))
+            for feature in there.row(t + 1).indices:
+                critic.step.prefetch(critic.traces.position(feature, 0))
         n = done[0]
         for lane in range(critic.traces.lanes()):
             now = critic.now[lane]

@@ -68,7 +68,7 @@ class Critic(Parts):
         )
         given = {"reward": 0, "gamma": OWN_GAMMA, "rho": 1, "ending": CONTINUING}
         found = ("continues", "decay", "follow_on", "discount", "td_error", "step")
-        tdrc = ("second_step_size", "second_value")
+        tdrc = ("second_rate", "second_value")
         return cls(
             *(rule, step, traces, options, aligned_zeros(size * second), Stage.of(size)),
             records(lanes, gamma=1, lam=0),
@@ -145,6 +145,7 @@ class Critic(Parts):
             lane,
             options.accumulating,
             options.dutch,
+            len(self.second) == 0,
             now.continues * now.decay,
             now.rho,
             self.scales[lane],

@@ -25,8 +25,8 @@ from egd._updaters.weights import Weights
 Trace: TypeAlias = Literal["replacing", "accumulating", "dutch"]
 Correction: TypeAlias = Literal["emphatic", "tdrc"]
 
-# The most that a weight takes: the rule 32, traces 44, the stage 24, "auto" 48, and a read 40.
-_BYTES_A_WEIGHT = 188
+# The most that a weight takes: the rule 32, traces 44, the stage 24, "auto" 40, and a read 40.
+_BYTES_A_WEIGHT = 180
 _WATCHED_STATES = 100  # that are looked at, to see whether replacing traces suit the features
 
 

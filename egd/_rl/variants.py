@@ -68,12 +68,12 @@ class GradientCritic(Critic):
         for lane in range(traces.lanes()):
             now, first = self.now[lane], traces.position(0, lane)
             step_size, error = self.carried[lane].step_size, now.td_error
-            rate = self.step.second_step_size(self.rule, self.visit(row, start, lane), step_size)
+            rate = self.step.second_rate(row, step_size)
             value = widest = 0.0
             for k in range(len(row.indices)):
                 value += second[first + row.indices[k]] * row.values[k]
                 widest = max(widest, abs(row.values[k]))
-            now.second_step_size, now.second_value = rate, value
+            now.second_rate, now.second_value = rate, value
 
             traced = peak = 0.0
             for i in range(first, first + traces.n_features):
@@ -86,16 +86,19 @@ class GradientCritic(Critic):
                     i = first + next_row.indices[k]
                     theta[i] -= step_size * self.step.gain(i) * correction * next_row.values[k]
             longest = abs(error) * traces.largest(lane) + abs(value) * widest + peak
-            if not peak + rate * longest < LIMIT:
+            if not peak + max(rate, 1.0) * longest < LIMIT:
                 now.step = np.inf
                 return False
         if not self.rule.apply(theta, self.stage.undo):
             return False
         for lane in range(traces.lanes()):
             now, first = self.now[lane], traces.position(0, lane)
-            rate, error = now.second_step_size, now.td_error
+            rate, error = now.second_rate, now.td_error
             for i in range(first, first + traces.n_features):
-                second[at(i)] += rate * (error * traces.trace(i) - second[at(i)])
+                own_rate = self.step.second_step_size(self.rule, i, rate)
+                second[at(i)] += own_rate * (error * traces.trace(i) - second[at(i)])
             for k in range(len(row.indices)):
-                second[first + row.indices[k]] -= rate * now.second_value * row.values[k]
+                i = first + row.indices[k]
+                own_rate = self.step.second_step_size(self.rule, i, rate)
+                second[at(i)] -= own_rate * now.second_value * row.values[k]
         return True

@@ -24,6 +24,7 @@ class Visit(NamedTuple):
     lane: int  # which of a horde's predictions this is
     accumulating: bool
     dutch: bool
+    gained: bool  # whether the marks hold the gains; TDRC applies them to its whole direction
     decay: float  # rho * gamma * lam, or 0 on an episode's first step
     rho: float
     scale: float  # rho times the emphasis
@@ -37,7 +38,7 @@ class FixedRate(NamedTuple):
     rate: float
     relative: bool
     multiplies: bool
-    second_rate: float
+    second: float
     second_relative: bool
 
     name = "fixed"  # type: ignore[misc]
@@ -70,13 +71,22 @@ class FixedRate(NamedTuple):
         return 1.0
 
     @method
-    def second_step_size(self, rule: Rule, visit: Visit, step_size: float) -> float:
-        """Return the step size of TDRC's second weights."""
+    def prefetch(self, i: int) -> None:
+        """Hint that the state of weight ``i`` is needed soon."""
+
+    @method
+    def second_rate(self, row: SparseRow, step_size: float) -> float:
+        """Return what the step sizes of TDRC's second weights have in common."""
         curvature = 1.0
         if self.second_relative:
-            for x in visit.row.values:
+            for x in row.values:
                 curvature += x * x
-        return self.second_rate / curvature
+        return self.second / curvature
+
+    @method
+    def second_step_size(self, rule: Rule, i: int, rate: float) -> float:
+        """Return the step size of one second weight."""
+        return rate
 
     def gains(self) -> float:
         """Return `gain` for every weight, as a flat array or as one number."""

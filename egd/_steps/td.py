@@ -1,7 +1,8 @@
 """``step_size="auto"`` and ``magnitude="auto"`` for TD learning.
 
-The equations, and the reason for each, are in ``docs/auto-control.md``. Every statistic is a ratio
-or scales with the data, so rescaling the rewards or the features rescales the result and no more.
+A weight's step size is a shared one times its own gain. The gain goes into the mark on its trace
+and changes only when its feature is active, so traces stay lazy. ``docs/auto-control.md`` has the
+equations. Every statistic is a ratio or scales with the data, and none squares a reward.
 """
 
 import math
@@ -9,173 +10,214 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from egd._compile.intrinsics import at
+from egd._compile.intrinsics import at, prefetch
 from egd._compile.jit import kernel, method
+from egd._features.rows import SparseRow
+from egd._state import records
 from egd._steps.fixed_td import Visit
 from egd._updaters.rule import LIMIT, Geometry, Rule
 
-_FRACTION = 0.45  # of the TD error, that a visit to new features corrects before any annealing
-_LEAST_NOVELTY = 0.1
-_WEIGHT_SHARE = 1.5  # the magnitude, in units of a typical weight
-_META_RATE = 0.015
-_LAG_GAIN = 0.05  # lagging weights follow as if the gain were at most this
-_PATIENCE = 10.0  # the gain stays above this over the number of steps, so its sum diverges
-_FAST, _SLOW = 0.01, 0.001  # the rates of the running means
-_ROUNDING = 1e-9  # a TD error this small beside the value says nothing about the step size
-_TINY = 1 / LIMIT
+_FRACTION = 0.5  # of the TD error, that a visit to new features corrects at a gain of 1
+_META_RATE = 0.25  # how strongly a move that agrees with the trend raises the gain
+_PATIENCE = 16.0  # under pure noise, a table's gain is about this over the number of visits
+_LEAST_GAIN, _RESTART_GAIN, _MOST_GAIN = 0.0005, 0.3, 4.0
+_RARE = 12.0  # steps between visits, beyond which a gain adapts at the full rate and may pass 1
+_LEAST_RARITY = 0.25  # the share of that rate for a feature that is always active
+_CHANGE = 0.4  # the agreement, over all weights, that shows that the task has changed
+_TREND, _FAST, _SLOW = 0.04, 0.004, 0.0002  # the rates of the running means
 
-_STEPS, _GAIN, _SPREAD, _DRIFT = range(4)
-_PEAK, _CURVATURE, _ERRORS = range(4, 7)
-_MAGNITUDE, _RETURN, _LARGEST_RETURN, _MASS, _SIZE = range(7, 12)
+# These only guard the arithmetic.
+_OUTLIER = 20.0  # a larger move, in units of a weight's usual one, counts as this
+_FIRST_MOVES = 4.0  # that may be of any size, since the usual one is not known yet
+_LEAST_NOVELTY = 0.1
+_LEAST_SQUARE = 1e-4  # of the agreement
+_NEGLIGIBLE = 1e-7  # a move this small beside a typical weight may be rounding
+_TINY = 1 / LIMIT
 
 
 class AutoRate(NamedTuple):
-    statistics: np.ndarray
-    lagging: np.ndarray  # a slow copy of each weight, or 0 until its first visit
+    weights: np.ndarray  # a record for each weight, all 0 until its first visit
+    shared: np.ndarray  # a record for each prediction
     multiplies: bool
     adapts_magnitude: bool
 
     name = "auto"  # type: ignore[misc]
-    saved = ("statistics", "lagging")  # type: ignore[misc]
+    saved = ("weights", "shared")  # type: ignore[misc]
 
     @classmethod
     def of(cls, geometry: Geometry, lanes: int, size: int) -> "AutoRate":
-        statistics = np.zeros(12 * lanes)
-        statistics[_GAIN::12] = 1.0
-        return cls(statistics, np.zeros(size), geometry.multiplies, geometry.adapts_magnitude)
+        weights = records(
+            size,
+            gain=0,
+            last_value=0,
+            spread=0,  # the usual size of a move between visits, at a gain of 1
+            trend=0,  # the mean move, in spreads
+            visits=0,  # that found it moved
+        )
+        shared = records(
+            lanes,
+            steps=0,
+            agreement=0,  # of moves with trends, in units of its own root mean square
+            agreement_square=0,
+            peak=0,  # the largest curvature along the traces
+            curvature=0,  # the mean, at a gain of 1
+            energy=0,  # the mean of slope * x**2, summed over the features
+            largest_trace=0,
+            recent_error=0,
+            novelty=1,  # the part of the last step's active traces that its marks added
+            inputs=0,  # the mean of |x|, summed over the features, times the novelty
+            target=0,  # the mean size of the TD target
+            recent_return=0,
+            largest_return=0,
+            magnitude=0,
+        )
+        return cls(weights, shared, geometry.multiplies, geometry.adapts_magnitude)
 
     @method
     def gain(self, i: int) -> float:
-        return 1.0
+        gain = self.weights[at(i)].gain
+        return gain if gain > 0.0 else 1.0
 
-    def gains(self) -> float:
-        return 1.0
-
-    @method
-    def second_step_size(self, rule: Rule, visit: Visit, step_size: float) -> float:
-        own = square = 0.0
-        for k in range(len(visit.row.values)):
-            x = visit.row.values[k]
-            own += rule.slope(visit.start + visit.row.indices[k] * visit.stride) * x * x
-            square += x * x
-        return step_size * own / (1.0 + square)
+    def gains(self) -> np.ndarray:
+        return np.where(self.weights["gain"] > 0.0, self.weights["gain"], 1.0)
 
     @method
-    def choose(self, rule: Rule, traces: Any, visit: Visit) -> float:
-        """Return the step size: each weight then steps by it, times the TD error and its trace."""
-        statistics, row = self.statistics[12 * visit.lane :], visit.row
-        statistics[_STEPS] += 1.0
-        newest = 1.0 / statistics[_STEPS]  # running means start as plain means
-        if self.adapts_magnitude:
-            self.fit_magnitude(rule, traces, visit, max(newest, _SLOW))
+    def prefetch(self, i: int) -> None:
+        prefetch(self.weights, i)
+        prefetch(self.weights, i + 1)  # a record may straddle two cache lines
 
-        # How far a unit step moves this value: through x alone, the trace, and the old trace.
-        own = traced = earlier = 0.0
-        drift = traced_drift = 0.0
-        largest = traces.largest(visit.lane)
-        for k in range(len(row.values)):
-            i, x = visit.start + row.indices[k] * visit.stride, row.values[k]
-            before = traces.trace(i)
-            z = visit.scale * x + (before if visit.accumulating else 0.0)
-            reach = rule.slope(i) * x
-            own += reach * x
-            traced += reach * z
-            earlier += reach * before
-            largest = max(largest, abs(z))
-            if self.lagging[at(i)] == 0.0:
-                self.lagging[at(i)] = rule.value(i) + _TINY
-            lead = rule.value(i) - self.lagging[at(i)]
-            drift += x * lead
-            traced_drift += (z - before) * lead
-        if visit.dutch:  # its traces hold their step sizes, and a mark adds this much of x
-            novelty = 1.0 - earlier
-            traced, traced_drift = own, novelty * drift
-        else:
-            novelty = (traced - earlier) / own if own > 0.0 else 1.0
-        novelty = max(novelty, _LEAST_NOVELTY) if novelty < 1.0 else 1.0
-
-        peak = max(own, traced, visit.decay * statistics[_PEAK])
-        if not _TINY < peak < LIMIT:
-            return 0.0
-        statistics[_PEAK] = peak
-        statistics[_CURVATURE] += max(newest, _FAST) * (novelty * peak - statistics[_CURVATURE])
-        step_size = 1.0 / max(peak, statistics[_CURVATURE] / (_FRACTION * statistics[_GAIN]))
-        if self.multiplies:
-            # Slopes hold for short steps only, and a traced weight takes many before it is seen.
-            statistics[_ERRORS] = _bounded(visit.decay * statistics[_ERRORS] + visit.td_error)
-            length = largest * max(abs(visit.td_error), abs(statistics[_ERRORS]))
-            if step_size * length > 1.0:
-                step_size = 1.0 / length
-
-        pull = step_size * min(1.0, _LAG_GAIN / statistics[_GAIN]) * drift
-        if abs(pull) < LIMIT:
-            for k in range(len(row.values)):
-                i = visit.start + row.indices[k] * visit.stride
-                self.lagging[at(i)] += pull * row.values[k] * rule.slope(i)
-        self.anneal(visit, traced_drift, newest)
+    @method
+    def second_rate(self, row: SparseRow, step_size: float) -> float:
         return step_size
 
     @method
-    def anneal(self, visit: Visit, traced_drift: float, newest: float) -> None:
-        """Raise the gain while TD errors agree with the weights' recent drift, or else lower it."""
-        statistics = self.statistics[12 * visit.lane :]
-        statistics[_DRIFT] = _bounded(visit.decay * statistics[_DRIFT] + traced_drift)
-        error, drift, spread = visit.td_error, statistics[_DRIFT], statistics[_SPREAD]
-        rounding = _ROUNDING * visit.value
-        unit = max(abs(error), abs(drift), abs(rounding), spread)
-        if not _TINY < unit < LIMIT:
-            return
-        per_unit = 1.0 / unit  # so that no square overflows
-        error, drift, rounding = error * per_unit, drift * per_unit, rounding * per_unit
-        square = (spread * per_unit) ** 2
-        square += max(newest, _FAST) * (error**2 + drift**2 + rounding**2 - square)
-        statistics[_SPREAD] = unit * math.sqrt(square)
-        change = min(max(_META_RATE * error * drift / square, -0.5), 0.5)
-        statistics[_GAIN] = min(max(statistics[_GAIN] * (1.0 + change), _PATIENCE * newest), 1.0)
+    def second_step_size(self, rule: Rule, i: int, rate: float) -> float:
+        """Let TDRC's second weight keep pace with its first, yet never decay past zero."""
+        pace = rate * self.gain(i) * rule.slope(i)
+        return pace / (1.0 + pace)
 
     @method
-    def fit_magnitude(self, rule: Rule, traces: Any, visit: Visit, rate: float) -> None:
-        """Keep the magnitude near a typical weight, and far below it if a few weights dominate."""
-        statistics, row = self.statistics[12 * visit.lane :], visit.row
-        per_unit = 1.0 / max(statistics[_MAGNITUDE], _TINY)  # so that no square overflows
-        size = mass = energy = 0.0
+    def choose(self, rule: Rule, traces: Any, visit: Visit) -> float:
+        """Update the gains of the active weights, and return the shared step size."""
+        shared, row = self.shared[visit.lane], visit.row
+        shared.steps += 1.0
+        rate = max(1.0 / shared.steps, _FAST)  # running means start as plain means
+        inputs = 0.0
+        for x in row.values:
+            inputs += abs(x)
+        shared.inputs = _follow(shared.inputs, shared.novelty * inputs, rate)
+        shared.target = _follow(shared.target, abs(visit.value + visit.td_error), rate)
+        if self.adapts_magnitude and inputs > 0.0:
+            self.fit_magnitude(rule, traces, visit)
+
+        negligible = _NEGLIGIBLE * shared.target / max(shared.inputs, _TINY)
+        negligible = min(max(negligible, _TINY), LIMIT)
+        per_negligible, age = 1.0 / negligible, shared.steps / _RARE
+        annealing = 1.0 / (_PATIENCE * shared.energy) if shared.energy > _TINY else 0.0
+        least = min(max(shared.agreement - _CHANGE, _LEAST_GAIN), _RESTART_GAIN)
+        # How far a unit step moves this value: at a gain of 1, by the marks, by the old traces.
+        energy = marked = earlier = agreement = 0.0
+        largest = visit.decay * shared.largest_trace
         for k in range(len(row.values)):
-            w, x = abs(rule.value(visit.start + row.indices[k] * visit.stride)), abs(row.values[k])
-            size += x
-            mass += x * w
-            energy += x * (w * per_unit) * (w * per_unit)
-        density = 1.0
-        if _TINY < energy < LIMIT:
-            density = mass * per_unit / energy * (mass * per_unit / size)
-        statistics[_SIZE] += rate * (_bounded(size) - statistics[_SIZE])
-        statistics[_MASS] += rate * (_bounded(density * mass) - statistics[_MASS])
-        statistics[_RETURN] = _bounded(visit.decay * statistics[_RETURN] + visit.reward)
-        statistics[_LARGEST_RETURN] = max(statistics[_LARGEST_RETURN], abs(statistics[_RETURN]))
+            i, x = visit.start + row.indices[k] * visit.stride, row.values[k]
+            own, value, reach = self.weights[at(i)], rule.value(i), rule.slope(i) * x
+            gain, visits, trend = self.gain(i), own.visits, own.trend
+            both = 1.0 / (gain * (visits + 1.0))  # one division, for two reciprocals
+            newest = both * gain
+            move = (value - own.last_value) * (both * (visits + 1.0)) if own.spread > 0.0 else 0.0
+            moved = min(abs(move) * per_negligible, 1.0)
+            spread = max(own.spread, abs(move) * (1.0 - visits / _FIRST_MOVES), negligible)
+            move = min(max(move / spread, -_OUTLIER), _OUTLIER)
 
-        wanted = max(statistics[_LARGEST_RETURN], abs(visit.initial_value))
-        wanted += _WEIGHT_SHARE * statistics[_MASS]
-        present = statistics[_MAGNITUDE] * statistics[_SIZE]
-        if size > 0.0 and not 0.5 * present <= wanted <= 2.0 * present:
-            self.adopt_magnitude(rule, traces, visit, wanted / statistics[_SIZE])
+            rarity = age * newest
+            factor = 1.0 + _META_RATE * min(max(rarity, _LEAST_RARITY), 1.0) * move * trend
+            factor -= moved * annealing * gain * reach * x
+            factor = min(factor, 2.0) if factor > 0.5 else 0.5
+            floor = max(min(_PATIENCE * newest, _RESTART_GAIN), least)
+            gain = min(max(gain * factor, floor), max(rarity, 1.0), _MOST_GAIN)
+
+            own.gain, own.last_value, own.visits = gain, value, visits + moved
+            own.spread = spread * (1.0 + 0.5 * max(newest, _FAST) * (move * move - 1.0))
+            own.trend = trend + _TREND * (move - trend)
+            agreement += move * trend
+            before = traces.trace(i) * (1.0 if visit.gained else gain)
+            energy += reach * x
+            marked += reach * x * gain
+            earlier += reach * before
+            mark = visit.scale * gain * x
+            largest = max(largest, abs(mark + before if visit.accumulating else mark))
+
+        shared.largest_trace = min(largest, LIMIT)
+        square = shared.agreement_square
+        square += max(1.0 / shared.steps, _SLOW) * (agreement * agreement - square)
+        shared.agreement_square = square
+        shared.agreement += _FAST * (
+            agreement / math.sqrt(square + _LEAST_SQUARE) - shared.agreement
+        )
+        return self.shared_step_size(visit, energy, marked, earlier, rate)
 
     @method
-    def adopt_magnitude(self, rule: Rule, traces: Any, visit: Visit, magnitude: float) -> None:
-        if not 1e-290 < magnitude < 1e290:
-            return
-        statistics, first = (
-            self.statistics[12 * visit.lane :],
-            visit.start + visit.row.indices[0] * visit.stride,
+    def shared_step_size(
+        self, visit: Visit, energy: float, marked: float, earlier: float, rate: float
+    ) -> float:
+        """Return the step size that corrects `_FRACTION` of a usual error, and overshoots none."""
+        shared, added = self.shared[visit.lane], visit.scale * marked
+        traced = added + max(earlier, 0.0) if visit.accumulating else added
+        peak = max(traced, marked, visit.decay * shared.peak)
+        shared.peak = peak if peak < LIMIT and traced < LIMIT else LIMIT
+        if marked > 0.0:
+            novelty = 1.0
+            if visit.dutch:  # its traces hold their step sizes
+                novelty -= earlier
+            elif added > 0.0 and not visit.accumulating:
+                novelty -= earlier / added
+            novelty = max(novelty, _LEAST_NOVELTY) if novelty < 1.0 else 1.0
+            if 0.0 < traced < LIMIT:
+                shared.novelty = max(novelty * (added / traced), _LEAST_NOVELTY)
+            # Weighting by rho makes room for the steps with large ratios, which carry the signal.
+            curvature = visit.rho * novelty * traced * (energy / marked)
+            shared.curvature = _follow(shared.curvature, curvature, rate)
+            shared.energy = _follow(shared.energy, energy, rate)
+
+        bound = max(shared.peak, shared.curvature / _FRACTION)
+        if self.multiplies:
+            # Slopes hold for short steps only, and a traced weight takes many before it is seen.
+            errors = visit.decay * shared.recent_error + visit.td_error
+            shared.recent_error = errors if abs(errors) < LIMIT else 0.0
+            longest = shared.largest_trace * max(abs(visit.td_error), abs(shared.recent_error))
+            bound = max(bound, longest)
+        return 1.0 / bound if bound > _TINY and shared.peak < LIMIT else 0.0
+
+    @method
+    def fit_magnitude(self, rule: Rule, traces: Any, visit: Visit) -> None:
+        """Keep EG's magnitude at what each weight would need, if all inputs shared the value."""
+        shared, row = self.shared[visit.lane], visit.row
+        returned = visit.decay * shared.recent_return + visit.reward
+        shared.recent_return = returned if abs(returned) < LIMIT else 0.0
+        shared.largest_return = max(
+            (1.0 - _SLOW) * shared.largest_return,
+            abs(shared.recent_return),
+            abs(visit.initial_value),
         )
-        statistics[_MAGNITUDE] = magnitude
-        slope = rule.slope(first)
+        magnitude = (shared.largest_return + 2.0 * shared.target) / max(shared.inputs, _TINY)
+        # A change settles every trace, so it waits until it is worth that.
+        if 0.5 * magnitude <= shared.magnitude <= 2.0 * magnitude or not 1e-290 < magnitude < 1e290:
+            return
+        before = after = 0.0
+        for k in range(len(row.values)):
+            before += rule.slope(visit.start + row.indices[k] * visit.stride)
         traces.set_magnitude(rule, visit.lane, magnitude)
-        if slope > 0.0:  # the remembered curvatures are sums of slopes
-            growth = rule.slope(first) / slope
-            statistics[_PEAK] = _bounded(growth * statistics[_PEAK])
-            statistics[_CURVATURE] = _bounded(growth * statistics[_CURVATURE])
+        for k in range(len(row.values)):
+            after += rule.slope(visit.start + row.indices[k] * visit.stride)
+        growth = min(after / before, LIMIT)  # of what is remembered as a sum of slopes
+        shared.magnitude, shared.peak = magnitude, min(growth * shared.peak, LIMIT)
+        shared.curvature = min(growth * shared.curvature, LIMIT)
+        shared.energy = min(growth * shared.energy, LIMIT)
 
 
 @kernel
-def _bounded(value: float) -> float:
-    """Keep an overflow out of the statistics, where it would stay for good."""
-    return value if abs(value) < LIMIT else 0.0
+def _follow(mean: float, sample: float, rate: float) -> float:
+    """Return a running mean of sizes, which one wild sample raises by a bounded factor."""
+    if not sample < LIMIT:
+        return mean
+    return mean + rate * (min(sample, _OUTLIER**2 * mean) - mean) if mean > 0.0 else sample

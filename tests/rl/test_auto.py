@@ -5,6 +5,7 @@ import itertools
 
 import numpy as np
 import pytest
+from reference_td_auto import AutoTD
 
 import egd
 
@@ -37,63 +38,39 @@ class Process:
         return np.sqrt(np.mean((td.predict_many(vectors) / reward_scale - self.values) ** 2))
 
 
-def documented(here, rewards, there, ends, *, multiplies, accumulating, gamma, lam):
-    """Return the weights that the equations of docs/auto-control.md give, with eager traces."""
-    n = here.shape[1]
-    w, lagging, e = np.zeros((3, n))
-    m, adopted, gain = 1 / n, False, 1.0
-    c = R = largest_R = size = mass = P = C = E = D = V = 0.0
-    for t, (x, r, next_x, end) in enumerate(zip(here, rewards, there, ends, strict=True), 1):
-        fast, slow = max(1 / t, 0.01), max(1 / t, 0.001)
-        delta = r + (0 if end else gamma * w @ next_x) - w @ x
-        old = c * e
-        e = old + x if accumulating else np.where(x != 0, x, old)
-        h = np.ones(n)
-        if multiplies:
-            R = c * R + r
-            largest_R = max(largest_R, abs(R))
-            size += slow * (abs(x).sum() - size)
-            energy = abs(x) @ w**2
-            density = (abs(x) @ abs(w)) ** 2 / (abs(x).sum() * energy) if energy else 1
-            mass += slow * (density * abs(x) @ abs(w) - mass)
-            wanted = (largest_R + 1.5 * mass) / size
-            if wanted > 0 and not (adopted and m / 2 <= wanted <= 2 * m):
-                first = w[np.flatnonzero(x)[0]]
-                growth = np.hypot(first, 2 * wanted) / np.hypot(first, 2 * m)
-                m, adopted, P, C = wanted, True, growth * P, growth * C
-            h = np.hypot(w, 2 * m)
-        P = max(h @ x**2, h @ (x * e), c * P)
-        C += fast * (np.clip(h @ (x * (e - old)) / (h @ x**2), 0.1, 1) * P - C)
-        a = min(1 / P, 0.45 * gain / C)
-        E = c * E + delta
-        if multiplies and delta:
-            a = min(a, 1 / (abs(e).max() * max(abs(delta), abs(E))))
-
-        D = c * D + (e - old) @ (w - lagging)
-        lagging += a * min(1, 0.05 / gain) * (x @ (w - lagging)) * h * x
-        V += fast * (delta**2 + D**2 - V)
-        if V:
-            gain = np.clip(gain * (1 + np.clip(0.015 * delta * D / V, -0.5, 0.5)), 10 / t, None)
-        gain = min(gain, 1)
-
-        theta = a * delta * e
-        w = w * np.cosh(theta) + h * np.sinh(theta) if multiplies else w + theta
-        c = 0 if end else gamma * lam
-    return w
-
-
-@pytest.mark.parametrize(("updater", "trace"), TRACED[:4], ids=repr)
-@pytest.mark.parametrize("seed", range(3))
-def test_follows_the_documented_equations(updater, trace, seed):
+def stream(seed, steps):
+    """Return sparse signed states, with an empty one, a silent start and a change halfway."""
     rng = np.random.default_rng(seed)
-    states = np.array([rng.permutation([1.0] * 3 + [0.0] * 9) for _ in range(1501)])
-    rewards = np.where(np.arange(1500) < 5, 0, states[:-1, 0] * 3 + rng.normal(size=1500))
-    ends = rng.random(1500) < 0.02
-    td = egd.TD(12, updater, gamma=0.9, lam=0.8, trace=trace)
-    td.learn_many(states[:-1], rewards, states[1:], terminated=ends)
-    kind = {"multiplies": isinstance(updater, egd.EG), "accumulating": trace == "accumulating"}
-    expected = documented(states[:-1], rewards, states[1:], ends, gamma=0.9, lam=0.8, **kind)
-    np.testing.assert_allclose(td.weights.value, expected, atol=1e-9)
+    often = np.geomspace(0.9, 0.02, 12)
+    states = (rng.random((steps + 1, 12)) < often) * rng.choice([1.0, 0.5, -1.0], (steps + 1, 12))
+    states[50] = 0
+    rewards = states[:-1, 0] + 0.3 * rng.normal(size=steps)
+    rewards[:5], rewards[steps // 2 :] = 0, -5 * rewards[steps // 2 :]
+    return states[:-1], rewards, states[1:], rng.random(steps) < 0.02
+
+
+@pytest.mark.parametrize("off_policy", [False, True])
+@pytest.mark.parametrize(
+    ("updater", "trace", "correction"),
+    [
+        *((*pair, None) for pair in TRACED),
+        (egd.EG(), "accumulating", "emphatic"),
+        pytest.param(egd.EG(), "accumulating", "tdrc", marks=pytest.mark.slow),
+        pytest.param(egd.GD(), "replacing", "tdrc", marks=pytest.mark.slow),
+    ],
+    ids=repr,
+)
+def test_follows_the_documented_equations(updater, trace, correction, off_policy):
+    here, rewards, there, ends = stream(0, 1500)
+    rho = np.random.default_rng(1).choice([0.0, 0.5, 1.0, 2.5], 1500) ** off_policy
+    settings = {"gamma": 0.9, "lam": 0.8, "trace": trace, "correction": correction}
+    td = egd.TD(12, updater, **settings)
+    td.learn_many(here, rewards, there, terminated=ends, rho=rho)
+    reference = AutoTD(12, multiplies=isinstance(updater, egd.EG), **settings)
+    for transition in zip(here, rewards, there, ends, rho, strict=True):
+        reference.learn(*transition)
+    np.testing.assert_allclose(td.weights.value, reference.w, atol=1e-9, rtol=0)
+    np.testing.assert_allclose(td.step_sizes, reference.a * reference.g, rtol=1e-8)
 
 
 def mountain_car_steps(updater, seed, episodes=20, cap=5000, learner=egd.Sarsa, **settings):
