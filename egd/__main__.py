@@ -1,0 +1,74 @@
+"""``python -m egd`` fills the kernel cache, for a container image or a cluster's workers."""
+
+import argparse
+import functools
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import egd
+from egd._features.batch import CompressedBatch
+
+_UPDATERS = {
+    "defaults": egd.EG(),
+    "gd": egd.GD(),
+    "eg-numeric": egd.EG(0.01),
+    "gd-numeric": egd.GD(0.01),
+}
+_X = np.eye(2)
+_SPARSE = [egd.Sparse([0]), egd.Sparse([1, 0])]
+_NAMED = [{"kind": "a", "size": 1.0}, {"kind": "b"}]
+
+
+def _supervised(learner: Callable[..., Any], updater: egd.Updater) -> None:
+    for features, rows in (2, _X), (2, _SPARSE), (egd.Hashed(16), _NAMED):
+        model = learner(features, updater)
+        model.learn_many(rows, [0, 1])
+        model.learn(rows[0], 1)
+        model.predict_many(rows)
+        model.predict(rows[0])
+
+
+def _reinforcement(updater: egd.Updater) -> None:
+    car = egd.envs.MountainCar()
+    tiles = egd.TileCoder(car.low, car.high)
+    for features, states in (tiles, _X), (egd.OneHot(2), [0, 1]), (2, _X), (2, _SPARSE):
+        td, agent = egd.TD(features, updater), egd.Sarsa(features, car.n_actions, updater)
+        td.learn_many(states, [1, 0], states)
+        td.learn(states[0], 1.0, states[1])
+        agent.learn(states[0], agent.act(states[0]), 1.0, states[1], 0)
+        for learner in td, agent:
+            learner.predict(states[0])
+            learner.predict_many(states)
+            _ = learner.weights.value
+    egd.train(egd.Sarsa(tiles, car.n_actions, updater), car, 1, max_episode_steps=2)
+
+
+_LEARNERS: dict[str, Callable[[egd.Updater], None]] = {
+    "regression": functools.partial(_supervised, egd.LinearRegressor),
+    "classification": functools.partial(_supervised, egd.LinearClassifier),
+    "reinforcement": _reinforcement,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        prog="python -m egd",
+        description="Compile the kernels of the common learners, for each form of input.",
+    )
+    parser.add_argument("--learners", nargs="+", choices=_LEARNERS, default=list(_LEARNERS))
+    parser.add_argument("--updaters", nargs="+", choices=_UPDATERS, default=["defaults"])
+    arguments = parser.parse_args()
+    # SciPy's 32-bit indices have a check of their own, which no input built from NumPy reaches.
+    CompressedBatch(np.arange(2), np.zeros(1, np.int32), np.ones(1), 1, "X")
+    for updater in arguments.updaters:
+        for learner in arguments.learners:
+            started = time.perf_counter()
+            _LEARNERS[learner](_UPDATERS[updater])
+            print(f"{learner}, {updater}: {time.perf_counter() - started:.0f} s", flush=True)
+
+
+if __name__ == "__main__":
+    main()
