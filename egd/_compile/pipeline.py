@@ -8,8 +8,8 @@ import copy
 import functools
 from typing import Any
 
-from numba import config, types
-from numba.core import compiler, compiler_machinery, lowering, typed_passes, untyped_passes
+from numba import types
+from numba.core import cgutils, compiler, compiler_machinery, lowering, typed_passes, untyped_passes
 
 _UNUSED = {
     untyped_passes.WithLifting,
@@ -40,20 +40,21 @@ class _Lower(lowering.Lower):
         return self.context.pack_value(self.builder, dtype, self._cast_var(item, dtype), address)
 
     def _address(self, array: Any, index: Any) -> Any:
-        """Return the address of one entry of a contiguous vector, or None for other indexing."""
+        """Return the address of one entry of a contiguous vector, or None for other indexing.
+
+        Only a constant index may be negative. The test for others would stop loops vectorising.
+        """
         kind, index_kind, builder = self.typeof(array.name), self.typeof(index.name), self.builder
         vector = isinstance(kind, types.Array) and kind.ndim == 1 and kind.layout == "C"
-        if not vector or not isinstance(index_kind, types.Integer) or config.BOUNDSCHECK:
+        integer = isinstance(index_kind, types.Integer)
+        if not (vector and integer) or getattr(index_kind, "literal_value", 0) < 0:
             return None
         model, value = self.context.data_model_manager[kind], self.loadvar(array.name)
         position = self._cast_var(index, types.intp)
-        if index_kind.signed:
-            wrapped = builder.add(
-                position, builder.extract_value(model.get(builder, value, "shape"), 0)
-            )
-            negative = builder.icmp_signed("<", position, position.type(0))
-            position = builder.select(negative, wrapped, position)
-        return builder.gep(model.get(builder, value, "data"), [position])
+        if self.context.enable_boundscheck:
+            length = builder.extract_value(model.get(builder, value, "shape"), 0)
+            cgutils.do_boundscheck(self.context, builder, position, length)
+        return builder.gep(model.get(builder, value, "data"), [position], inbounds=True)
 
 
 @compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
