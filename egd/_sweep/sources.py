@@ -109,7 +109,7 @@ def _digest(source: bytes) -> str:
 
 def _drop_sweeps(tree: ast.Module) -> None:
     """Leave out the arguments of cached sweeps, which count by value, and what follows the last."""
-    calls = list(filter(_is_cached_sweep, ast.walk(tree)))
+    calls: list[Any] = list(filter(_is_cached_sweep, ast.walk(tree)))
     nodes: list[Any] = [tree]
     for node in nodes:  # which grows, by all but the definitions that hold no such sweep
         if not hasattr(node, "decorator_list") or any(part in calls for part in ast.walk(node)):
