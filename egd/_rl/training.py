@@ -7,25 +7,32 @@ from typing import Any
 import numpy as np
 
 from egd import _checks, _random
-from egd._pacing import reporting
+from egd._pacing import portions, reporting
 from egd._rl.agent_learner import AgentLearner
+from egd._rl.borrowing import borrowed, training_on
 from egd._rl.control import Control
-from egd._rl.episodes import CompiledEpisodes, PythonEpisodes, Run
+from egd._rl.drivers import CompiledDriver, PythonDriver
+from egd._rl.episodes import NO_LIMIT, Plan, Position
 from egd._rl.history import History, Log
+
+Driver = CompiledDriver | PythonDriver
 
 
 def train(
     learner: AgentLearner,
     env: Any,
-    episodes: int,
+    episodes: int | None = None,
     *,
+    steps: int | None = None,
+    window: int | None = None,
+    action_masks: bool = False,
     max_episode_steps: int | None = None,
     seed: int | None = None,
     policy: Callable[[Any], Any] | None = None,
     callback: Callable[[Any, History], Any] | None = None,
     progress: bool = False,
 ) -> History:
-    """Run episodes of an environment, learning from every step.
+    """Run an environment for some episodes or steps, learning from every step.
 
     A built-in environment or a `~egd.envs.CompiledEnv` runs wholly in compiled code, unless the
     updater, the features or the policy are your own. The result is the same either way.
@@ -36,8 +43,14 @@ def train(
         Its traces are cleared before the first episode, and after one that is cut off.
     env
         Anything with Gymnasium's ``reset`` and ``step``. Actions must be ``Discrete``.
-    episodes : int
-        How many to run.
+    episodes, steps : int, optional
+        How many to run. Give either or both: training stops at the first limit. The episode that
+        ``steps`` cuts off counts as truncated, and is the history's last.
+    window : int, optional
+        Record an entry, and run the callback, after each ``window`` steps in place of each
+        episode. Episodes and traces carry on from one window to the next.
+    action_masks : bool
+        Take, and bootstrap from, only the actions that ``info["action_mask"]`` allows.
     max_episode_steps : int, optional
         Truncate episodes at this length.
     seed : int, optional
@@ -45,20 +58,20 @@ def train(
     policy : callable, optional
         ``policy(state) -> action``, for a `TD` learner in an environment with a choice of actions.
     callback : callable, optional
-        ``callback(learner, history)`` runs after each episode, and stops training if it returns
-        true.
+        ``callback(learner, history)`` runs after each episode or window. A true result stops
+        training, unless it is a `History`. It may `evaluate` on ``env``.
     progress : bool
         Show a progress bar.
 
     Returns
     -------
     History
-        The steps and the return of each episode.
+        The steps and the return of each episode or window.
 
     Raises
     ------
     DivergenceError
-        If a step would overflow. Like a ``KeyboardInterrupt``, it carries the finished episodes
+        If a step would overflow. Like a ``KeyboardInterrupt``, it carries the finished entries
         as ``history``.
 
     Examples
@@ -77,14 +90,25 @@ def train(
             raise TypeError(f"{name} must be callable, got {function!r}")
     if policy is not None and isinstance(learner, Control):
         raise ValueError(f"policy is for a TD learner; {type(learner).__name__} has its own")
-    rng = learner._rng if isinstance(learner, Control) else np.zeros(1, np.uint64)
-    episodes = _checks.integer(episodes, "episodes", 0)
-    log = Log()
-    with reporting(completed=log.done.item, history=log.history):
-        driver = _driver(learner, env, True, max_episode_steps, rng, seed, policy)
+    if episodes is None and steps is None:
+        raise TypeError("train needs a limit: give episodes, steps or both")
+    controls = isinstance(learner, Control)
+    plan = Plan(
+        _limit(episodes, "episodes", 0),
+        _limit(steps, "steps", 0),
+        _limit(max_episode_steps, "max_episode_steps", 1),
+        _limit(window, "window", 1),
+        learning=True,
+        controls=controls,
+        rng=learner._rng if isinstance(learner, Control) else np.zeros(1, np.uint64),
+    )
+    run = _Run(plan)
+    with run.reporting():
+        driver = _driver(learner, env, plan, seed, policy, action_masks)
         learner.reset_traces()
         try:
-            return _run(driver, log, episodes, callback, progress)
+            with training_on(env, lambda: not run.position.starting):
+                return run.finish(driver, callback, progress)
         finally:
             learner.reset_traces()
 
@@ -94,6 +118,7 @@ def evaluate(
     env: Any,
     episodes: int,
     *,
+    action_masks: bool = False,
     max_episode_steps: int | None = None,
     seed: int | None = None,
 ) -> History:
@@ -104,13 +129,16 @@ def evaluate(
     agent : Sarsa, QLearning or ExpectedSarsa
         The agent.
     env
-        As for `train`.
+        As for `train`. If it is in the middle of a training episode, a copy is run.
     episodes : int
         How many to run.
+    action_masks : bool
+        Take only the actions that ``info["action_mask"]`` allows.
     max_episode_steps : int, optional
         Truncate episodes at this length. A greedy policy may never finish without it.
     seed : int, optional
-        For the first ``reset``, and for breaking ties.
+        For the first ``reset``, and for breaking ties. An environment that was already in use
+        gets its random stream back afterwards, so that later episodes do not repeat.
 
     Returns
     -------
@@ -119,32 +147,41 @@ def evaluate(
     """
     if not isinstance(agent, Control):
         raise TypeError(f"agent must be a Sarsa, QLearning or ExpectedSarsa, got {agent!r}")
-    episodes = _checks.integer(episodes, "episodes", 0)
-    driver = _driver(agent, env, False, max_episode_steps, _random.stream(seed, 2), seed, None)
-    log = Log()
-    with reporting(completed=log.done.item, history=log.history):
-        return _run(driver, log, episodes, None, False)
+    plan = Plan(
+        _limit(_checks.integer(episodes, "episodes"), "episodes", 0),
+        NO_LIMIT,
+        _limit(max_episode_steps, "max_episode_steps", 1),
+        NO_LIMIT,
+        learning=False,
+        controls=True,
+        rng=_random.stream(seed, 2),
+    )
+    run = _Run(plan)
+    with run.reporting(), borrowed(env, seeding=seed is not None) as env:
+        return run.finish(_driver(agent, env, plan, seed, None, action_masks), None, False)
+
+
+def _limit(value: int | None, name: str, least: int) -> int:
+    return NO_LIMIT if value is None else min(_checks.integer(value, name, least), 2**62)
 
 
 def _driver(
     learner: AgentLearner,
     env: Any,
-    learning: bool,
-    max_episode_steps: int | None,
-    rng: np.ndarray,
+    plan: Plan,
     seed: int | None,
     policy: Callable[[Any], Any] | None,
-) -> PythonEpisodes | CompiledEpisodes:
-    max_steps = 0
-    if max_episode_steps is not None:
-        max_steps = min(_checks.integer(max_episode_steps, "max_episode_steps", 1), 2**62)
+    action_masks: bool,
+) -> Driver:
     if seed is not None:
         seed = _checks.integer(seed, "seed", 0)
+    action_masks = _checks.flag(action_masks, "action_masks")
+    if action_masks and not plan.controls:
+        raise ValueError("action_masks is for a learner that chooses actions, which TD does not")
     first_action = _first_action(learner, env, policy)
-    run = Run(learning, max_steps, rng)
-    if policy is None and CompiledEpisodes.can_run(learner, env):
-        return CompiledEpisodes(learner, env, run, seed)
-    return PythonEpisodes(learner, env, run, seed, policy, first_action)
+    if policy is None and not action_masks and CompiledDriver.can_run(learner, env):
+        return CompiledDriver(learner, env, plan, seed)
+    return PythonDriver(learner, env, plan, seed, policy, first_action, action_masks)
 
 
 def _first_action(learner: AgentLearner, env: Any, policy: Any) -> int:
@@ -162,34 +199,57 @@ def _first_action(learner: AgentLearner, env: Any, policy: Any) -> int:
             "need a wrapper that numbers them, or a TD learner with a policy"
         )
     count = getattr(env, "n_actions", None) if space is None else space.n
-    if count is not None and count != len(learner._agent.values):
+    if count is not None and count != getattr(learner, "n_actions", 1):
         if isinstance(learner, Control):
             raise ValueError(f"n_actions is {learner.n_actions}, but env has {count} actions")
         raise ValueError(f"env has {count} actions, so a TD learner needs policy= to choose them")
     return int(getattr(space, "start", 0))
 
 
-def _run(
-    driver: PythonEpisodes | CompiledEpisodes,
-    log: Log,
-    episodes: int,
-    callback: Callable[[Any, History], Any] | None,
-    progress: bool,
-) -> History:
-    bar: Any = contextlib.nullcontext()
-    if progress:
+class _Run:
+    """Carries out a plan a piece at a time, so that Ctrl-C is heard and callbacks have a turn."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.position, self.log = plan, Position(), Log.empty()
+
+    def history(self) -> History:
+        return self.log.history(None if self.plan.window == NO_LIMIT else self.plan.window)
+
+    def reporting(self) -> contextlib.AbstractContextManager[None]:
+        return reporting(completed=self.log.length.item, history=self.history)
+
+    def finish(
+        self, driver: Driver, callback: Callable[[Any, History], Any] | None, progress: bool
+    ) -> History:
+        plan, budgets, budget = self.plan, portions(), 0
+        with self._bar() if progress else contextlib.nullcontext() as bar:
+            while self.position.episodes != plan.episodes and self.position.steps != plan.steps:
+                # A piece that an entry ends early says nothing of how long a whole one takes.
+                budget, start = budget or next(budgets), self.position.steps
+                before = self.log.length.item()
+                room = 1 if callback is not None else min(budget, max(before, 1024))
+                self.log = self.log.with_room(room)
+                self.position = driver.advance(self.position, self.log, before + room, budget)
+                budget -= self.position.steps - start
+                if bar is not None:
+                    self._show(bar)
+                if callback is not None and self.log.length.item() > before:
+                    reply = callback(driver.learner, self.history())
+                    if not isinstance(reply, History) and reply:
+                        break
+        return self.history()
+
+    def _bar(self) -> Any:
         from tqdm.auto import tqdm
 
-        bar = tqdm(total=episodes, unit="episode")
-    with bar:
-        while (before := log.done.item()) < episodes:
-            log.make_room()
-            driver.advance(log, episodes if callback is None else before + 1)
-            if log.done.item() == before:
-                continue
-            if progress:
-                bar.set_postfix({"return": log.returns[log.done[0] - 1]}, refresh=False)
-                bar.update(log.done.item() - before)
-            if callback is not None and callback(driver.learner, log.history()):
-                break
-    return log.history()
+        if self.plan.steps == NO_LIMIT:
+            return tqdm(total=self.plan.episodes, unit="episode")
+        return tqdm(total=self.plan.steps, unit="step")
+
+    def _show(self, bar: Any) -> None:
+        history, position = self.history(), self.position
+        if len(history) and history.window is None:
+            bar.set_postfix({"return": history.returns[-1]}, refresh=False)
+        elif len(history):
+            bar.set_postfix({"reward": history.returns[-1] / history.steps[-1]}, refresh=False)
+        bar.update((position.episodes if self.plan.steps == NO_LIMIT else position.steps) - bar.n)

@@ -114,6 +114,11 @@ def test_an_episode_that_never_ends_can_be_interrupted(kind, python):
                 learner.learn([0.0, 1.0], 0, 5.0, [0.0, 1.0], 0)
             same(agent, twin)
             agent.reset_traces()
+        env._state[0] = 0.0
+        error = interrupted(
+            lambda: egd.train(agent, env, steps=10**15, window=300), lambda: env._state[0] > 1000
+        )
+        assert error.completed == len(error.history) >= 3 and set(error.history.steps) == {300}
         print(np.isfinite(agent.weights.value).all())
         """,
     )
@@ -156,3 +161,28 @@ def test_a_second_interrupt_stops_an_updater_that_hangs(python):
     assert child.stdout.readline() == "the first was held\n"
     child.send_signal(signal.SIGINT)
     assert python.finish(child) == "0.0 default_int_handler"
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs an interval timer")
+@pytest.mark.parametrize("kind", ENDLESS)
+def test_a_signal_handler_can_assign_the_step_size_during_train(kind, python):
+    output = python.run(
+        ENDLESS[kind],
+        """
+        agent, calls = egd.Sarsa(egd.TileCoder([0, 0], [1, 1]), 3, gamma=0.9), []
+
+        def switch(*_):
+            calls.append(1)
+            agent.step_size = 0.01 if len(calls) % 2 else "auto"
+            signal.setitimer(signal.ITIMER_REAL, 0.001 if len(calls) < 300 else 0)
+
+        for step_size in 0.01, "auto":  # compiles both
+            agent.step_size = step_size
+            egd.train(agent, env, steps=2)
+        signal.signal(signal.SIGALRM, switch)
+        switch()
+        egd.train(agent, env, steps=10**15, window=500, callback=lambda *_: len(calls) >= 300)
+        print(np.isfinite(agent.weights.value).all())
+        """,
+    )
+    assert output == "True"

@@ -1,6 +1,10 @@
 """Training on real Gymnasium environments."""
 
 import array
+import collections
+import threading
+import types
+from collections.abc import Mapping
 
 import gymnasium
 import numpy as np
@@ -77,7 +81,7 @@ def test_a_box_through_wrappers():
 
 
 def test_continuous_actions_work_for_prediction_under_a_policy():
-    env, td = gymnasium.make("Pendulum-v1"), egd.TD(3, egd.GD(0.001), gamma=0.5)
+    env, td = gymnasium.make("Pendulum-v1"), egd.TD(3, egd.GD(0.001), gamma=0.5, lam=0.0)
     history = egd.train(td, env, 2, max_episode_steps=10, seed=0, policy=lambda _: np.zeros(1))
     assert_identical(history.steps, [10, 10])
     assert td.weights.value.all()
@@ -137,3 +141,97 @@ def test_the_old_four_item_step_is_refused():
     env.step = lambda action: (0, 0.0, True, {})
     with pytest.raises(TypeError, match="step must return 5"):
         egd.train(sarsa(egd.OneHot(5, start=-2), env), env, 1)
+
+
+class Cell:
+    def __init__(self):
+        self.at = [0]
+
+
+class Features:
+    n_features = 3
+
+    def __init__(self, index):
+        self.index = index
+
+    def __call__(self, state):
+        return [self.index(state)]
+
+
+def credited(observations, index):
+    """Walk from state 0 to 2, with a reward for the first step, and return the weights."""
+    walk = iter(observations)
+    rewards = iter([1.0, 0.0])
+    env = types.SimpleNamespace(
+        reset=lambda: (next(walk), {}),
+        step=lambda action: (next(walk), next(rewards), False, False, {}),
+    )
+    td = egd.TD(Features(index), egd.GD(1.0), lam=0.0)
+    egd.train(td, env, steps=2)
+    return td.weights.value.tolist()
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda cell: cell,
+        lambda cell: types.SimpleNamespace(inner=cell),
+        lambda cell: {"inner": cell},
+        lambda cell: (cell,),
+        lambda cell: np.array([cell]),
+        lambda cell: collections.UserDict(inner=cell),
+    ],
+)
+def test_a_reused_object_of_any_type_credits_the_state_that_was_left(wrap):
+    def observations(cell):
+        for cell.at[0] in range(3):
+            yield wrap(cell)
+
+    def index(state):
+        if isinstance(state, Mapping | tuple | np.ndarray):
+            state = state["inner" if isinstance(state, Mapping) else 0]
+        return getattr(state, "inner", state).at[0]
+
+    assert credited(observations(Cell()), index) == [1, 0, 0]
+
+
+def test_objects_that_do_not_change_keep_their_identity():
+    cells = [Cell(), Cell(), Cell()]
+    cells[1].lock = threading.Lock()
+    assert credited(cells, cells.index) == [1, 0, 0]
+
+
+class Split(gymnasium.ObservationWrapper):
+    """Gives mountain car's state as two parts of a `Dict` or a `Tuple`, in reused buffers."""
+
+    def __init__(self, env, keys):
+        super().__init__(env)
+        self.keys, self.state = keys, np.zeros(2, np.float32)
+        parts = env.observation_space, spaces.Discrete(2)
+        named = isinstance(keys[0], str)
+        self.observation_space = (
+            spaces.Dict(dict(zip(keys, parts, strict=True))) if named else spaces.Tuple(parts)
+        )
+
+    def observation(self, observation):
+        self.state[:] = observation
+        parts = self.state, int(observation[1] > 0)
+        return parts if self.keys == (0, 1) else dict(zip(self.keys, parts, strict=True))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("keys", [("car", "rightwards"), (0, 1)])
+def test_dict_and_tuple_observations_go_through_a_stack(keys):
+    env = Split(gymnasium.make("MountainCar-v0"), keys)
+    tiles = egd.TileCoder.from_space(env.observation_space[keys[0]])
+    direction = egd.OneHot.from_space(env.observation_space[keys[1]])
+    stacked = sarsa(egd.Stack([(tiles, keys[0]), (direction, keys[1])]), env)
+    egd.train(stacked, env, 2, max_episode_steps=40, seed=0)
+
+    def joined(state):
+        return [*tiles(state), tiles.n_features + int(state[1] > 0)]
+
+    joined.n_features = tiles.n_features + 2
+    plain = sarsa(joined, env)
+    egd.train(plain, env.env, 2, max_episode_steps=40, seed=0)
+    assert_close(stacked.weights.value, plain.weights.value)

@@ -1,5 +1,6 @@
 """`train`, `evaluate` and `History`."""
 
+import functools
 import sys
 import tracemalloc
 
@@ -61,9 +62,10 @@ def driver(kind=egd.Sarsa, updater=None, size=None, **options):
         {"kind": egd.QLearning, "size": 50, "clear_other_actions": True},
         {"kind": egd.ExpectedSarsa, "trace": "accumulating", "gamma": 0.9},
         {"updater": egd.EG(egd.Relative(0.3)), "initial_value": -5.0, "epsilon": 0.0},
-        {"updater": egd.GD(0.1), "trace": "dutch"},
-        {"updater": egd.EGNormalized(0.01, total=1e4)},
+        {"average_reward": True},
         {"updater": egd.EG()},
+        pytest.param({"updater": egd.GD(0.1), "trace": "dutch"}, marks=pytest.mark.slow),
+        pytest.param({"updater": egd.EGNormalized(0.01, total=1e4)}, marks=pytest.mark.slow),
     ],
     ids=str,
 )
@@ -76,12 +78,28 @@ def test_compiled_control_equals_python_bit_for_bit(options):
     assert [fast.act([0, 0]) for _ in range(20)] == [slow.act([0, 0]) for _ in range(20)]
 
 
-@pytest.mark.parametrize("features", [egd.TileCoder(0, 1, offsets="random", seed=0), 1], ids=str)
-def test_compiled_prediction_equals_python_bit_for_bit(features):
+@pytest.mark.parametrize(
+    ("features", "options"),
+    [
+        (egd.TileCoder(0, 1, offsets="random", seed=0), {}),
+        (egd.TileCoder(0, 1), {"correction": "emphatic"}),
+        pytest.param(egd.TileCoder(0, 1), {"correction": "tdrc"}, marks=pytest.mark.slow),
+        pytest.param(egd.Fourier(0, 1), {}, marks=pytest.mark.slow),
+        pytest.param(1, {"trace": "accumulating"}, marks=pytest.mark.slow),
+    ],
+    ids=str,
+)
+def test_compiled_prediction_equals_python_bit_for_bit(features, options):
     def build():
-        return egd.TD(features, pairs.updater("eg"))
+        return egd.TD(features, pairs.updater("eg"), **options)
 
     assert_same_on_both_paths(egd.train, build, RandomWalk, 150, max_episode_steps=20, seed=0)
+
+
+@pytest.mark.slow
+def test_a_compiled_run_warns_of_replacing_traces_on_dense_features():
+    with pytest.warns(UserWarning, match="accumulating"):
+        egd.train(egd.TD(1, pairs.updater("eg")), RandomWalk(), steps=3, seed=0)
 
 
 def test_compiled_evaluation_equals_python():
@@ -138,6 +156,14 @@ def test_a_users_updater_and_overridden_methods_are_not_bypassed():
         assert agent.weights.value.any() == learns
 
 
+def test_a_method_that_is_wrapped_on_the_instance_is_not_bypassed():
+    agent, calls = driver(), []
+    learn = agent.learn
+    agent.learn = functools.wraps(learn)(lambda *given, **ends: calls.append(ends))
+    egd.train(agent, MountainCar(), steps=2, seed=0)
+    assert [ends["truncated"] for ends in calls] == [False, True]
+
+
 @pytest.mark.parametrize("wrap", [lambda env: env, InPython], ids=["compiled", "python"])
 class TestEitherPath:
     def test_evaluate_is_greedy_and_changes_nothing(self, wrap):
@@ -181,6 +207,17 @@ class TestEitherPath:
         egd.train(agent, wrap(MountainCar()), 4, max_episode_steps=30, seed=3, callback=freeze)
         egd.train(twin, MountainCar(), 1, max_episode_steps=30, seed=3)
         assert_identical(agent.weights.value, twin.weights.value)
+
+    def test_a_callback_can_switch_to_automatic_steps_in_mid_episode(self, wrap):
+        def switch(learner, history):
+            learner.step_size = "auto" if len(history) % 2 else 0.01
+
+        agent, twin = driver(updater=egd.EG(0.01)), driver(updater=egd.EG(0.01))
+        options = {"steps": 100, "window": 7, "seed": 3, "callback": switch}
+        egd.train(agent, wrap(MountainCar()), **options)
+        egd.train(twin, InPython(MountainCar()), **options)
+        assert_identical(agent.weights.value, twin.weights.value)
+        assert agent.step_size == "auto" and agent.weights.value.any()
 
     def test_divergence_reports_the_finished_episodes(self, wrap):
         def spoil(learner, history):
