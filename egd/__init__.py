@@ -18,6 +18,7 @@ from egd._rl.horde import Horde
 from egd._rl.td import TD
 from egd._rl.training import evaluate, train
 from egd._supervised.classifier import LinearClassifier
+from egd._supervised.merging import merge
 from egd._supervised.network import Network
 from egd._supervised.regressor import LinearRegressor
 from egd._sweep import SweepResult, sweep
@@ -57,6 +58,7 @@ __all__ = [
     "envs",
     "evaluate",
     "load",
+    "merge",
     "sweep",
     "train",
 ]

@@ -5,20 +5,34 @@ import platform
 from importlib.metadata import version
 
 import growth
+import named
+import optimizer
 import processes
 import reinforcement
 import supervised
+import threads
 from threadpoolctl import threadpool_limits
 
 ROWS = {
     row.__name__: row
     for row in (
-        *(supervised.dense, supervised.sparse, supervised.single),
+        *(supervised.dense, supervised.sparse, supervised.single, named.named),
         *(reinforcement.python_loop, reinforcement.episodes, reinforcement.prediction),
-        *(reinforcement.tiles, processes.cores, processes.start, growth.growth),
+        *(reinforcement.tiles, reinforcement.horde, optimizer.optimizer, threads.busy),
+        *(processes.cores, processes.start, processes.cold, growth.growth),
     )
 }
-PACKAGES = ("numpy", "numba", "scikit-learn", "river", "swiftsarsa", "swifttd", "pyfixedreps-andnp")
+PACKAGES = (
+    "numpy",
+    "numba",
+    "scikit-learn",
+    "river",
+    "swiftsarsa",
+    "swifttd",
+    "pyfixedreps-andnp",
+    "vowpalwabbit",
+    "torch",
+)
 
 
 def main() -> None:

@@ -1,10 +1,9 @@
 """How time and memory grow at ten times the size."""
 
-import tracemalloc
 from collections.abc import Callable
 
 import numpy as np
-from reinforcement import Stream
+from reinforcement import Stream, peak_bytes
 from supervised import dense_task, regressor, sparse_task
 from timing import Contender, race, report
 
@@ -48,19 +47,11 @@ _CASES: dict[str, tuple[Callable[[int], Contender], int, int]] = {
 }
 
 
-def _peak_bytes(contender: Contender) -> int:
-    tracemalloc.start()
-    contender.run(contender.make())
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak
-
-
 def growth(repeats: int) -> None:
     for name, (build, size, work) in _CASES.items():
         pair = {f"{n:,}": build(n)._replace(error=None) for n in (size, 10 * size)}
         whole = {key: c._replace(run=lambda x, c=c: c.run(x) > 0) for key, c in pair.items()}
         small, large = race(f"Ten times the {name}, a whole run", whole, repeats).values()
         report(f"time, for {work} times the work", large / small)
-        small, large = map(_peak_bytes, pair.values())
+        small, large = map(peak_bytes, pair.values())
         report(f"peak memory, {small / 1e6:.2f} to {large / 1e6:.2f} MB", large / small)

@@ -1,10 +1,13 @@
-"""The linear regressor against scikit-learn and river."""
+"""The linear regressor against scikit-learn, Vowpal Wabbit and river."""
 
+import tempfile
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import scipy.sparse
+import vowpalwabbit
 from river import linear_model, optim
 from sklearn.linear_model import SGDRegressor
 from timing import Contender, compare, race, report, updaters
@@ -66,15 +69,37 @@ def dense(repeats: int) -> None:
         )
         contenders["X @ w"] = Contender(X[0].copy, lambda w, X=X: len(X @ w))
         seconds = race(f"Dense learn_many, {inputs:,} inputs, a row", contenders, repeats)
-        compare(seconds, "SGDRegressor", gd=2.5, eg=1.5)
+        compare(seconds, "SGDRegressor", gd=2.5, eg=1.5, defaults=1)
         aim = 1.5 if inputs == 1000 else None
         report("GD / X @ w, time", seconds["GD"] / seconds["X @ w"], at_most=aim)
+
+
+def _from_cache_file(X: Any, y: np.ndarray, folder: Path) -> Contender:
+    """Vowpal Wabbit's defaults, reading its own binary form of the rows, which it writes first."""
+    text = folder / "rows.txt"
+    with text.open("w") as file:
+        for start, stop, target in zip(X.indptr, X.indptr[1:], y, strict=False):
+            pairs = zip(X.indices[start:stop].tolist(), X.data[start:stop].tolist(), strict=True)
+            print(target, "|", *(f"{i}:{x:.6g}" for i, x in pairs), file=file)
+
+    def run(_: None) -> int:
+        model = vowpalwabbit.Workspace(arg_list=["--quiet", "-b", "20", "-c", "-d", str(text)])
+        rows = int(model.get_weighted_examples())
+        model.finish()
+        return rows
+
+    return Contender(lambda: None, run)
 
 
 def sparse(repeats: int) -> None:
     X, y = sparse_task(200_000, 1_000_000)
     title = "Sparse learn_many, a million features, 50 non-zeros, a row"
-    compare(race(title, _one_epoch(X, y, 0.02, 0.3), repeats), "SGDRegressor", gd=None, eg=1)
+    with tempfile.TemporaryDirectory() as folder:
+        peer = {"Vowpal Wabbit": _from_cache_file(X, y, Path(folder))}
+        seconds = race(title, _one_epoch(X, y, 0.02, 0.3) | peer, repeats)
+    compare(seconds, "SGDRegressor", gd=None, eg=1, defaults=0.4)
+    ratio = seconds["Vowpal Wabbit"] / seconds["EG auto"]
+    report("EG auto / Vowpal Wabbit, throughput", ratio, at_least=3)
 
 
 def single(repeats: int) -> None:
@@ -96,4 +121,10 @@ def single(repeats: int) -> None:
     }
     for name, updater in updaters(0.003, 0.15, 0.01).items():
         contenders[name] = regressor(X, y, updater)._replace(run=lambda m: feed(m.learn, arrays))
-    compare(race("learn, one sample of 100 inputs", contenders, repeats), "river", gd=10, eg=10)
+    compare(
+        race("learn, one sample of 100 inputs", contenders, repeats),
+        "river",
+        gd=10,
+        eg=10,
+        defaults=8,
+    )

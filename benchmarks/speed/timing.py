@@ -77,10 +77,20 @@ def report(
     print(f"    {label:<44}{ratio:8.2f}   {verdict}", flush=True)
 
 
-def compare(seconds: dict[str, float], peer: str, gd: float | None, eg: float | None) -> None:
+def compare(
+    seconds: dict[str, float],
+    peer: str,
+    gd: float | None,
+    eg: float | None,
+    defaults: float | None = None,
+) -> None:
     """Report our throughput against a peer's, and what EG and "auto" cost."""
-    for name, target in zip(OURS, (gd, eg, None, None), strict=True):
+    for name, target in zip(OURS, (gd, eg, None, defaults), strict=True):
         report(f"{name} / {peer}, throughput", seconds[peer] / seconds[name], at_least=target)
     report("EG / GD, time", seconds["EG"] / seconds["GD"], at_most=2.2)
     for name in ("GD", "EG"):
-        report(f"{name} auto / {name}, time", seconds[f"{name} auto"] / seconds[name], at_most=2)
+        report(
+            f"{name} auto / {name}, time",
+            seconds[f"{name} auto"] / seconds[name],
+            at_most=None if defaults else 1.5,
+        )

@@ -215,6 +215,19 @@ class LinearClassifier(Linear):
                 self._rearrange(sources)
             self._labels = Labels((*self.classes, label), is_open=True)
 
+    def _adopt_classes(self, classes: tuple[Any, ...]) -> None:
+        """Take on classes that include the present ones, in any order, keeping the odds of those."""
+        own, value = self.classes, self.weights.value
+        if len(classes) > 2:
+            rows = {label: row if len(own) > 2 else 0 for row, label in enumerate(own)}
+            self._rearrange([rows.get(label) for label in classes])
+            if len(own) <= 2:  # the one row was the difference of two
+                halves = dict(zip(own, (-value / 2, value / 2), strict=False))
+                self.weights.value = [halves.get(label, 0 * value) for label in classes]
+        elif own and own[0] != classes[0]:
+            self.weights.value = -value
+        self._labels = Labels(classes, is_open=True)
+
     def _rearrange(self, sources: list[int | None]) -> None:
         """Give each of three or more classes the row that ``sources`` names, or a fresh one."""
         old, rows = {"step": self._step, "penalty": self._penalty}, self._n_rows()
