@@ -3,7 +3,7 @@ Data that outgrows one machine
 ==============================
 
 Each partition of a Dask frame is learned where it lies, and only the small learners travel, to be
-merged. The cluster here is local; a client for any other works alike. This needs the ``dask`` extra.
+merged. The cluster here is local; any other works alike. This needs the ``dask`` extra.
 """
 
 import argparse

@@ -15,6 +15,7 @@ FLOORS = {
     "_updaters": 2,
     "_storage": 2,
     "_loading": 4,
+    "__main__": 4,
     "_learner": 3,
     "_steps": 3,
     "_supervised": 3,
@@ -27,7 +28,7 @@ FLOORS = {
 }
 
 
-@pytest.mark.parametrize("name", ["egd", "egd.envs", "egd.sklearn", "egd.torch"])
+@pytest.mark.parametrize("name", ["egd", "egd.envs", "egd.river", "egd.sklearn", "egd.torch"])
 def test_every_public_name_is_documented(name):
     if name == "egd.torch":
         pytest.importorskip("torch")

@@ -91,15 +91,16 @@ def _describe(value: Any, leaves: list[Any]) -> None:
     """List what decides a value's Numba type, far faster than ``numba.typeof`` finds it."""
     if isinstance(value, np.ndarray):
         leaves.append((value.dtype, value.ndim))
+    elif isinstance(value, tuple):
+        leaves.append(type(value))
+        for item in value:
+            _describe(item, leaves)
+    elif type(value) in (int, float, bool):
+        leaves.append(type(value))
     elif isinstance(value, Interpreted):
         leaves.append(Interpreted)
-    elif isinstance(value, types.Type):
-        leaves.append(value)
     else:
-        leaves.append(type(value))
-        if isinstance(value, tuple):
-            for item in value:
-                _describe(item, leaves)
+        leaves.append(value if isinstance(value, types.Type) else type(value))
 
 
 def _interpret(function: Callable[..., Any]) -> Callable[..., Any]:

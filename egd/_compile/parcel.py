@@ -13,6 +13,7 @@ from egd._compile.calls import emitted
 from egd._compile.jit import bind, type_of
 
 _WORDS = 512  # several times what the largest state needs, which `_address` makes sure of
+_kinds: dict[Any, Any] = {}  # by the kernel that writes them, since finding a type is slow
 
 
 class _Fields(NamedTuple):
@@ -28,8 +29,12 @@ class Parcel(_Fields):
 
     @classmethod
     def of(cls, contents: Any) -> "Parcel":
-        parcel = cls(type_of(contents), np.zeros(_WORDS, np.int64))
-        parcel._write = bind(_write, parcel.memory, contents)
+        memory = np.zeros(_WORDS, np.int64)
+        write = bind(_write, memory, contents)
+        if write not in _kinds:
+            _kinds[write] = type_of(contents)
+        parcel = cls(_kinds[write], memory)
+        parcel._write = write
         parcel.refill(contents)
         return parcel
 

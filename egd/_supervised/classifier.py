@@ -216,7 +216,7 @@ class LinearClassifier(Linear):
             self._labels = Labels((*self.classes, label), is_open=True)
 
     def _adopt_classes(self, classes: tuple[Any, ...]) -> None:
-        """Take on classes that include the present ones, in any order, keeping the odds of those."""
+        """Take on classes that include the present ones, in any order, keeping their odds."""
         own, value = self.classes, self.weights.value
         if len(classes) > 2:
             rows = {label: row if len(own) > 2 else 0 for row, label in enumerate(own)}

@@ -48,7 +48,7 @@ def merge(learners: Iterable[Learner]) -> Learner:
     copies: list[Any] = [copy.deepcopy(learner) for learner in given]
     _check_match(copies)
     known = _align_classes(copies)
-    merged = max(copies, key=lambda learner: len(learner._reader.export()))  # one with any names
+    merged = max(copies, key=lambda learner: len(learner._reader.names.known))  # any with names
     shape, steps = merged.weights.shape, [learner._step for learner in copies]
     values = np.array([np.atleast_2d(learner.weights.value) for learner in copies])
     shares = _evidence(copies, values) * known
@@ -66,8 +66,8 @@ def _check_match(learners: list[Linear]) -> None:
         settings = {k: v for k, v in learner._settings().items() if k != "_found"}
         parts = {name: settings[name] for name in ("features", "updater")}
         found = {"class": learner._built_in().__name__} | settings | encode_arguments(parts)
-        for array in learner._reader.export().values():
-            found["column names"] = array.tolist()
+        if learner._reader.names.known:
+            found["column names"] = learner._reader.names.known
         for name, value in found.items():
             if wanted.setdefault(name, value) != value:
                 raise ValueError(

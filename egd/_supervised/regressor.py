@@ -64,9 +64,12 @@ class Regression(Supervised):
             The prediction made for each row before learning from it.
         """
         with counting() as done, self._lock:
-            examples = self._examples(X, y, sample_weight)
+            names, several = self._reader.target_names, self._n_targets > 1
+            examples = self._examples(X, names.align_batch(y, "y") if several else y, sample_weight)
             predictions = np.empty(examples.targets.shape)
             self._learn_all(examples, predictions, done)
+            if several and len(predictions):
+                names.remember(y)
         return _squeezed(predictions)
 
     def predict(self, x: Any) -> Any:
@@ -78,12 +81,14 @@ class Regression(Supervised):
         return _squeezed(self._predict_many(X, self._n_targets))
 
     def _learn_vector_target(self, x: Any, y: Any, sample_weight: float) -> np.ndarray:
-        targets, shape = _checks.floats(y, "y"), self._model.targets.shape
-        if targets.shape != shape:
-            raise ValueError(f"y must have shape {shape}, got {targets.shape}")
+        names = self._reader.target_names
         with self._lock:
+            targets = _checks.floats(names.align(y, "y"), "y")
+            if targets.shape != (self._n_targets,):
+                raise ValueError(f"y must have shape ({self._n_targets},), got {targets.shape}")
             self._model.targets[:] = targets
             self._learn(x, float(targets[0]), sample_weight)
+            names.remember(y)
             return self._model.outputs.copy()
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pairs
+import pandas as pd
 import pytest
 import reference
 from pairs import assert_close, assert_identical, assert_same_weights
@@ -86,3 +87,15 @@ def test_starting_weights_have_their_shapes_scale_and_seed():
     assert_identical(start(seed=0)[0], hidden)
     assert (start(seed=1)[0] != hidden).all()
     assert not any(value.any() for value in start(init_scale=0))
+
+
+@pytest.mark.filterwarnings("ignore:.*order")
+def test_named_targets_are_matched_by_name():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(9, 2)), columns=["a", "b"])
+    X, swapped = frame.to_numpy(), frame[["b", "a"]]
+    named, plain = (egd.Network((2, 3, 2), egd.GD(0.1), seed=0) for _ in range(2))
+    for network, again in (named, swapped), (plain, frame):
+        network.learn_many(X, frame)
+        network.learn_many(X, again)
+        network.learn(X[0], again.iloc[0])
+    np.testing.assert_array_equal(named.predict_many(X), plain.predict_many(X))
