@@ -1,5 +1,7 @@
 """What every learner has: a repr, and checks on its settings."""
 
+import copy
+
 import numpy as np
 import pairs
 import pytest
@@ -78,3 +80,15 @@ def test_a_bad_schedule_is_refused(name, value, error):
     agent = egd.Sarsa(2, 2, egd.GD(0.1))
     with unchanged(agent), pytest.raises(error, match=name):
         setattr(agent, name, value)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("fit_intercept", False), ("loss", "huber"), ("l1", 0.1), ("features", 3), ("quantile", 0.9)],
+)
+def test_a_setting_that_would_be_ignored_cannot_be_assigned(name, value):
+    model = egd.LinearRegressor(2)
+    with pytest.raises(AttributeError, match=f"{name} cannot be changed"):
+        setattr(model, name, value)
+    model.fit_intercept, model.note = True, "as it was, and the user's own"
+    assert copy.deepcopy(model).note == model.note

@@ -74,3 +74,13 @@ def test_no_floor_imports_a_higher_one():
 
     upwards = [(a, b) for a, used in imports().items() for b in used if floor(b) > floor(a)]
     assert upwards == []
+
+
+def test_only_one_folder_reaches_inside_numba():
+    inside = re.compile(r"\bllvmlite\b|\bnumba\.(core|np|cpython|_)|from numba import .*\bcore\b")
+    users = {
+        path for path in (ROOT / "egd").rglob("*.py") if inside.search(path.read_text("utf-8"))
+    }
+    assert {path.parent.name for path in users} == {"_compile"}
+    page = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8")
+    assert all(f"`{path.name}`" in page.partition("Private names")[2] for path in users)

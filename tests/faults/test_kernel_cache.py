@@ -89,3 +89,31 @@ def test_without_the_compiler_the_result_is_the_same(python):
     """
     compiled, plain = (python.run(script, NUMBA_DISABLE_JIT=off).split() for off in (0, 1))
     assert list(map(float, plain)) == pytest.approx(list(map(float, compiled)), rel=1e-9)
+
+
+def test_two_kinds_of_processor_share_no_file(python, install):
+    python.run(STEP)
+    assert python.run(STEP, NUMBA_CPU_NAME="generic") == "1.0 compiled"
+    assert len(list(install.rglob("*.nbi"))) == 2
+
+
+@pytest.mark.slow
+def test_one_command_fills_the_cache(python):
+    command = """
+        import runpy, sys
+        sys.argv[1:] = ["--learners", "regression"]
+        runpy.run_module("egd", run_name="__main__")
+    """
+    assert python.run(command).startswith("regression, defaults:")
+    use = """
+        import scipy.sparse
+        from numba.core import event
+        with event.install_recorder("numba:run_pass") as passes:
+            model = egd.LinearRegressor(30)
+            for X in np.eye(30, dtype=np.float32), scipy.sparse.csr_matrix(np.eye(30)):
+                model.learn_many(X, np.ones(30))
+                model.predict_many(X)
+                model.learn(X[0], model.predict(X[1]))
+        print(len(passes.buffer))
+    """
+    assert python.run(use) == "0"
