@@ -15,7 +15,7 @@ from egd._learner import Learner
 from egd._pacing import blocks, uninterrupted
 from egd._steps.example import Layout
 from egd._steps.fixed import FixedStep
-from egd._supervised.auto import AutoStep
+from egd._steps.supervised import AutoStep
 from egd._supervised.kernels import Kernels
 from egd._supervised.losses import Loss
 from egd._updaters.base import Updater

@@ -107,21 +107,8 @@ class SignedRule(_SignedState, Elementwise):
             self.level[0] = level
 
     @method
-    def chooses_magnitude(self) -> bool:
-        return self.adapts
-
-    @method
     def set_unit(self, i: int, unit: float) -> None:
         self.unit[at(i)] = unit
-
-    @method
-    def rough_slope(self, i: int) -> float:
-        w, m = abs(self.value(i)), 2.0 * self.magnitude(i)
-        return max(w, m) + 0.3 * min(w, m)
-
-    @method
-    def can_overwrite(self) -> bool:
-        return True
 
     @method
     def overwrite(self, i: int, value: float) -> None:
@@ -178,6 +165,11 @@ class UnsignedRule(_UnsignedState, Elementwise):
     @method
     def slope(self, i: int) -> float:
         return max(self.value(i), LEAST_SLOPE)
+
+    @method
+    def overwrite(self, i: int, value: float) -> None:
+        if value != self.value(i):  # the logarithm of an exponential can be off in its last digit
+            self.cells[at(i)] = math.log(max(value, 1 / LIMIT))
 
     @method
     def can_defer(self, peak: float, budget: float) -> bool:

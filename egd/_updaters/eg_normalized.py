@@ -50,14 +50,6 @@ class NormalizedRule(_State, Rule):
         return mass * self.sums[at(self.row_at(i))].share * self.total
 
     @method
-    def fixed_total(self) -> float:
-        return self.total
-
-    @method
-    def is_simplex(self) -> bool:
-        return not self.signed
-
-    @method
     def prefetch(self, i: int) -> None:
         prefetch(self.cells, i)
         prefetch(self.row_of, i)

@@ -32,14 +32,6 @@ class GDRule(_State, Elementwise):
         return 1.0
 
     @method
-    def multiplies(self) -> bool:
-        return False
-
-    @method
-    def can_overwrite(self) -> bool:
-        return True
-
-    @method
     def overwrite(self, i: int, value: float) -> None:
         self.cells[at(i)] = value
 

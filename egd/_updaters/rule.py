@@ -76,46 +76,16 @@ class Rule:
         return self.apply(stage.theta[: len(scales) * width], stage.undo)
 
     @method
-    def multiplies(self) -> bool:
-        """Say whether steps are taken in log space."""
-        return True
-
-    @method
     def set_magnitude(self, level: float) -> None:
         """Set the magnitude, if it is the library's to choose. No weight moves."""
 
     @method
-    def chooses_magnitude(self) -> bool:
-        """Say whether the magnitude is the library's to choose."""
-        return False
-
-    @method
     def set_unit(self, i: int, unit: float) -> None:
-        """Set a weight's magnitude, as a multiple of the level, if `chooses_magnitude`."""
-
-    @method
-    def rough_slope(self, i: int) -> float:
-        """Return `slope` to within a few percent, if that is quicker."""
-        return self.slope(i)
-
-    @method
-    def can_overwrite(self) -> bool:
-        """Say whether one weight can take any value, whatever the others are."""
-        return False
+        """Set a weight's magnitude, as a multiple of the level, if it is the library's to choose."""
 
     @method
     def overwrite(self, i: int, value: float) -> None:
-        """Set a weight, if `can_overwrite`."""
-
-    @method
-    def fixed_total(self) -> float:
-        """Return the total that each row of weights is rescaled to, or 0 if there is none."""
-        return 0.0
-
-    @method
-    def is_simplex(self) -> bool:
-        """Say whether equal steps to all the weights of a row cancel."""
-        return False
+        """Set a weight, unless the total is fixed. An unsigned one stays above 0."""
 
     @method
     def shrunk(self, i: int, l1: float, l2: float) -> float:

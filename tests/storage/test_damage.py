@@ -134,26 +134,27 @@ def test_the_only_indices_in_a_file_are_the_checked_ones(updater, path):
     for learner in egd.Sarsa(3, 2, updater), egd.LinearClassifier(3, updater, classes=range(3)):
         learner.save(path)
         integers = {name for name, array in contents(path).items() if array.dtype.kind in "iu"}
-        assert integers <= {"egd_format_version", "traces.owners", "rng", "step.columns.centred"}
+        integers -= {"step.columns.sightings", "step.columns.frequent"}  # a count and a flag
+        assert integers <= {"egd_format_version", "traces.owners", "rng", "step.listed"}
 
 
 @pytest.mark.parametrize(
     ("name", "change"),
     [
-        ("centred", lambda a: a + 1),
-        ("centred", lambda a: a - 1),
-        ("centred", lambda a: a * 0),
-        ("totals", lambda a: a + 1),
-        ("totals", lambda a: -a),
-        ("totals", lambda a: a * np.nan),
-        ("scale", lambda a: -a),
+        ("listed", lambda a: a + 1),
+        ("listed", lambda a: a - 1),
+        ("listed", lambda a: a * 0),
+        ("pace.n_frequent", lambda a: a + 2),
+        ("pace.n_frequent", lambda a: -a),
+        ("pace.n_frequent", lambda a: a * np.nan),
+        ("columns.frequent", lambda a: -a),
     ],
 )
-def test_the_centred_columns_of_auto_are_checked(name, change, path):
+def test_the_frequent_columns_of_auto_are_checked(name, change, path):
     model = egd.LinearRegressor(3)
     model.learn_many(np.random.default_rng(0).normal(100, 1, (30, 3)), np.arange(30))
     model.save(path)
-    name = f"step.columns.{name}"
+    name = f"step.{name}"
     rewrite(path, {name: change(contents(path)[name])})
-    with pytest.raises(ValueError, match=r"is corrupt.*centred columns"):
+    with pytest.raises(ValueError, match=r"is corrupt.*frequent columns"):
         egd.load(path)
