@@ -21,19 +21,18 @@ class Column(NamedTuple):
     values: Any
 
     def indices(self, size: int) -> np.ndarray | None:
-        """Return the index in each row, unless a name holds a NUL or a value is infinite."""
+        """Return the index in each row, unless a name holds a NUL."""
         hashed = np.empty(self.n_names, np.int64)
-        good = hash_text(self.text, size, hashed) and not np.isinf(self.values).any()
-        return hashed[self.codes] if good else None
+        return hashed[self.codes] if hash_text(self.text, size, hashed) else None
 
 
-def times(first: Any, second: Any) -> Column:
-    """Return the interaction of two columns."""
+def times(first: Any, second: Any) -> Column | None:
+    """Return the interaction of two columns, unless it overflows."""
     left, right = (np.array(c.text.split("\0"), object)[c.codes] for c in (first, second))
     names = np.ravel(np.add(left + CROSS, right, dtype=object)).tolist()
     with np.errstate(over="ignore"):
         values = np.multiply(first.values, second.values, dtype=FLOAT)
-    return Column("\0".join(names), len(names), _EACH, values)
+    return None if np.isinf(values).any() else Column("\0".join(names), len(names), _EACH, values)
 
 
 def named_series(frame: Any, name: str) -> Iterator[tuple[str, Any]]:
@@ -46,7 +45,7 @@ def named_series(frame: Any, name: str) -> Iterator[tuple[str, Any]]:
 
 
 def column_of(key: str, series: Any) -> Column | None:
-    """Return a column of numbers or of strings. Any other has to be read through its `cells`."""
+    """Return a column of finite numbers or of strings. Any other has to be read through its `cells`."""
     return _from_pandas(key, series) if is_pandas(series) else _from_polars(key, series)
 
 
@@ -71,7 +70,7 @@ def category_name(category: Any) -> str:
 def _from_pandas(key: str, series: Any) -> Column | None:
     dtype = series.dtype
     if dtype.kind in "biuf":
-        return _numbers(key, series.to_numpy(FLOAT, na_value=np.nan))
+        return _numbers(key, series.astype(FLOAT).to_numpy())
     # Arrow holds no Python strings, and finds the distinct ones faster than they can be made.
     in_arrow = dtype.type is str and getattr(dtype, "storage", "python") != "python"
     if dtype == "category" or in_arrow:
@@ -99,8 +98,10 @@ def _from_polars(key: str, series: Any) -> Column | None:
     return column and column._replace(values=series.is_not_null().to_numpy())
 
 
-def _numbers(key: str, values: np.ndarray) -> Column:
-    return Column(key, 1, 0, np.where(values == values, values, 0.0))
+def _numbers(key: str, values: np.ndarray) -> Column | None:
+    if np.isfinite(values).all():
+        return Column(key, 1, 0, values)
+    return None if np.isinf(values).any() else Column(key, 1, 0, np.nan_to_num(values))
 
 
 def _strings(key: str, strings: list[Any], codes: Any, values: Any) -> Column | None:

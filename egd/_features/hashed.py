@@ -111,12 +111,8 @@ class Hashed(Coder):
         return Cells(indices[:filled], values[:filled], rest)
 
     def _ragged(self, rows: Iterable[Any], name: str, pairs: Pairs) -> SparseRows:
-        hasher, lengths, indices, values = (
-            RowHasher(self._n_features),
-            [0],
-            bytearray(),
-            bytearray(),
-        )
+        hasher, lengths = RowHasher(self._n_features), [0]
+        indices, values = bytearray(), bytearray()
         for t, x in enumerate(rows):
             lengths.append(length := hasher.hash(x, f"row {t} of {name}", pairs))
             indices += hasher.row.indices[:length].data

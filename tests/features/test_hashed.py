@@ -98,6 +98,11 @@ def test_a_row_in_any_order_has_the_defined_features(row, size, interactions):
     assert read(coder, [backwards, {}, row]) == [wanted, [], wanted]
 
 
+def test_features_that_collide_add_up_alike_in_any_order():
+    orders = itertools.permutations({"a": 1e15, "b": 0.1, "c": -1e15}.items())
+    assert len({Hashed(1)(dict(items)).values.item() for items in orders}) == 1
+
+
 def test_rows_that_outgrow_the_scratch_space():
     reader, rows = reader_for(Hashed()), []
     for n in [*range(60, 70), 300, 300]:
