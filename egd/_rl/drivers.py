@@ -94,7 +94,11 @@ class PythonDriver:
         self.calls_act = plan.learning and not _is_plain(learner)
         self.calls_learn = action_masks or not _is_plain(learner)
         self.state: Any = None
-        self.action = self.next_state = self.next_action = self.info = self.mask = self.state
+        self.action: Any = None
+        self.next_state: Any = None
+        self.next_action: Any = None
+        self.info: Any = None
+        self.mask: Any = None
 
     def advance(self, position: Position, log: Log, entries: int, budget: int) -> Position:
         parts = self.reset, self.step, None, None, self, (self, self), self
