@@ -86,6 +86,7 @@ def versions(tmp_path_factory):
     ]
 
 
+@pytest.mark.slow
 def test_the_digest_follows_behaviour_across_processes(versions):
     first, moved, changed = versions
     assert first == moved

@@ -47,7 +47,10 @@ def packed() -> tuple[bytes, ...]:
 @functools.lru_cache(maxsize=1)  # once for a sweep, not for each run
 def register(pickles: tuple[bytes, ...]) -> None:
     """Register the caller's environments, except those that need what this machine lacks."""
+    specs = []
     for data in pickles:
         with contextlib.suppress(ImportError):
-            spec = pickle.loads(data)
-            sys.modules["gymnasium"].registry[spec.id] = spec
+            specs.append(pickle.loads(data))
+            _own_class(specs[-1].entry_point)  # first, since its module may register it otherwise
+    for spec in specs:
+        sys.modules["gymnasium"].registry[spec.id] = spec

@@ -79,6 +79,31 @@ def test_every_backend_gives_the_callers_numbers(backend, noisy, seeds_globally,
     assert drawn.tolist() == [np.random.RandomState(seed).random() for seed in range(6)]
 
 
+SELF_REGISTERING = """
+import gymnasium
+class Own(gymnasium.Env):
+    observation_space = action_space = gymnasium.spaces.Discrete(1)
+    def __init__(self, reward):
+        self.reward = reward
+gymnasium.register("Again-v0", "self_registering:Own", kwargs={"reward": 1})
+"""
+
+
+@pytest.mark.slow
+def test_a_module_that_registers_itself_does_not_undo_the_callers_change(tmp_path, monkeypatch):
+    (tmp_path / "self_registering.py").write_text(SELF_REGISTERING)
+    monkeypatch.syspath_prepend(tmp_path)
+    __import__("self_registering")
+    gymnasium.spec("Again-v0").kwargs["reward"] = 8
+    try:
+        result = egd.sweep(
+            lambda seed: gymnasium.make("Again-v0").unwrapped.reward, {}, seeds=6, n_jobs=2
+        )
+    finally:
+        del gymnasium.registry["Again-v0"]
+    assert result.mean() == 8
+
+
 def test_a_sweep_inside_a_run_on_a_thread_finishes():
     def outer(seed):
         return egd.sweep(lambda seed: seed, {}, seeds=3, n_jobs=2).mean()
@@ -147,6 +172,7 @@ def test_other_errors_keep_their_type_and_name_their_point(n_jobs):
         )
 
 
+@pytest.mark.slow
 def test_an_error_that_cannot_be_unpickled_still_names_its_point():
     def fail(rate, seed):
         class Odd(Exception):
