@@ -13,12 +13,15 @@ from egd._updaters.rule import Rule, Stage
 _FADED = 1e-30  # of a lane's largest trace. Smaller ones would soon be denormal, which is slow.
 
 
-class DenseTraces(NamedTuple):
+class _State(NamedTuple):
     traces: np.ndarray  # one lane after another
     bounds: np.ndarray  # on each lane's traces
     n_features: int
 
-    saved = ("traces", "bounds")  # type: ignore[misc]
+
+class DenseTraces(_State):
+    __slots__ = ()
+    saved = ("traces", "bounds")
 
     @classmethod
     def of(cls, lanes: int, n_features: int) -> "DenseTraces":

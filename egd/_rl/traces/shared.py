@@ -18,7 +18,8 @@ from egd._compile.intrinsics import at
 from egd._compile.jit import bind, method
 from egd._features.rows import SparseRow
 from egd._rl.traces.single import check_owners
-from egd._updaters.rule import LIMIT, Rule, Stage
+from egd._updaters.elementwise import Elementwise
+from egd._updaters.rule import LIMIT, Stage
 
 _BLOCK = 16
 _MOMENTS = 512  # one more row stands for no time at all
@@ -76,7 +77,7 @@ class SharedTraces(NamedTuple):
             self.theta[lane] = traces[lane] * step if step != 0.0 else 0.0
 
     @method
-    def settle(self, rule: Rule, feature: int) -> None:
+    def settle(self, rule: Elementwise, feature: int) -> None:
         """Bring a traced feature's weights and traces up to date, but not its moment."""
         self.find_owed(feature)
         rule.move_span(self.position(feature, 0), self.theta)
@@ -88,7 +89,7 @@ class SharedTraces(NamedTuple):
             traces[lane] = traces[lane] * decay if decay != 0.0 else 0.0
 
     @method
-    def settle_all(self, rule: Rule) -> None:
+    def settle_all(self, rule: Elementwise) -> None:
         """Bring every weight up to date, drop the traces that have faded, and restart the clock."""
         clock, kept = self.clock[0], 0
         for lane in range(self.lanes()):
@@ -109,7 +110,7 @@ class SharedTraces(NamedTuple):
         clock.moment, clock.live, clock.growth = 0.0, kept, 1.0
 
     @method
-    def decay(self, rule: Rule, now: np.ndarray) -> None:
+    def decay(self, rule: Elementwise, now: np.ndarray) -> None:
         """Decay every trace, and begin the next moment."""
         clock, factors, most = self.clock[0], self.theta, 0.0
         for lane in range(len(now)):
@@ -140,7 +141,7 @@ class SharedTraces(NamedTuple):
 
     @method
     def touch(
-        self, rule: Rule, row: SparseRow, start: int, now: np.ndarray, values: np.ndarray
+        self, rule: Elementwise, row: SparseRow, start: int, now: np.ndarray, values: np.ndarray
     ) -> None:
         self.decay(rule, now)
         clock = self.clock[0]
@@ -158,7 +159,7 @@ class SharedTraces(NamedTuple):
                 self.peaks[lane] = max(self.peaks[lane], abs(weight))
 
     @method
-    def read(self, rule: Rule, row: SparseRow, start: int, values: np.ndarray) -> None:
+    def read(self, rule: Elementwise, row: SparseRow, start: int, values: np.ndarray) -> None:
         for k in range(len(row.indices)):
             feature, x = row.indices[k], row.values[k]
             if self.moments[feature]:
@@ -184,7 +185,7 @@ class SharedTraces(NamedTuple):
         return self.bounds[lane]
 
     @method
-    def push(self, rule: Rule, stage: Stage, now: np.ndarray) -> bool:
+    def push(self, rule: Elementwise, stage: Stage, now: np.ndarray) -> bool:
         clock, lanes, deferred = self.clock[0], self.lanes(), 0
         for lane in range(lanes):
             self.theta[lane] = step = now[lane].step
@@ -210,7 +211,7 @@ class SharedTraces(NamedTuple):
         return True
 
     @method
-    def set_magnitude(self, rule: Rule, lane: int, magnitude: float) -> None:
+    def set_magnitude(self, rule: Elementwise, lane: int, magnitude: float) -> None:
         for feature in self.owners[: int(self.clock[0].live)]:
             (old, new), i = self.history(feature), self.position(feature, lane)
             step = self.steps[old, lane] + self.decays[old, lane] * self.steps[new, lane]
@@ -224,15 +225,15 @@ class SharedTraces(NamedTuple):
             rule.set_unit(self.position(feature, lane), magnitude)
 
     @method
-    def prefetch(self, rule: Rule, near: SparseRow, far: SparseRow) -> None:
+    def prefetch(self, rule: Elementwise, near: SparseRow, far: SparseRow) -> None:
         pass
 
-    def paid_copy(self, rule: Any) -> Rule:
+    def paid_copy(self, rule: Any) -> Elementwise:
         copy = rule._replace(cells=rule.cells.copy())
         bind(_pay_into, self, copy)(self, copy)
         return copy
 
-    def pay(self, rule: Rule) -> None:
+    def pay(self, rule: Elementwise) -> None:
         bind(_settle_all, self, rule)(self, rule)
         self.peaks[:] = np.inf  # unknown, until the next step measures them
 
@@ -261,11 +262,11 @@ class SharedTraces(NamedTuple):
         }
 
 
-def _settle_all(traces: SharedTraces, rule: Rule) -> None:
+def _settle_all(traces: SharedTraces, rule: Elementwise) -> None:
     traces.settle_all(rule)
 
 
-def _pay_into(traces: SharedTraces, copy: Any) -> None:
+def _pay_into(traces: SharedTraces, copy: Elementwise) -> None:
     for feature in traces.owners[: int(traces.clock[0].live)]:
         traces.find_owed(feature)
         copy.move_span(traces.position(feature, 0), traces.theta)

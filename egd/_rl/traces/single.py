@@ -170,14 +170,14 @@ class SingleTraces(NamedTuple):
             return True
         if clock.budget != 0.0:
             self.settle_all(rule)
-        live, peak = self.live[0], 0.0
+        live, peak, scaled = self.live[0], 0.0, self.records["scaled"]
         for place in range(live):
-            stage.theta[place] = term * self.records[place].scaled
+            stage.theta[place] = term * scaled[place]
         if not (
             abs(term) < np.inf and rule.apply_at(self.owners[:live], stage.theta[:live], stage.undo)
         ):
             return False
-        for place in range(live):
+        for place in range(live if rule.can_defer(0.0, 0.0) else 0):
             peak = max(peak, abs(rule.value(self.owners[place])))
         clock.peak = peak
         return True

@@ -9,8 +9,8 @@ from egd._state import Arrays
 
 def migrate(header: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], Arrays]:
     arrays = dict(arrays)
-    names = "scaled", "paid", "paid_error", "epochs"
-    records = zip(names, arrays.pop("traces.records").T, strict=True)
+    fields = "scaled", "paid", "paid_error", "epochs"
+    records = zip(fields, arrays.pop("traces.records").T, strict=True)
     names = "decay", "total", "total_error", "largest", "budget", "peak"
     clock = zip(names, arrays.pop("traces.clock")[:, None], strict=True)
     carried = {
