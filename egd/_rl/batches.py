@@ -32,6 +32,7 @@ def learn_many(
     """Learn from a batch. ``given`` has ``terminated``, ``truncated``, ``gamma`` and ``rho``."""
     _checks.choice(output, "output", ("error", "prediction"))
     reader, lanes = learner._reader, len(learner._critic.now)
+    name, signals = rewards
     with counting() as done, learner._lock:
         here = reader.batch(states, "states")
         here.check()
@@ -40,14 +41,17 @@ def learn_many(
             _flags(given["terminated"], "terminated", shape),
             _flags(given["truncated"], "truncated", shape),
         )
-        ended = np.broadcast_to((endings == TERMINATED).all(axis=1), here.length)
+        ended = (endings == TERMINATED).all(axis=1) | np.zeros(here.length, bool)
         there = reader.next_batch(states, next_states, ended)
         _checks.same_length("next_states", there.length, here.length)
         gammas = np.full((1, 1), OWN_GAMMA)
         if given["gamma"] is not None:
             gammas = learner._undiscounted(_matrix(given["gamma"], "gamma", shape, 1.0))
-        rhos = _matrix(1.0 if given["rho"] is None else given["rho"], "rho", shape, np.inf)
-        transitions = Transitions(_checks.per_row(*rewards[::-1], *shape), gammas, rhos, endings)
+        rhos = np.ones((1, 1))
+        if given["rho"] is not None:
+            rhos = _matrix(given["rho"], "rho", shape, np.inf)
+        aligned = reader.target_names.align_batch(signals, name) if lanes > 1 else signals
+        transitions = Transitions(_checks.per_row(aligned, name, *shape), gammas, rhos, endings)
 
         results, predicts = np.empty(shape), output == "prediction"
         for start, stop in blocks(here.length, min(here.block, there.block), done):
@@ -62,6 +66,7 @@ def learn_many(
                 raise
             if start == 0 and done.item():
                 reader.remember(states)
+                reader.target_names.remember(signals)
             if done.item() < stop:
                 raise learner._diverged(f" for row {done.item()}")
     return results
@@ -94,6 +99,8 @@ def _flags(value: Any, name: str, shape: tuple[int, int]) -> np.ndarray:
     if value is None:
         return np.zeros((1, 1), bool)
     array = _checks.real_array(value, name, batch=True)
+    if array.dtype == bool and array.shape == shape[:1]:
+        return array[:, None]
     odd = np.argwhere(np.atleast_1d((array != 0) & (array != 1)))
     if odd.size:
         found = np.atleast_1d(array)[tuple(odd[0])]

@@ -12,7 +12,7 @@ import numpy as np
 from egd._compile.jit import method
 from egd._features.rows import SparseRow
 from egd._state import aligned_zeros, records
-from egd._steps.fixed_td import Visit
+from egd._steps.fixed_td import Marks, Visit
 from egd._updaters.rule import Rule, Stage
 
 CONTINUING, TRUNCATED, TERMINATED = range(3)
@@ -117,6 +117,10 @@ class Critic(Parts):
             good &= abs(now.step) < np.inf
         if good:
             for lane in range(self.traces.lanes()):
+                self.step.observe(self.rule, self.traces, self.visit(row, start, lane))
+            marks = Marks(self.options.accumulating, len(self.second) == 0)
+            self.step.adapt(self.rule, self.traces, row, start, marks)
+            for lane in range(self.traces.lanes()):
                 step_size = self.step.choose(self.rule, self.traces, self.visit(row, start, lane))
                 self.carried[lane].step_size = step_size
                 self.now[lane].step = step_size * self.now[lane].td_error
@@ -145,7 +149,6 @@ class Critic(Parts):
             lane,
             options.accumulating,
             options.dutch,
-            len(self.second) == 0,
             now.continues * now.decay,
             now.rho,
             self.scales[lane],

@@ -111,10 +111,6 @@ class Horde(CriticLearner):
         DivergenceError
             If a prediction would overflow. It is named, none moves, and all traces are cleared.
         """
-        cumulants = _checks.floats(cumulants, "cumulants")
-        if cumulants.shape != (self._n_predictions,) and (cumulants.ndim or self.n_predictions > 1):
-            shape = (self._n_predictions,)
-            raise ValueError(f"cumulants must have shape {shape}, got {cumulants.shape}")
         ending, ended = CONTINUING, False
         if terminated is not False or truncated is not False:
             stopped, cut = (
@@ -129,8 +125,8 @@ class Horde(CriticLearner):
         with self._lock:
             x = reader.prepare(state, "state", 0)
             y = FILLED if ended else reader.prepare(next_state, "next_state", 1)
-            now = self._critic.now
-            now["reward"], now["ending"], now["gamma"], now["rho"] = cumulants, ending, gamma, rho
+            now, rewards = self._critic.now, self._cumulants(cumulants)
+            now["reward"], now["ending"], now["gamma"], now["rho"] = rewards, ending, gamma, rho
             try:
                 good = self._calls[_transition](reader.parcel, x, y)
             except Exception:  # from a user's updater, with this step's traces already marked
@@ -141,6 +137,7 @@ class Horde(CriticLearner):
                 self._check_vector(y, "next_state")
                 raise self._diverged()
             self._learned_from(state)
+            reader.target_names.remember(cumulants)
             return now["td_error"].copy()
 
     def learn_many(
@@ -191,6 +188,15 @@ class Horde(CriticLearner):
     def predict_many(self, states: Any) -> np.ndarray:
         """Return one row of predictions for each of a batch of states."""
         return self._many_values(states)
+
+    def _cumulants(self, value: Any) -> np.ndarray:
+        count = self._n_predictions
+        if count > 1 and type(value) is not np.ndarray:
+            value = self._reader.target_names.align(value, "cumulants")
+        array = _checks.floats(value, "cumulants")
+        if array.shape != (count,) and (array.ndim or count > 1):
+            raise ValueError(f"cumulants must have shape ({count},), got {array.shape}")
+        return array
 
     def _shares(self, value: Any, name: str, high: float = 1) -> Any:
         """Check one number in ``[0, high]``, or one for each prediction."""

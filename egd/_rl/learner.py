@@ -1,5 +1,6 @@
 """What all reinforcement learners share: a critic, its settings and its saved form."""
 
+import math
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -25,8 +26,8 @@ from egd._updaters.weights import Weights
 Trace: TypeAlias = Literal["replacing", "accumulating", "dutch"]
 Correction: TypeAlias = Literal["emphatic", "tdrc"]
 
-# The most that a weight takes: the rule 32, traces 44, the stage 24, "auto" 40, and a read 40.
-_BYTES_A_WEIGHT = 180
+# What a weight takes once all are in use: itself, its trace, an eager step and a read of `weights`.
+_BYTES_A_WEIGHT, _BYTES_FOR_AUTO = 8 + 44 + 16 + 40, 48
 _WATCHED_STATES = 100  # that are looked at, to see whether replacing traces suit the features
 
 
@@ -56,7 +57,10 @@ class CriticLearner(Learner):
             _checks.choice(correction, "correction", ("emphatic", "tdrc"))
         self._correction = correction
         size = (rows[0] if rows else 1) * reader.n_features
-        _checks.fits_in_memory(size, _BYTES_A_WEIGHT, "the table of weights")
+        auto = isinstance(updater, Updater) and updater._step_size() == "auto"
+        _checks.fits_in_memory(
+            size, _BYTES_A_WEIGHT + auto * _BYTES_FOR_AUTO, "the table of weights"
+        )
         super().__init__(reader, updater, ((*rows, reader.n_features),))
         options = Options(
             False,
@@ -88,7 +92,7 @@ class CriticLearner(Learner):
         shape = self._table.shapes[0]
         with self._lock:
             latest = self._critic.carried["step_size"].reshape(-1, 1)
-            gains = np.broadcast_to(self._step.gains(), np.prod(shape))
+            gains = np.broadcast_to(self._step.gains(), math.prod(shape))
             sizes = (gains.reshape(shape, order=self._table.order) * latest).reshape(shape)
             if isinstance(given := getattr(self.updater, "step_size", None), int | float):
                 sizes[...] = given
@@ -221,7 +225,7 @@ class CriticLearner(Learner):
         table: Any = self._table
         if self.updater._step_size() != "auto":
             return FixedRate.of(table.rule.geometry(), self.updater)
-        return AutoRate.of(table.rule.geometry(), table.debts.lanes(), int(np.prod(table.shapes)))
+        return AutoRate.of(table.rule.geometry(), table.debts.lanes(), math.prod(table.shapes[0]))
 
     def _assemble(self) -> None:
         old = self._critic

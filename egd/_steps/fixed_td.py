@@ -12,6 +12,11 @@ from egd._updaters.step_size import rate_and_kind, relative_step
 _SECOND_FRACTION = 0.1  # for TDRC's second weights, beside an updater that has no step size
 
 
+class Marks(NamedTuple):
+    accumulating: bool
+    gained: bool  # whether they hold the gains; TDRC applies those to its whole direction
+
+
 class Visit(NamedTuple):
     """One prediction's step, whose active weights are up to date and about to be marked.
 
@@ -24,7 +29,6 @@ class Visit(NamedTuple):
     lane: int  # which of a horde's predictions this is
     accumulating: bool
     dutch: bool
-    gained: bool  # whether the marks hold the gains; TDRC applies them to its whole direction
     decay: float  # rho * gamma * lam, or 0 on an episode's first step
     rho: float
     scale: float  # rho times the emphasis
@@ -52,6 +56,14 @@ class FixedRate(NamedTuple):
             numeric = isinstance(own, numbers.Real)
             second = (float(own), False) if numeric else (_SECOND_FRACTION, True)  # type: ignore[arg-type]
         return cls(*first, geometry.multiplies, *second)
+
+    @method
+    def observe(self, rule: Rule, traces: Any, visit: Visit) -> None:
+        """Begin one prediction's step. All are observed, then `adapt` runs, then each chooses."""
+
+    @method
+    def adapt(self, rule: Rule, traces: Any, row: SparseRow, start: int, marks: Marks) -> None:
+        """Update the state of the active weights, in every prediction."""
 
     @method
     def choose(self, rule: Rule, traces: Any, visit: Visit) -> float:

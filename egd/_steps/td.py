@@ -14,7 +14,7 @@ from egd._compile.intrinsics import at, prefetch
 from egd._compile.jit import kernel, method
 from egd._features.rows import SparseRow
 from egd._state import records
-from egd._steps.fixed_td import Visit
+from egd._steps.fixed_td import Marks, Visit
 from egd._updaters.rule import LIMIT, Geometry, Rule
 
 _FRACTION = 0.5  # of the TD error, that a visit to new features corrects at a gain of 1
@@ -35,9 +35,19 @@ _NEGLIGIBLE = 1e-7  # a move this small beside a typical weight may be rounding
 _TINY = 1 / LIMIT
 
 
+# What `adapt` reads and sums, for a group of predictions. Fields at fixed distances let the
+# compiler see that they do not overlap, without which it would not vectorise.
+_GROUP = 120
+_READ = "negligible", "per_negligible", "annealing", "least", "scale"
+# How far a unit step moves the value: `energy` at a gain of 1, and by the marks and the old traces.
+_SUMMED = "agreement", "energy", "marked", "earlier", "largest"
+_WORK = np.dtype((np.record, [(name, np.float64, _GROUP) for name in _READ + _SUMMED]))
+
+
 class AutoRate(NamedTuple):
     weights: np.ndarray  # a record for each weight, all 0 until its first visit
     shared: np.ndarray  # a record for each prediction
+    work: np.ndarray
     multiplies: bool
     adapts_magnitude: bool
 
@@ -71,7 +81,8 @@ class AutoRate(NamedTuple):
             largest_return=0,
             magnitude=0,
         )
-        return cls(weights, shared, geometry.multiplies, geometry.adapts_magnitude)
+        work = np.zeros(-(-lanes // _GROUP), _WORK)
+        return cls(weights, shared, work, geometry.multiplies, geometry.adapts_magnitude)
 
     @method
     def gain(self, i: int) -> float:
@@ -97,8 +108,8 @@ class AutoRate(NamedTuple):
         return pace / (1.0 + pace)
 
     @method
-    def choose(self, rule: Rule, traces: Any, visit: Visit) -> float:
-        """Update the gains of the active weights, and return the shared step size."""
+    def observe(self, rule: Rule, traces: Any, visit: Visit) -> None:
+        """Follow the sizes of one prediction's inputs and targets, and prepare for `adapt`."""
         shared, row = self.shared[visit.lane], visit.row
         shared.steps += 1.0
         rate = max(1.0 / shared.steps, _FAST)  # running means start as plain means
@@ -110,58 +121,84 @@ class AutoRate(NamedTuple):
         if self.adapts_magnitude and inputs > 0.0:
             self.fit_magnitude(rule, traces, visit)
 
+        work, lane = self.work[visit.lane // _GROUP], visit.lane % _GROUP
         negligible = _NEGLIGIBLE * shared.target / max(shared.inputs, _TINY)
-        negligible = min(max(negligible, _TINY), LIMIT)
-        per_negligible, age = 1.0 / negligible, shared.steps / _RARE
-        annealing = 1.0 / (_PATIENCE * shared.energy) if shared.energy > _TINY else 0.0
-        least = min(max(shared.agreement - _CHANGE, _LEAST_GAIN), _RESTART_GAIN)
-        # How far a unit step moves this value: at a gain of 1, by the marks, by the old traces.
-        energy = marked = earlier = agreement = 0.0
-        largest = visit.decay * shared.largest_trace
+        work.negligible[lane] = min(max(negligible, _TINY), LIMIT)
+        work.per_negligible[lane] = 1.0 / work.negligible[lane]
+        work.annealing[lane] = 1.0 / (_PATIENCE * shared.energy) if shared.energy > _TINY else 0.0
+        work.least[lane] = min(max(shared.agreement - _CHANGE, _LEAST_GAIN), _RESTART_GAIN)
+        work.scale[lane], work.largest[lane] = visit.scale, visit.decay * shared.largest_trace
+        work.energy[lane] = work.marked[lane] = work.earlier[lane] = work.agreement[lane] = 0.0
+
+    @method
+    def adapt(self, rule: Rule, traces: Any, row: SparseRow, start: int, marks: Marks) -> None:
+        """Update the gains of the active weights."""
+        age = self.shared[0].steps / _RARE
         for k in range(len(row.values)):
-            i, x = visit.start + row.indices[k] * visit.stride, row.values[k]
-            own, value, reach = self.weights[at(i)], rule.value(i), rule.slope(i) * x
-            gain, visits, trend = self.gain(i), own.visits, own.trend
-            both = 1.0 / (gain * (visits + 1.0))  # one division, for two reciprocals
-            newest = both * gain
-            move = (value - own.last_value) * (both * (visits + 1.0)) if own.spread > 0.0 else 0.0
-            moved = min(abs(move) * per_negligible, 1.0)
-            spread = max(own.spread, abs(move) * (1.0 - visits / _FIRST_MOVES), negligible)
-            move = min(max(move / spread, -_OUTLIER), _OUTLIER)
+            feature, x = start + row.indices[k], row.values[k]
+            for first in range(0, traces.lanes(), _GROUP):
+                work = self.work[first // _GROUP]
+                for lane in range(min(_GROUP, traces.lanes() - first)):
+                    i = traces.position(feature, first + lane)
+                    self.adapt_one(rule, i, x, traces.trace(i), age, marks, work, lane)
 
-            rarity = age * newest
-            factor = 1.0 + _META_RATE * min(max(rarity, _LEAST_RARITY), 1.0) * move * trend
-            factor -= moved * annealing * gain * reach * x
-            factor = min(factor, 2.0) if factor > 0.5 else 0.5
-            floor = max(min(_PATIENCE * newest, _RESTART_GAIN), least)
-            gain = min(max(gain * factor, floor), max(rarity, 1.0), _MOST_GAIN)
+    @method
+    def adapt_one(
+        self,
+        rule: Rule,
+        i: int,
+        x: float,
+        trace: float,
+        age: float,
+        marks: Marks,
+        work: Any,
+        lane: int,
+    ) -> None:
+        """Update one gain, without a branch, and add to the sums of its prediction."""
+        own, value, reach = self.weights[i], rule.value(i), rule.slope(i) * x
+        gain, visits, trend = self.gain(i), own.visits, own.trend
+        both = 1.0 / (gain * (visits + 1.0))  # one division, for two reciprocals
+        newest = both * gain
+        change = value - own.last_value
+        move = (change if own.spread > 0.0 else 0.0) * (both * (visits + 1.0))
+        moved = min(abs(move) * work.per_negligible[lane], 1.0)
+        spread = max(own.spread, abs(move) * (1.0 - visits / _FIRST_MOVES), work.negligible[lane])
+        move = min(max(move / spread, -_OUTLIER), _OUTLIER)
 
-            own.gain, own.last_value, own.visits = gain, value, visits + moved
-            own.spread = spread * (1.0 + 0.5 * max(newest, _FAST) * (move * move - 1.0))
-            own.trend = trend + _TREND * (move - trend)
-            agreement += move * trend
-            before = traces.trace(i) * (1.0 if visit.gained else gain)
-            energy += reach * x
-            marked += reach * x * gain
-            earlier += reach * before
-            mark = visit.scale * gain * x
-            largest = max(largest, abs(mark + before if visit.accumulating else mark))
+        rarity = age * newest
+        factor = 1.0 + _META_RATE * min(max(rarity, _LEAST_RARITY), 1.0) * move * trend
+        factor -= moved * work.annealing[lane] * gain * reach * x
+        factor = min(factor, 2.0) if factor > 0.5 else 0.5
+        floor = max(min(_PATIENCE * newest, _RESTART_GAIN), work.least[lane])
+        gain = min(max(gain * factor, floor), max(rarity, 1.0), _MOST_GAIN)
 
-        shared.largest_trace = min(largest, LIMIT)
+        own.gain, own.last_value, own.visits = gain, value, visits + moved
+        own.spread = spread * (1.0 + 0.5 * max(newest, _FAST) * (move * move - 1.0))
+        own.trend = trend + _TREND * (move - trend)
+        before = trace * (1.0 if marks.gained else gain)
+        mark = work.scale[lane] * gain * x + (before if marks.accumulating else 0.0)
+        work.agreement[lane] += move * trend
+        work.energy[lane] += reach * x
+        work.marked[lane] += reach * x * gain
+        work.earlier[lane] += reach * before
+        work.largest[lane] = max(work.largest[lane], abs(mark))
+
+    @method
+    def choose(self, rule: Rule, traces: Any, visit: Visit) -> float:
+        """Return the step size that corrects `_FRACTION` of a usual error, and overshoots none."""
+        shared = self.shared[visit.lane]
+        work, lane = self.work[visit.lane // _GROUP], visit.lane % _GROUP
+        energy, marked, earlier = work.energy[lane], work.marked[lane], work.earlier[lane]
+        agreement, rate = work.agreement[lane], max(1.0 / shared.steps, _FAST)
+        shared.largest_trace = min(work.largest[lane], LIMIT)
         square = shared.agreement_square
         square += max(1.0 / shared.steps, _SLOW) * (agreement * agreement - square)
         shared.agreement_square = square
         shared.agreement += _FAST * (
             agreement / math.sqrt(square + _LEAST_SQUARE) - shared.agreement
         )
-        return self.shared_step_size(visit, energy, marked, earlier, rate)
 
-    @method
-    def shared_step_size(
-        self, visit: Visit, energy: float, marked: float, earlier: float, rate: float
-    ) -> float:
-        """Return the step size that corrects `_FRACTION` of a usual error, and overshoots none."""
-        shared, added = self.shared[visit.lane], visit.scale * marked
+        added = visit.scale * marked
         traced = added + max(earlier, 0.0) if visit.accumulating else added
         peak = max(traced, marked, visit.decay * shared.peak)
         shared.peak = peak if peak < LIMIT and traced < LIMIT else LIMIT

@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pairs
+import pandas as pd
 import pytest
 from pairs import assert_close, assert_identical, needs_jit, unchanged
 from reference_continual import OffPolicyTD
@@ -89,6 +90,24 @@ def test_each_prediction_chooses_its_own_step_sizes(updater, correction):
         assert_close(errors[:, lane], learn(td, data, slice(None), lane))
         assert_close(horde.weights.positive[lane], td.weights.positive)
         assert_close(horde.step_sizes[lane], td.step_sizes)
+
+
+@needs_jit
+def test_so_does_each_of_hundreds():
+    (states, _, next_states), _ = part(stream(100), slice(None))
+    cumulants, gammas = np.random.default_rng(0).normal(size=(100, 251)), np.linspace(0, 1, 251)
+    errors = egd.Horde(N, 251, gamma=gammas).learn_many(states, cumulants, next_states)
+    for lane in (0, 119, 120, 203, 250):
+        td = egd.TD(N, gamma=gammas[lane])
+        assert_close(errors[:, lane], td.learn_many(states, cumulants[:, lane], next_states))
+
+
+@pytest.mark.parametrize("batched", [False, True])
+def test_labelled_cumulants_are_aligned_by_name(batched):
+    horde, x = egd.Horde(1, 2, egd.GD(0.0)), np.ones((1, 1))
+    for frame in pd.DataFrame({"a": [1], "b": [2]}), pd.DataFrame({"b": [2], "a": [1]}):
+        errors = horde.learn_many(x, frame, x)[0] if batched else horde.learn(1, frame.iloc[0], 1)
+        assert_identical(errors, [1, 2])
 
 
 def test_steps_batches_reads_and_copies_agree(tmp_path):
