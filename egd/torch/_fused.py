@@ -117,7 +117,7 @@ def _kernel(  # type: ignore[no-untyped-def]
     gradients = addresses[1].to(tl.pointer_type(GRADIENT)) + offset
     masters = addresses[2].to(tl.pointer_type(MASTER)) + offset
     rate = tl.load(lr).to(MASTER)
-    options = rate * direction, (rate * weight_decay).to(MASTER), (2 * magnitude).to(MASTER)
+    options = rate * direction, (rate * weight_decay).to(MASTER), tl.full((), 2 * magnitude, MASTER)
     i = tl.arange(0, BLOCK)
     # The same call twice: only a whole, aligned block can be compiled to wide loads.
     if (left >= BLOCK) & ((addresses[0] | addresses[1] | addresses[2]) % ALIGNMENT == 0):
