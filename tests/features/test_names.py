@@ -137,3 +137,14 @@ def test_a_gap_in_a_nullable_column_is_refused_by_its_row():
     frame.loc[4, "b"] = pd.NA
     with pytest.raises(ValueError, match="row 4"):
         egd.LinearRegressor(3, GD).learn_many(frame, Y)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("horde", [False, True])
+def test_several_targets_are_aligned_too(horde):
+    model = egd.Horde(3, 3, GD, lam=0) if horde else egd.Network((3, 2, 3), GD, seed=0)
+    twin, batch, one = copy.deepcopy(model), [X] * horde, [X[1]] * horde
+    assert_identical(model.learn_many(X, FRAME, *batch), twin.learn_many(X, X, *batch))
+    model = pickle.loads(pickle.dumps(model))
+    assert_identical(model.learn_many(X, TURNED, *batch), twin.learn_many(X, X, *batch))
+    assert_identical(model.learn(X[0], TURNED.iloc[0], *one), twin.learn(X[0], X[0], *one))
