@@ -45,7 +45,7 @@ def named_series(frame: Any, name: str) -> Iterator[tuple[str, Any]]:
 
 
 def column_of(key: str, series: Any) -> Column | None:
-    """Return a column of finite numbers or of strings. Any other has to be read through its `cells`."""
+    """Return a column of finite numbers or of strings. Any other is read through its `cells`."""
     return _from_pandas(key, series) if is_pandas(series) else _from_polars(key, series)
 
 
