@@ -42,7 +42,7 @@ class Queue:
 
 parser = argparse.ArgumentParser(description="Differential Sarsa on access-control queuing.")
 parser.add_argument("--quick", action="store_true", help="fewer steps")
-steps = 50_000 if parser.parse_args().quick else 500_000
+steps = 30_000 if parser.parse_args().quick else 200_000
 
 coder = egd.OneHot((SERVERS + 1, len(PAYMENTS)))
 agent = egd.Sarsa(coder, 2, epsilon=0.1, average_reward=True, seed=0)
@@ -63,7 +63,7 @@ figure, (left, right) = plt.subplots(1, 2, figsize=(10, 4), layout="constrained"
 history.plot(ax=left, label="earned")
 left.plot(history.steps.cumsum(), rates, label="reward_rate")
 left.legend()
-free = np.arange(1, SERVERS + 1)
+free = np.arange(1, 7)  # more are seldom free
 for priority, payment in enumerate(PAYMENTS):
     values = agent.predict_many([(count, priority) for count in free])
     right.plot(free, values[:, ACCEPT] - values[:, REJECT], label=f"pays {payment}")

@@ -51,7 +51,7 @@ class OffPolicyTD:
         self.rule.step(-direction)
         if self.average_reward and rho:
             self.ratios += rho
-            self.reward_rate += rho * max(1 / self.ratios, 0.002) * error
+            self.reward_rate += rho * max(1 / self.ratios, 0.001) * error
 
         self.last_gamma, self.last_rho, self.old_weights = gamma, rho, w
         if terminated or truncated:
@@ -69,7 +69,7 @@ def masked(kind):
             self.mask = np.asarray(next_mask, bool)
             error = super().learn(x, action, reward - self.reward_rate, *rest, **ends)
             self.steps += 1
-            self.reward_rate += max(1 / self.steps, 0.002) * error
+            self.reward_rate += max(1 / self.steps, 0.001) * error
             return error
 
         def bootstrap(self, values, next_action):

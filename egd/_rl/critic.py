@@ -19,7 +19,7 @@ CONTINUING, TRUNCATED, TERMINATED = range(3)
 OWN_GAMMA = -1.0  # in place of a discount for one step
 
 # The reward rate starts as a plain mean, and then forgets this much a step.
-_LEAST_RATE_STEP = 0.002
+_LEAST_RATE_STEP = 0.001
 
 
 class Options(NamedTuple):

@@ -47,9 +47,8 @@ class Horde(CriticLearner):
     Examples
     --------
     >>> import egd
-    >>> horde = egd.Horde(egd.OneHot(1), 3, gamma=[0.0, 0.5, 0.9])
-    >>> for _ in range(1000):
-    ...     errors = horde.learn(0, [1.0, 1.0, 1.0], 0)
+    >>> horde = egd.Horde(egd.OneHot(1), 3, egd.GD(0.1), gamma=[0.0, 0.5, 0.9])
+    >>> errors = horde.learn_many([0] * 1000, [[1.0, 1.0, 1.0]] * 1000, [0] * 1000)
     >>> horde.predict(0).round(1)
     array([ 1.,  2., 10.])
     """

@@ -38,15 +38,18 @@ class Visit(NamedTuple):
     td_error: float
 
 
-class FixedRate(NamedTuple):
+class _Fields(NamedTuple):
     rate: float
     relative: bool
     multiplies: bool
     second: float
     second_relative: bool
 
-    name = "fixed"  # type: ignore[misc]
-    saved = ()  # type: ignore[misc]
+
+class FixedRate(_Fields):
+    __slots__ = ()
+    name = "fixed"
+    saved = ()
 
     @classmethod
     def of(cls, geometry: Geometry, updater: Updater) -> "FixedRate":

@@ -15,7 +15,9 @@ import egd
 N = 6
 slow = pytest.mark.slow
 CASES = [
-    pytest.param(name, trace, correction, marks=() if name in ("gd", "eg", "own") else slow)
+    pytest.param(
+        name, trace, correction, marks=slow if (name, correction) == ("eg", "tdrc") else ()
+    )
     for name in pairs.RULES
     for trace in ("replacing", "accumulating")
     for correction in (None, "emphatic", "tdrc")
@@ -63,7 +65,7 @@ def test_off_policy_td_equals_the_reference(name, trace, correction, seed, lam, 
 @pytest.mark.parametrize("correction", [None, "tdrc"])
 def test_differential_td_equals_the_reference(correction):
     actual, expected = build("gd", gamma=1.0, correction=correction, average_reward=True)
-    follow(actual, expected, stream(0, 700, gammas=[None]))
+    follow(actual, expected, stream(0, 1400, gammas=[None]))
     assert_close(actual.reward_rate, expected.reward_rate)
 
 
