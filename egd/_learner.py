@@ -89,7 +89,7 @@ class Learner:
             header = {
                 "learner": self._built_in().__name__,
                 "settings": encode_arguments(self._settings()),
-                "method": self._method(),
+                "method": self._step.name,
             }
             arrays = _state.snapshot(self._parts())
         if type(self) is not self._built_in():
@@ -102,12 +102,6 @@ class Learner:
             if value is not setting and not np.array_equal(value, setting):
                 raise AttributeError(f"{name} cannot be changed: build a learner with {name}=...")
         super().__setattr__(name, value)
-
-    def _method(self) -> str:
-        """Return the name of the step-size method, for a checkpoint's header."""
-        return getattr(
-            self._step, "name", "auto" if self.updater._step_size() == "auto" else "fixed"
-        )
 
     def _renew_step(self) -> None:
         self._step = self._new_step()

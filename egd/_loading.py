@@ -66,7 +66,7 @@ def load(
             raise ValueError(f"its settings declare {declared:,} weights, but it holds {held:,}")
         learner = kind.__new__(kind)
         learner.__setstate__({"settings": arguments, "arrays": arrays, "own": {}})
-        if header["method"] != learner._method():
+        if header["method"] != learner._step.name:
             raise ValueError(
                 f"its step-size method, {header['method']!r}, does not fit its updater"
             )

@@ -92,9 +92,9 @@ def _is_plain(part: Any) -> bool:
 def _fields(part: Any) -> dict[str, Any]:
     if isinstance(part, np.ndarray):
         return {name: part[name] for name in part.dtype.names or ()}
-    if not isinstance(part, tuple):  # a number, which the settings decide
+    if part is None or isinstance(part, float):  # which the settings decide
         return {}
-    return {name: getattr(part, name) for name in getattr(part, "saved", part._fields)}
+    return {name: getattr(part, name) for name in part.saved}
 
 
 def fill(target: np.ndarray, arrays: Arrays, name: str, path: str = "") -> None:

@@ -80,7 +80,7 @@ def _template(function: Callable[..., Any], *receiver: Any) -> type:
 class _Methods(templates.AttributeTemplate):
     key = types.BaseTuple  # on BaseNamedTuple, this would hide the fields of every named tuple
 
-    def generic_resolve(self, receiver: Any, name: str) -> Any:
+    def generic_resolve(self, receiver: Any, name: str) -> Any:  # type: ignore[override]
         function = getattr(getattr(receiver, "instance_class", None), name, None)
         if inspect.isfunction(function) and function in _FASTMATH:
             return types.BoundFunction(_template(function, receiver), receiver)

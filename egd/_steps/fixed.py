@@ -22,13 +22,15 @@ def _curvature(rule: Rule, layout: Layout, start: int, row: Row) -> tuple[float,
     return total, largest
 
 
-class FixedStep(NamedTuple):
+class _Fields(NamedTuple):
     step_size: float
     relative: bool
     multiplies: bool
 
-    name = "fixed"  # type: ignore[misc]
-    saved = ()  # type: ignore[misc]
+
+class FixedStep(_Fields):
+    __slots__ = ()
+    name, saved = "fixed", ()
 
     def room(self, outputs: int, widest: int) -> int:
         return outputs * (widest + 1)

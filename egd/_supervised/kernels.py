@@ -18,36 +18,32 @@ from egd._features.rows import DenseRow, RowBuffer
 
 
 class Kernels:
-    """A model with its entry points, in one object so that neither can be replaced alone."""
+    """A model's parcel with its entry points, in one object so that neither is replaced alone."""
 
     def __init__(self, model: Any) -> None:
         self.parcel = Parcel.of(model)
 
     @functools.cached_property
     def learn_vector(self) -> Callable[..., float]:
-        return self._bound(_learn_vector, np.empty(1), 0.0, 0.0)
+        return bind(_learn_vector, self.parcel, np.empty(1), 0.0, 0.0)
 
     @functools.cached_property
     def learn_buffer(self) -> Callable[..., float]:
-        return self._bound(_learn_buffer, RowBuffer.of(0), 0.0, 0.0)
+        return bind(_learn_buffer, self.parcel, RowBuffer.of(0), 0.0, 0.0)
 
     @functools.cached_property
     def forward_vector(self) -> Callable[..., float]:
-        return self._bound(_forward_vector, np.empty(1))
+        return bind(_forward_vector, self.parcel, np.empty(1))
 
     @functools.cached_property
     def forward_buffer(self) -> Callable[..., float]:
-        return self._bound(_forward_buffer, RowBuffer.of(0))
+        return bind(_forward_buffer, self.parcel, RowBuffer.of(0))
 
     def learn_rows(self, *arguments: Any) -> None:
-        self._bound(_learn_rows, *arguments, release_gil=True)(*arguments)
+        bind(_learn_rows, self.parcel, *arguments, release_gil=True)(self.parcel, *arguments)
 
     def forward_rows(self, *arguments: Any) -> None:
-        self._bound(_forward_rows, *arguments, release_gil=True)(*arguments)
-
-    def _bound(self, function: Any, *examples: Any, release_gil: bool = False) -> Any:
-        compiled = bind(function, self.parcel, *examples, release_gil=release_gil)
-        return functools.partial(compiled, self.parcel)
+        bind(_forward_rows, self.parcel, *arguments, release_gil=True)(self.parcel, *arguments)
 
 
 def _learn_vector(parcel: Parcel, x: np.ndarray, y: float, weight: float) -> float:
@@ -97,6 +93,8 @@ def _learn_rows(
 def _forward_rows(parcel: Parcel, rows: Any, results: np.ndarray, done: np.ndarray) -> None:
     model = opened(parcel)
     for t in range(rows.n_rows()):
+        if t + 1 < rows.n_rows():
+            model.prefetch(rows.row(t + 1))
         if not model.forward(rows.row(t)):
             return
         _report(model, results[done[0]])

@@ -17,7 +17,7 @@ class Labels:
             raise ValueError(f"classes must be two or more distinct labels, got {classes!r}")
 
     @classmethod
-    def declared(cls, classes: Iterable[Hashable]) -> "Labels":
+    def declared(cls, classes: Iterable[Any]) -> "Labels":
         if isinstance(classes, str | set | frozenset) or not isinstance(classes, Iterable):
             raise TypeError(f"classes must be a sequence of labels, or None, got {classes!r}")
         labels = tuple(c.item() if _is_boxed(c) else c for c in classes)

@@ -23,6 +23,8 @@ from egd._updaters.rule import Stage
 from egd._updaters.step_size import rate_and_kind
 from egd._updaters.table import Shapes, size_of
 
+_SCRATCH_BYTES = 80  # a weight, for the stage of a dense step and for reading the weights
+
 
 class Examples(NamedTuple):
     source: Any  # X, as it was given
@@ -57,16 +59,17 @@ class Supervised(Learner):
         with self._lock:
             clean = type(x) is ndarray and x.dtype is FLOAT and x.strides == (8,)
             if clean and len(x) == self._vector_length:
-                row, answer = x, self._kernels.learn_vector(x, y, weight)
+                row, kernels = x, self._kernels
+                answer = kernels.learn_vector(kernels.parcel, x, y, weight)
             else:
                 row = self._read(x)
-                if isinstance(row, ndarray):
-                    self._make_room(len(row))
+                dense = isinstance(row, ndarray)
+                self._make_room(len(row if dense else row.indices))
+                if dense:
                     self._vector_length = len(row)
-                    answer = self._kernels.learn_vector(row, y, weight)
-                else:
-                    self._make_room(len(row.indices))
-                    answer = self._kernels.learn_buffer(row, y, weight)
+                kernels = self._kernels
+                learn = kernels.learn_vector if dense else kernels.learn_buffer
+                answer = learn(kernels.parcel, row, y, weight)
                 if answer == answer:
                     self._reader.remember(x)
         if answer != answer:
@@ -80,7 +83,8 @@ class Supervised(Learner):
         with self._lock:
             row, kernels = self._read(x), self._kernels
             dense = isinstance(row, ndarray)
-            answer = (kernels.forward_vector if dense else kernels.forward_buffer)(row)
+            forward = kernels.forward_vector if dense else kernels.forward_buffer
+            answer = forward(kernels.parcel, row)
         if answer != answer:
             if dense:
                 _checks.floats(row, "x")
@@ -189,10 +193,19 @@ class Supervised(Learner):
     def _assemble(self) -> None:
         room = self._step.room(self._n_rows(), self._widest)
         if "_kernels" not in vars(self):
-            self._kernels = Kernels(self._new_model(Stage.of(room)))
+            model = self._new_model(Stage.of(room))
+            self._check_memory()
+            self._kernels = Kernels(model)
         else:
             stage = self._model.stage if len(self._model.stage.theta) >= room else Stage.of(room)
             self._kernels.parcel.refill(self._new_model(stage))
+
+    def _check_memory(self) -> None:
+        """Refuse a learner whose state is still untouched zeros, if using it would not fit."""
+        size = size_of(self._table.shapes)
+        state = sum(array.nbytes for array in _state.export(self._parts()).values())
+        # A dense batch keeps a copy of the state to roll back to, and so does a checkpoint.
+        _checks.fits_in_memory(size, 2 * state // size + _SCRATCH_BYTES, "the table of weights")
 
     def _forget_kernels(self) -> None:
         del self._kernels

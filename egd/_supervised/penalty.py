@@ -22,13 +22,16 @@ _LIMIT_SHARE = 0.25  # the limit, as a share of `l1` summed over the recent rows
 _MEMORY = 20_000  # rows that count as recent
 
 
-class PenaltyState(NamedTuple):
+class _Fields(NamedTuple):
     """The clock counts sample weights, as ``rows``; and those times a numeric step size."""
 
     clock: np.ndarray
     weights: np.ndarray  # the clock when each last paid, and the gradient that it has held back
 
-    saved = ("clock", "weights")  # type: ignore[misc]
+
+class PenaltyState(_Fields):
+    __slots__ = ()
+    saved = ("clock", "weights")
 
     @classmethod
     def of(cls, outputs: int, layout: Layout) -> "PenaltyState":

@@ -1,0 +1,48 @@
+"""A learner that would not fit in memory is refused before it takes any."""
+
+import os
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import egd
+
+WIDTH = 50_000
+
+
+@pytest.mark.skipif(not hasattr(os, "sysconf"), reason="the guard cannot read this memory's size")
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: egd.LinearRegressor(WIDTH),
+        lambda: egd.LinearRegressor(WIDTH, egd.EG(1e-6)),
+        *(
+            pytest.param(build, marks=pytest.mark.slow)
+            for build in (
+                lambda: egd.LinearRegressor(WIDTH, l1=0.1),
+                lambda: egd.LinearClassifier(WIDTH, egd.EGNormalized(total=1), classes=range(3)),
+                lambda: egd.Network((WIDTH, 2, 1)),
+            )
+        ),
+    ],
+)
+def test_the_guard_knows_the_peak(build, monkeypatch):
+    X, y = np.random.default_rng(0).normal(size=(70, WIDTH)), np.arange(70) % 2
+
+    def use():
+        model = build()
+        model.learn_many(X, y)
+        return np.ravel(model.weights)[0].value
+
+    use()  # so that compiling is not counted
+    tracemalloc.start()
+    use()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    memory = {"SC_PAGE_SIZE": 1, "SC_PHYS_PAGES": 3 * peak}
+    monkeypatch.setattr(os, "sysconf", memory.get)
+    build()
+    memory["SC_PHYS_PAGES"] = peak
+    with pytest.raises(ValueError, match="fit in memory"):
+        build()
