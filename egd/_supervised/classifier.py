@@ -220,7 +220,9 @@ class LinearClassifier(Linear):
         own, value = self.classes, self.weights.value
         if len(classes) > 2:
             rows = {label: row if len(own) > 2 else 0 for row, label in enumerate(own)}
-            self._rearrange([rows.get(label) for label in classes])
+            # By way of a spare row, since only a change of height shows which arrays have rows.
+            self._rearrange([*map(rows.get, classes), None])
+            self._rearrange([*range(len(classes))])
             if len(own) <= 2:  # the one row was the difference of two
                 halves = dict(zip(own, (-value / 2, value / 2), strict=False))
                 self.weights.value = [halves.get(label, 0 * value) for label in classes]

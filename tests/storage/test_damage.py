@@ -94,7 +94,7 @@ def test_a_newer_format_is_called_so_whatever_else_it_holds(path):
         ("traces.owners", lambda a: a - 12, "do not exist"),
         ("traces.owners", lambda a: a * 0, "twice"),
         ("traces.owners", lambda a: np.arange(13), "shape"),
-        ("traces.records", lambda a: a + 1e300, "not finite"),
+        ("traces.records.scaled", lambda a: a + 1e300, "not finite"),
         ("header", lambda a: a.item().replace('"shifts": [[', '"shifts": [[-'), "offsets"),
         ("header", lambda a: a.item().replace('"shifts": [[', '"shifts": [[0, '), "offsets"),
         ("header", lambda a: a.item().replace('"method": "', '"method": "no '), "method"),

@@ -81,7 +81,7 @@ def test_a_fixed_total_is_kept():
 
 
 @pytest.mark.parametrize(
-    "met", [["ab", "ba"], ["abc", "cba"], ["ab", "cab", "cb", "", "b"]], ids=repr
+    "met", [["ab", "ba"], ["abc", "cab", "cab"], ["ab", "cab", "cb", "", "b"]], ids=repr
 )
 def test_classes_are_matched_by_label(met):
     rng, shards = np.random.default_rng(0), []
