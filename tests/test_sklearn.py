@@ -6,9 +6,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
-from sklearn import datasets
+from sklearn import datasets, linear_model
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
-from sklearn.linear_model import LinearRegression, LogisticRegression, SGDClassifier, SGDRegressor
+from sklearn.linear_model import (
+    LinearRegression,
+    LogisticRegression,
+    QuantileRegressor,
+    SGDClassifier,
+    SGDRegressor,
+)
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -37,6 +43,20 @@ def expected_failures(estimator):
 )
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        *(EGRegressor(loss=loss) for loss in ("huber", "quantile", "poisson")),
+        EGRegressor(l1=1e-3, l2=1e-3),
+        EGClassifier(l1=1e-3, l2=1e-3),
+    ],
+    ids=repr,
+)
+def test_the_checks_with_other_losses_and_penalties(estimator):
+    estimator_checks.check_estimator(estimator, expected_failed_checks=expected_failures(estimator))
 
 
 @pytest.mark.parametrize("cls", [EGRegressor, EGClassifier, TileEncoder])
@@ -120,6 +140,53 @@ def test_probabilities_approach_logistic_regressions(class_weight):
     assert np.abs(model.predict_proba(X) - exact.predict_proba(X)).mean() < 0.025
 
 
+COUNTS = RNG.poisson(np.exp(Y / 4))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("settings", "exact", "y"),
+    [
+        ({"l2": 0.5}, linear_model.Ridge(0.5 * 300), Y),
+        ({"l1": 0.2}, linear_model.Lasso(0.2), Y),
+        ({"loss": "huber"}, linear_model.HuberRegressor(), Y + 100 * (np.arange(300) % 20 == 0)),
+        ({"loss": "quantile", "quantile": 0.9}, QuantileRegressor(quantile=0.9, alpha=0), Y),
+        ({"loss": "poisson"}, linear_model.PoissonRegressor(alpha=0), COUNTS),
+    ],
+    ids=["ridge", "lasso", "huber", "quantile", "poisson"],
+)
+def test_fit_approaches_the_batch_solution(settings, exact, y):
+    model = EGRegressor(random_state=0, **settings).fit(X, y)
+    assert np.abs(model.predict(X) - exact.fit(X, y).predict(X)).mean() < 0.1
+    np.testing.assert_array_equal(model.coef_ == 0, exact.coef_ == 0)
+
+
+def test_a_fitted_quantile_covers_its_share_of_the_weight():
+    weight = np.where(Y > 3, 3, 1)
+    model = EGRegressor(loss="quantile", quantile=0.9, random_state=0).fit(X, Y, weight)
+    covered = model.learner_.predict_many(X) >= Y
+    assert np.average(covered, weights=weight) == pytest.approx(0.9, abs=0.01)
+
+
+@pytest.mark.slow
+def test_a_penalty_approaches_logistic_regressions():
+    model = EGClassifier(l2=0.1, random_state=0).fit(X, LABELS)
+    exact = LogisticRegression(C=1 / (0.1 * 300)).fit(X, LABELS)
+    assert np.abs(model.predict_proba(X) - exact.predict_proba(X)).mean() < 0.01
+
+
+def test_partial_fit_recalls_a_weighted_rare_class():
+    rng = np.random.default_rng(0)
+    y = rng.random(40_000) < 0.01
+    x = rng.normal(size=(len(y), 5)) + np.outer(y, [1.5, 0, 0, 0, 0])
+    model = EGClassifier(class_weight={True: 100})
+    for rows in np.split(np.arange(20_000), 20):
+        model.partial_fit(x[rows], y[rows], classes=[False, True])
+    right = (model.predict(x) == y)[20_000:]
+    # The best rule gets 0.77 of each class.
+    assert right[y[20_000:]].mean() > 0.65 and right[~y[20_000:]].mean() > 0.65
+
+
 @BOTH
 def test_the_stopping_rule(cls, y):
     assert cls(tol=1e9, n_iter_no_change=3).fit(X, y).n_iter_ == 4
@@ -147,6 +214,11 @@ def test_divergence_is_an_error_and_not_a_model():
         {"step_size": -1},
         {"magnitude": 0},
         {"max_iter": 0},
+        {"loss": "hinge"},
+        {"loss": "poisson"},
+        {"quantile": 2, "loss": "quantile"},
+        {"l1": -1},
+        {"l2": np.nan},
         {"tol": np.nan},
         {"n_iter_no_change": 0},
         {"average": "yes"},
@@ -174,6 +246,7 @@ def test_a_bad_batch_changes_nothing():
 
 
 @pytest.mark.parametrize("name", ["iris", "wine", "breast_cancer", "digits", "diabetes"])
+@pytest.mark.slow
 def test_defaults_keep_up_with_standardised_sgd(name):
     data = getattr(datasets, f"load_{name}")(return_X_y=True)
     ours, sgd = (EGRegressor, SGDRegressor) if name == "diabetes" else (EGClassifier, SGDClassifier)
@@ -187,6 +260,7 @@ def test_defaults_keep_up_with_standardised_sgd(name):
     assert score(StandardScaler(), ours(random_state=0)) >= target
 
 
+@pytest.mark.slow
 def test_tiles_let_a_parallel_search_fit_a_curve():
     x = np.random.default_rng(0).uniform(-3, 3, (400, 1))
     pipeline = make_pipeline(TileEncoder(), EGRegressor(random_state=0))

@@ -9,6 +9,7 @@ import pytest
 import sklearn
 from scipy import sparse
 
+import egd
 from egd.sklearn import EGClassifier, EGRegressor, TileEncoder
 
 RNG = np.random.default_rng(0)
@@ -94,6 +95,26 @@ def test_a_new_magnitude_or_intercept_takes_effect(method):
         expected = textbook([*expected[:3], 0], Y, 2, fit_intercept)
         model.set_params(fit_intercept=fit_intercept)
         np.testing.assert_allclose(weights(learn(X, Y)), expected)
+
+
+@METHODS
+@pytest.mark.parametrize("setting", [{"loss": "quantile", "quantile": 0.9}, {"l1": 0.1, "l2": 0.2}])
+@pytest.mark.slow
+def test_a_new_loss_or_penalty_takes_effect(method, setting):
+    model = EGRegressor(0.01, magnitude=0.5, **ONE_PASS).fit(X, Y)
+    learner = egd.LinearRegressor(3, egd.EG(0.01, magnitude=0.5), **setting)
+    learner.weights.value = weights(model)
+    learner.learn_many(X, Y)
+    getattr(model.set_params(**setting), method)(X, Y)
+    np.testing.assert_allclose(weights(model), learner.weights.value)
+
+
+def test_a_change_of_link_needs_a_fresh_fit():
+    model = EGRegressor(0.01).partial_fit(X, Y)
+    before = model.predict(X)
+    with pytest.raises(ValueError, match="log link"):
+        model.set_params(loss="poisson").partial_fit(X, np.abs(Y))
+    np.testing.assert_array_equal(model.predict(X), before)
 
 
 @pytest.mark.parametrize("setting", [{"average": True}, {"max_iter": 7}, {"random_state": 1}])

@@ -18,8 +18,6 @@ from egd.sklearn._inputs import by_column, checked_matrix, checked_weight
 # An epoch is learned in this many slices. Only one is copied at a time, and the weights after
 # each go into the average.
 _SLICES = 16
-# A learner cannot change these, so a change starts a new one from the same weights.
-_LEARNER_SETTINGS = ("magnitude", "fit_intercept")
 _EPOCH_SETTINGS = ("max_iter", "tol", "n_iter_no_change", "shuffle", "average", "random_state")
 
 
@@ -32,6 +30,9 @@ class LinearEstimator(BaseEstimator):
     # As the last call left them, to tell what has been assigned since.
     _published: np.ndarray
     _used: dict[str, Any]
+    # The learner's keywords. It cannot change them, so a new one takes over the weights.
+    _keywords: tuple[str, ...] = ("fit_intercept", "l1", "l2")
+    l1 = l2 = 0.0  # for a pickle from version 0.1
 
     def __init__(
         self,
@@ -39,6 +40,8 @@ class LinearEstimator(BaseEstimator):
         *,
         magnitude: float | Literal["auto"] = "auto",
         fit_intercept: bool = True,
+        l1: float = 0.0,
+        l2: float = 0.0,
         max_iter: int = 1000,
         tol: float | None = 1e-3,
         n_iter_no_change: int = 5,
@@ -50,6 +53,8 @@ class LinearEstimator(BaseEstimator):
         self.step_size = step_size
         self.magnitude = magnitude
         self.fit_intercept = fit_intercept
+        self.l1 = l1
+        self.l2 = l2
         self.max_iter = max_iter
         self.tol = tol
         self.n_iter_no_change = n_iter_no_change
@@ -72,11 +77,11 @@ class LinearEstimator(BaseEstimator):
             self._keep(self.learner_)
             self._published = self._table(self.learner_.weights.value)
 
-    def _new_learner(self, updater: EG) -> Any:
+    def _new_learner(self, updater: EG, **keywords: Any) -> Any:
         raise NotImplementedError
 
-    def _loss(self, scores: np.ndarray, y: np.ndarray, weight: np.ndarray) -> float:
-        """Return the loss of these scores, in units that do not depend on the scale of ``y``."""
+    def _objective(self, scores: Any, y: Any, weight: Any, penalty: float) -> float:
+        """Return the mean loss plus ``penalty``, in units that ignore the scale of ``y``."""
         raise NotImplementedError
 
     def _table(self, weights: np.ndarray) -> np.ndarray:
@@ -87,7 +92,8 @@ class LinearEstimator(BaseEstimator):
 
     def _keep(self, learner: Any) -> None:
         self.learner_ = learner
-        self._used = {name: getattr(self, name) for name in _LEARNER_SETTINGS + _EPOCH_SETTINGS}
+        names = "magnitude", *self._keywords, *_EPOCH_SETTINGS
+        self._used = {name: getattr(self, name) for name in names}
 
     def _changed(self, names: tuple[str, ...]) -> list[str]:
         used = getattr(self, "_used", {})
@@ -129,8 +135,9 @@ class LinearEstimator(BaseEstimator):
         """Return a learner with today's settings, and any weights that have been assigned."""
         updater = EG(self.step_size, magnitude=self.magnitude)
         old = getattr(self, "learner_", None)
-        renew = old is None or self._changed(_LEARNER_SETTINGS)
-        learner: Any = self._new_learner(updater) if renew else old
+        renew = old is None or self._changed(("magnitude", *self._keywords))
+        keywords = {name: getattr(self, name) for name in self._keywords}
+        learner: Any = self._new_learner(updater, **keywords) if renew else old
         table = self._table((old or learner).weights.value)
         assigned = self._take_assigned(table)
         learner.step_size = updater.step_size
@@ -178,7 +185,9 @@ class LinearEstimator(BaseEstimator):
             self._keep(learner)
             self._publish(weights)
             if self.tol is not None:
-                loss = self._loss(X @ self.coef_.T + self.intercept_, y, weight)
+                coef = self.coef_
+                penalty = self.l1 * np.abs(coef).sum() + self.l2 / 2 * np.vdot(coef, coef)
+                loss = self._objective(X @ coef.T + self.intercept_, y, weight, penalty)
                 stalled = 0 if loss < best - self.tol else stalled + 1
                 best = min(best, loss)
             if stalled == self.n_iter_no_change:
@@ -209,7 +218,11 @@ class LinearEstimator(BaseEstimator):
                     # Later weights count for more, so that the start is soon forgotten.
                     count += 1
                     weights = weights + (learner.weights.value - weights) * (3 / (count + 2))
-            yield weights if self._averages() else learner.weights.value
+            last = learner.weights.value
+            if not self._averages():
+                yield last
+            else:  # an average would blur the zeros that l1 gives
+                yield np.where(last == 0, 0, weights) if self.l1 else weights
 
     def _averages(self) -> bool:
         return self.step_size == "auto" if self.average == "auto" else bool(self.average)
@@ -218,8 +231,8 @@ class LinearEstimator(BaseEstimator):
 def _spread(weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Turn each heavy row into several visits of weight 1 or less; return the visits and weights.
 
-    A step that the learner sizes itself is cut short before it overshoots, which would ignore most
-    of a large weight. With a mean weight of 1, this at most doubles an epoch.
+    Several small steps are less noisy than one large one, and end nearer the weighted optimum.
+    With a mean weight of 1, this at most doubles an epoch.
     """
     visits = np.ceil(weight * (1 - 1e-9)).astype(np.intp)
     return np.repeat(np.arange(len(weight)), visits), weight / np.maximum(visits, 1)

@@ -27,11 +27,14 @@ class EGClassifier(ClassifierMixin, LinearEstimator):
         As for `egd.EG`.
     fit_intercept : bool, default True
         Whether to learn an intercept.
+    l1, l2 : float, default 0
+        Add ``l1*sum(|w|) + l2/2*sum(w*w)``, without the intercept, to the mean loss. ``l1`` gives
+        weights of exactly 0.
     max_iter : int, default 1000
         The most epochs that `fit` makes.
     tol : float or None, default 1e-3
         `fit` stops once ``n_iter_no_change`` epochs in a row fail to lower the training loss by
-        this much. The loss is the mean log loss.
+        this much. The loss is the mean log loss, with any penalty.
     n_iter_no_change : int, default 5
         See ``tol``.
     shuffle : bool, default True
@@ -82,6 +85,8 @@ class EGClassifier(ClassifierMixin, LinearEstimator):
         *,
         magnitude: float | Literal["auto"] = "auto",
         fit_intercept: bool = True,
+        l1: float = 0.0,
+        l2: float = 0.0,
         max_iter: int = 1000,
         tol: float | None = 1e-3,
         n_iter_no_change: int = 5,
@@ -95,6 +100,8 @@ class EGClassifier(ClassifierMixin, LinearEstimator):
             step_size,
             magnitude=magnitude,
             fit_intercept=fit_intercept,
+            l1=l1,
+            l2=l2,
             max_iter=max_iter,
             tol=tol,
             n_iter_no_change=n_iter_no_change,
@@ -277,15 +284,13 @@ class EGClassifier(ClassifierMixin, LinearEstimator):
         self.classes_ = known
         return X, coded, weight
 
-    def _new_learner(self, updater: EG) -> LinearClassifier:
+    def _new_learner(self, updater: EG, **keywords: Any) -> LinearClassifier:
         classes = list(range(len(self.classes_)))
-        return LinearClassifier(
-            self.n_features_in_, updater, classes=classes, fit_intercept=self.fit_intercept
-        )
+        return LinearClassifier(self.n_features_in_, updater, classes=classes, **keywords)
 
-    def _loss(self, scores: np.ndarray, y: np.ndarray, weight: np.ndarray) -> float:
+    def _objective(self, scores: Any, y: Any, weight: Any, penalty: float) -> float:
         log_likelihood = log_softmax(_logits(scores), axis=1)[np.arange(len(y)), y]
-        return -float(np.average(log_likelihood, weights=weight))
+        return penalty - float(np.average(log_likelihood, weights=weight))
 
 
 def _logits(scores: np.ndarray) -> np.ndarray:

@@ -1,9 +1,10 @@
 """Linear regression by exponentiated gradient, as an estimator."""
 
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import kl_div
 from sklearn.base import RegressorMixin
 
 from egd import EG, LinearRegressor
@@ -11,7 +12,7 @@ from egd.sklearn._base import LinearEstimator
 
 
 class EGRegressor(RegressorMixin, LinearEstimator):
-    """Linear least squares, learned by `egd.LinearRegressor` with the `egd.EG` rule.
+    """Linear regression, learned by `egd.LinearRegressor` with the `egd.EG` rule.
 
     Parameters
     ----------
@@ -21,11 +22,19 @@ class EGRegressor(RegressorMixin, LinearEstimator):
         As for `egd.EG`.
     fit_intercept : bool, default True
         Whether to learn an intercept.
+    loss : {"squared", "huber", "quantile", "poisson"}, default "squared"
+        As for `egd.LinearRegressor`. "poisson" has a log link, and predicts the rate.
+    quantile : float, default 0.5
+        The quantile that ``loss="quantile"`` predicts.
+    l1, l2 : float, default 0
+        Add ``l1*sum(|w|) + l2/2*sum(w*w)``, without the intercept, to the mean loss. ``l1`` gives
+        weights of exactly 0.
     max_iter : int, default 1000
         The most epochs that `fit` makes.
     tol : float or None, default 1e-3
         `fit` stops once ``n_iter_no_change`` epochs in a row fail to lower the training loss by
-        this much. The loss is the root mean squared error over the standard deviation of ``y``.
+        this much. The loss, with any penalty, is relative to that of predicting the mean: for
+        "squared", the root mean squared error over the standard deviation of ``y``.
     n_iter_no_change : int, default 5
         See ``tol``.
     shuffle : bool, default True
@@ -65,6 +74,49 @@ class EGRegressor(RegressorMixin, LinearEstimator):
 
     __module__ = "egd.sklearn"
 
+    _keywords = (*LinearEstimator._keywords, "loss", "quantile")
+    loss, quantile = "squared", 0.5  # for a pickle from version 0.1
+
+    def __init__(
+        self,
+        step_size: Any = "auto",
+        *,
+        magnitude: float | Literal["auto"] = "auto",
+        fit_intercept: bool = True,
+        loss: Literal["squared", "huber", "quantile", "poisson"] = "squared",
+        quantile: float = 0.5,
+        l1: float = 0.0,
+        l2: float = 0.0,
+        max_iter: int = 1000,
+        tol: float | None = 1e-3,
+        n_iter_no_change: int = 5,
+        shuffle: bool = True,
+        average: bool | Literal["auto"] = "auto",
+        warm_start: bool = False,
+        random_state: Any = None,
+    ) -> None:
+        super().__init__(
+            step_size,
+            magnitude=magnitude,
+            fit_intercept=fit_intercept,
+            l1=l1,
+            l2=l2,
+            max_iter=max_iter,
+            tol=tol,
+            n_iter_no_change=n_iter_no_change,
+            shuffle=shuffle,
+            average=average,
+            warm_start=warm_start,
+            random_state=random_state,
+        )
+        self.loss = loss
+        self.quantile = quantile
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self.loss == "poisson"
+        return tags
+
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Learn in epochs, until the training loss stops falling.
 
@@ -82,7 +134,16 @@ class EGRegressor(RegressorMixin, LinearEstimator):
         EGRegressor
             This estimator.
         """
-        self._learn_epochs(*self._data(X, y, sample_weight, self.warm_start))
+        X, targets, weight = self._data(X, y, sample_weight, self.warm_start)
+        self._learn_epochs(X, targets, weight)
+        if self.loss == "quantile" and self.fit_intercept and self._averages():
+            # An average of noisy weights lies too near the median. Given the others, the best
+            # intercept is known exactly.
+            errors = targets - (X @ self.coef_ + self.intercept_)
+            order = errors.argsort()
+            below = weight[order].cumsum()
+            self.intercept_ += errors[order[below.searchsorted(self.quantile * below[-1])]]
+            self._publish(self._learner().weights.value)
         return self
 
     def partial_fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
@@ -106,7 +167,7 @@ class EGRegressor(RegressorMixin, LinearEstimator):
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        """Return ``X @ coef_ + intercept_``.
+        """Return ``X @ coef_ + intercept_``, or its exponential for the Poisson loss.
 
         Parameters
         ----------
@@ -118,19 +179,45 @@ class EGRegressor(RegressorMixin, LinearEstimator):
         ndarray of shape (n_samples,)
             The predictions.
         """
-        return self._scores(X)
+        scores = self._scores(X)
+        fitted_loss = self._used["loss"] if self._changed(("loss",)) else self.loss
+        return np.exp(scores) if fitted_loss == "poisson" else scores
 
     def _data(self, X: Any, y: Any, sample_weight: Any, resume: bool) -> Any:
         X, y, weight = self._start(X, y, sample_weight, resume, y_numeric=True)
         if y.dtype.kind not in "biuf":
             raise ValueError(f"y must hold numbers, got {y.dtype}: for labels, use EGClassifier")
+        if self.loss == "poisson" and y.min() < 0:  # here, before any row is learned
+            raise ValueError(
+                f"y must be at least 0 for the Poisson loss, got {y.min()} in row {y.argmin()}"
+            )
         return X, y.astype(np.float64), weight
 
-    def _new_learner(self, updater: EG) -> LinearRegressor:
-        return LinearRegressor(self.n_features_in_, updater, fit_intercept=self.fit_intercept)
+    def _new_learner(self, updater: EG, **keywords: Any) -> LinearRegressor:
+        if self._changed(("loss",)) and "poisson" in (self.loss, self._used["loss"]):
+            raise ValueError(
+                f"the weights for loss={self._used['loss']!r} are no start for {self.loss!r}, "
+                "since only 'poisson' has a log link: call fit with warm_start=False"
+            )
+        return LinearRegressor(self.n_features_in_, updater, **keywords)
 
-    def _loss(self, scores: np.ndarray, y: np.ndarray, weight: np.ndarray) -> float:
-        variance = np.average((y - np.average(y, weights=weight)) ** 2, weights=weight)
-        # The floor is for a constant y, whose variance is zero or rounding.
-        unit = max(variance, 1e-20 * np.average(y * y, weights=weight)) or 1.0
-        return float(np.sqrt(np.average((y - scores) ** 2, weights=weight) / unit))
+    def _objective(self, scores: Any, y: Any, weight: Any, penalty: float) -> float:
+        mean = np.average(y, weights=weight)
+        # The floor is for a constant y, whose own loss is zero or rounding.
+        start, floor = np.full(len(y), mean), (1 + 1e-10) * y
+        if self.loss == "poisson":
+            scores, floor = np.exp(scores), y + 1e-4 * mean
+        loss, *units = (
+            np.average(self._losses(y, z), weights=weight) for z in (scores, start, floor)
+        )
+        ratio = max(loss + penalty, 0) / (max(units) or 1.0)
+        return float(np.sqrt(ratio) if self.loss in ("squared", "poisson") else ratio)
+
+    def _losses(self, y: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+        if self.loss == "poisson":
+            return kl_div(y, predicted)
+        errors = y - predicted
+        if self.loss == "quantile":
+            return errors * (self.quantile - (errors < 0))
+        # Huber's threshold moves with the errors, so its own loss could not be compared over time.
+        return np.abs(errors) if self.loss == "huber" else errors**2 / 2
