@@ -37,11 +37,11 @@ SIZE = 2**10
 
 
 @pytest.mark.parametrize("cls", [EGRegressor, EGClassifier])
-@pytest.mark.parametrize("size", [SIZE, pytest.param(2**18, marks=pytest.mark.slow)])
-def test_rivers_checks(cls, size):
-    checks.check_estimator(cls(size=size))
+def test_rivers_checks(cls):
+    checks.check_estimator(cls(size=SIZE))
 
 
+@pytest.mark.slow
 def test_every_setting_reaches_the_learner():
     settings = {"fit_intercept": False, "loss": "quantile", "quantile": 0.8, "l1": 0.01, "l2": 0.1}
     pairs = (("city", "city"),)

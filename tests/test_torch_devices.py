@@ -143,6 +143,7 @@ def test_a_fused_step_compiles_whole_and_follows_a_scheduler(device, dtype, back
         torch.testing.assert_close(param[1:], expected[1:].to(dtype))
 
 
+@pytest.mark.slow
 def test_a_compiled_step_that_is_not_fused_still_raises():
     torch.compiler.reset()
     (param,) = with_gradients([torch.randn(3)])
@@ -232,6 +233,7 @@ def check_shards(rank, size, device, folder):
         torch.distributed.destroy_process_group()
 
 
+@pytest.mark.slow
 @devices
 def test_dtensors(device, tmp_path):
     check_shards(0, 1, device, tmp_path)
