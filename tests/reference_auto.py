@@ -90,7 +90,7 @@ class Auto:
             self.measure(j, x[j], frequent[j] and centring)
             if self.s[j]:
                 largest = np.abs(self.w[:, j]).max()
-                trusted = max(self.trusted[j], 1e-3 * abs(self.c[j]))
+                trusted = max(self.trusted[j], 3e-3 * abs(self.c[j]))
                 if largest * trusted > unit > 0:
                     trusted = unit / largest
                 self.trusted[j] = max(trusted, self.s[j])
@@ -130,20 +130,21 @@ class Auto:
     def meet(self, z, g):
         new, far = (self.s == 0) & (z != 0), (self.s > 0) & (abs(z) > 8 * self.s)
         self.s[new] = np.maximum(abs(z), self.typical * ~self.frequent)[new]
-        self.trusted[new] = np.maximum(self.s, 1e-3 * abs(self.c))[new]
+        self.trusted[new] = np.maximum(self.s, 3e-3 * abs(self.c))[new]
         self.s[far] = np.minimum(np.maximum(2 * self.s, self.trusted), abs(z) / 8)[far]
         self.trusted = np.maximum(self.trusted, self.s)
         ready = ~self.frequent | (self.n >= np.log1p(self.profile[0]))
-        first = (1 + g[:, None] ** 2 + 300 * self.free * (self.w != 0)) ** -0.5
+        given = (self.w != 0) | (self.frequent & (self.prior > 0))
+        first = (1 + g[:, None] ** 2 + 300 * self.free * given) ** -0.5
         self.r = np.where((self.r == 0) & (abs(z) > 1e-9 * self.s) & ready, first, self.r)
 
     def learn(self, x, y, weight=1.0):
         scores = self.w @ x + self.b
         errors, h = self.loss(scores, y)
-        if self.surveys == 0 and self.intercept and self.free:
-            if self.b.any():
+        if self.surveys == 0 and self.free:
+            if scores.any():
                 self.prior = 300
-            elif not self.link:
+            elif self.intercept and not self.link:
                 self.b, errors = y - scores, errors * 0
         share = self.errors.see(errors, h, y, weight)
         t, gamma = self.errors.t, self.errors.gamma
@@ -161,7 +162,7 @@ class Auto:
         s, trusted = (np.where(self.s > 0, scale, np.inf) for scale in (self.s, self.trusted))
         growth, most = 0.78 if self.link else 1.56, 100 * unit / t**0.5
         if self.kind == "gd":
-            slope = self.gain * 0.3 * (unit + norm) / k**0.5 / trusted
+            slope = self.gain * (0.1 * unit + 0.58 * norm) / k**0.5 / trusted
         elif self.kind in ("eg", "unsigned"):
             floor = self.gain * (0.1 * unit / k**0.5 + 0.58 * total / k)
             slope = growth * abs(self.w) + floor / trusted
@@ -176,7 +177,8 @@ class Auto:
         size = np.minimum(1 / np.hypot(1, C), share) * weight * errors / gamma
         if norm:
             agreement = g @ np.clip(self.w @ z / norm, -8, 8)
-            self.gain = np.clip(self.gain * (1 + 0.2 * agreement / t**0.5), 0.2, 1.8)
+            least = 1 / 1.8 if self.kind == "gd" else 0.2
+            self.gain = np.clip(self.gain * (1 + 0.2 * agreement / t**0.5), least, 1.8)
         self.w = self.w + size[:, None] * d
         self.b = self.b + size * (d0 - d @ self.c)
         if not self.free:

@@ -21,15 +21,15 @@ from egd._steps.supervised_columns import (
     rms,
     survey,
 )
-from egd._steps.supervised_state import State
+from egd._steps.supervised_state import NUMBERS_A_RECORD, QUEUE, State
 from egd._updaters.rule import LIMIT, Rule, Stage
 
-GROWTH = 1.56  # a weight's slope, as a multiple of its size. Through a link it is half that
+GROWTH = 1.56  # a weight's slope, as a multiple of its size. Half with a link; 1/4 in a network
 LINK_UNIT = 3.0  # stands for the size of the errors, for a score that has no units
-ERROR_SHARE = 0.1  # of that size, in EG's magnitude
-WEIGHT_SHARE = 0.58  # of the mean weight, likewise
-LINEAR_SHARE = 0.3  # of the errors and weights together, as the slope of the intercept and of GD
-GAIN_RATE = 0.2
+ERROR_SHARE = 0.1  # of that size, in the slope of a weight at 0
+WEIGHT_SHARE = 0.58  # of the usual weight, likewise
+INTERCEPT_SHARE = 0.3  # of the errors and the weights together, as the intercept's slope
+GAIN_RATE = 0.2  # how fast the gain on that slope follows the errors
 LEAST_GAIN, MOST_GAIN = 0.2, 1.8
 ANNEALING = 100.0  # no weight corrects much more of an error than this, over the rows seen
 LONGEST = 3.0  # step, as a multiple of the slope
@@ -49,7 +49,7 @@ class AutoStep(State):
             free=kind.free,
             given=kind.free and not is_network,
             centring=kind.free and layout.intercept,
-            growth=kind.multiplies * GROWTH / (1 + loss.has_link),
+            growth=kind.multiplies * GROWTH / (4 if is_network else 1 + loss.has_link),
             magnitude=float(rule.magnitude(0)) if fixed else 0.0,
             adapts_magnitude=kind.adapts_magnitude,
             total=0.0 if is_network else kind.total,
@@ -58,22 +58,24 @@ class AutoStep(State):
 
     @method
     def prefetch(self, i: int, column: int) -> None:
-        prefetch(self.columns.centre[column:], 0)
+        # A burst of requests would stall, so `_aim` makes them one by one, between its sums.
+        self.upcoming[self.queued[0] % QUEUE] = column
+        self.queued[0] += 1
         if len(self.sizes) > 1:
-            prefetch(self.weights.rate[i:], 0)
+            prefetch(self.weights.rate, i)
 
     @method
     def rate(self, rule: Rule, i: int, column: int) -> float:
-        pace, inverse = self.pace[0], self.columns.inverse[at(column)]
-        slope = _slope(self, rule.value(i), at(column), pace.floor, pace.most)
-        return slope * self.weights.rate[at(i)] * inverse * pace.damping / (pace.gradient + 1e-300)
+        pace, inverse = self.pace[0], self.columns.inverse[column]
+        slope = _slope(self, rule.value(i), column, pace.floor, pace.most)
+        return slope * self.weights.rate[i] * inverse * pace.damping / (pace.gradient + 1e-300)
 
     @method
     def shift(self, rule: Rule, i: int, column: int, change: float) -> None:
         rule.overwrite(i, rule.value(i) + change)
         if self.centring:
             last = i - column + len(self.columns.rate) - 1
-            rule.overwrite(last, rule.value(last) - change * self.columns.centre[at(column)])
+            rule.overwrite(last, rule.value(last) - change * self.columns.centre[column])
 
     @method
     def take(self, rule: Rule, layout: Layout, stage: Stage, example: Example) -> bool:
@@ -82,21 +84,21 @@ class AutoStep(State):
         row: Row = completed(self, example.row, stage.indices[spare:], stage.theta[spare:])
         if pace.surveys == 0.0 and self.free and not _start(self, rule, layout, example):
             return False
-        share = _observe(self, example)
+        share, self.queued[0] = _observe(self, example), 0
         pace.wait -= 1.0
         if pace.wait < 0.0:
             survey(self, rule, row)
         if not pace.gradient > 1e-300:
             return True
         root, active = math.sqrt(pace.age), max(pace.active, 1.0)
-        linear, pace.most = LINEAR_SHARE * (pace.unit + pace.norm), ANNEALING * pace.unit / root
-        floor = linear / math.sqrt(active)
-        if self.growth:
-            floor = ERROR_SHARE * pace.unit / math.sqrt(active) + WEIGHT_SHARE * pace.total / active
+        usual = pace.total / active if self.growth else pace.norm / math.sqrt(active)  # weight
+        floor = ERROR_SHARE * pace.unit / math.sqrt(active) + WEIGHT_SHARE * usual
         pace.floor = 0.0 if self.magnitude else pace.gain * floor
+        pace.most = ANNEALING * pace.unit / root
         if self.adapts_magnitude:
             rule.set_magnitude(min(max(pace.floor / (2.0 * self.growth), 1e-150), 1e150))
-        pull = layout.intercept * min(linear, pace.most) / math.sqrt(pace.age + pace.prior)
+        pull = min(INTERCEPT_SHARE * (pace.unit + pace.norm), pace.most) * layout.intercept
+        pull /= math.sqrt(pace.age + pace.prior)
         scale, agreement = example.weight / pace.gradient, 0.0
         for r in range(len(errors)):
             error, direction = errors[r], stage.theta[r * len(row.values) :]
@@ -124,7 +126,8 @@ class AutoStep(State):
                 agreement += gradient * min(max(score / pace.norm, -OUTLYING), OUTLYING)
         # Errors that agree with the score show weights that lag; those that oppose it, noise.
         gain = pace.gain * (1.0 + GAIN_RATE * agreement / root)
-        pace.gain = min(max(gain, LEAST_GAIN), MOST_GAIN)
+        least = LEAST_GAIN if self.growth else 1.0 / MOST_GAIN  # GD has no other slope
+        pace.gain = min(max(gain, least), MOST_GAIN)
         for r in range(len(errors)):
             direction = stage.theta[r * len(row.values) :]
             _move(self, rule, r * width, row, self.sizes[r], share * scale * errors[r], direction)
@@ -140,8 +143,8 @@ def _start(auto: State, rule: Rule, layout: Layout, example: Example) -> bool:
     last, sign = layout.width - 1, 1.0 * layout.intercept
     if not auto.given and abs(example.row.values[-1]) == 1.0:
         sign = example.row.values[-1]  # the bias of a network's one linear output
-    for r in range(len(example.errors) * layout.intercept):
-        if rule.value(r * layout.width + last) != 0.0:
+    for r in range(len(example.errors) * auto.given):
+        if example.scores[r] != 0.0:  # unless the user has given weights
             auto.pace[0].prior = GIVEN_ROWS
     if sign and not auto.has_link and not auto.pace[0].prior and example.errors[0]:
         value = rule.value(last) + sign * example.errors[0] / example.curvatures[0]
@@ -208,8 +211,10 @@ def _aim(auto: State, rule: Rule, start: int, row: Row, gradient: float, directi
     top = LONGEST / max(abs(gradient), 1e-300)
     response, score, shift, slopes, surprises = 0.0, 0.0, 0.0, 0.0, 0
     for k in range(len(row.values)):
-        j, i = at(row.column(k)), start + row.column(k)
-        weight, rate, centre = rule.value(i), auto.weights.rate[at(i)], columns.centre[j]
+        j, i = at(row.column(k)), at(start + row.column(k))
+        if not row.is_dense():
+            prefetch(columns.centre, NUMBERS_A_RECORD * auto.upcoming[k % QUEUE])
+        weight, rate, centre = rule.value(i), auto.weights.rate[i], columns.centre[j]
         z = row.values[k] - centre
         u, slope = z * columns.inverse[j], _slope(auto, weight, j, floor, most)
         surprises += (abs(u) > OUTLYING) | ((rate == 0.0) & (z != 0.0))
@@ -225,9 +230,9 @@ def _move(
 ) -> None:
     columns, rates = auto.columns, auto.weights.rate
     for k in range(len(row.values)):
-        j, i = at(row.column(k)), start + row.column(k)
-        step = gradient * rates[at(i)] * (row.values[k] - columns.centre[j]) * columns.inverse[j]
-        rates[at(i)] *= max(1.0 - 0.5 * step * step, 0.5)  # G gains a square, without a root
+        j, i = at(row.column(k)), at(start + row.column(k))
+        step = gradient * rates[i] * (row.values[k] - columns.centre[j]) * columns.inverse[j]
+        rates[i] *= max(1.0 - 0.5 * step * step, 0.5)  # G gains a square, without a root
         rule.overwrite(i, rule.value(i) + size * direction[k])
 
 

@@ -12,7 +12,7 @@ from egd._updaters.rule import Rule
 OUTLYING = 8.0  # how many times a scale is far beyond it
 WINDOW = 32  # observations that make a fair sample. Four windows make a long one
 MEMORY = 300_000.0  # rows, after which steps get no smaller
-LEAST_SPREAD = 1e-3  # of a column that is trusted without evidence, as a share of its centre
+LEAST_SPREAD = 3e-3  # of a column that is trusted without evidence, as a share of its centre
 GIVEN_ROWS = 300.0  # that weights given by the user are worth
 
 
@@ -37,14 +37,14 @@ def completed(state: State, row: Row, indices: Any, values: Any) -> Row:
         return row
     for k in range(length):
         indices[k], values[k] = row.column(k), row.values[k]
-        frequent[at(row.column(k))] *= -1  # marks the row's columns for a moment
+        frequent[row.column(k)] *= -1  # marks the row's columns for a moment
     for k in range(int(state.pace[0].n_frequent)):
         j = state.listed[k]
-        if frequent[at(j)] == 1:
+        if frequent[j] == 1:
             indices[length], values[length] = j, 0.0
             length += 1
     for k in range(len(row.values)):
-        frequent[at(row.column(k))] *= -1
+        frequent[row.column(k)] *= -1
     return row.replaced(indices[:length], values[:length])
 
 
@@ -53,36 +53,37 @@ def survey(state: State, rule: Rule, row: Row) -> None:
     """Add a `completed` row to the estimates, and measure the weights that it activates."""
     columns, pace, rates = state.columns, state.pace[0], state.weights.rate
     width, outputs = len(columns.rate), len(state.sizes)
+    gap = min(pace.age / WINDOW, 4 * WINDOW)
     # The gaps are irregular, so that periodic data is not always met in the same phase.
-    pace.wait = int(min(pace.age / WINDOW, 4 * WINDOW) * (pace.surveys * 0.6180339887498949 % 1.0))
+    pace.wait = int(gap * (pace.surveys * 0.6180339887498949 % 1.0))
     now = pace.surveys = pace.surveys + 1.0
     least_rate = 1.0 / math.sqrt(min(OUTLYING * OUTLYING * (pace.age + pace.prior), MEMORY))
     per_unit = 1.0 / pace.unit if pace.unit > 1e-300 else 0.0
     n_frequent, firsts, logs, active, total, squares = 0, 0.0, 0.0, 0.0, 0.0, 0.0
     for k in range(len(row.values)):
         j, x = row.column(k), row.values[k]
-        was = columns.frequent[at(j)] == 1
+        was = columns.frequent[j] == 1
         if x == 0.0 and not was:
             continue
-        due = columns.due[at(j)]  # gains on the clock if the column is in over half of the rows
+        due = columns.due[j]  # gains on the clock if the column is in over half of the rows
         if x != 0.0:
-            due = columns.due[at(j)] = min(max(due, now - 1.0) + 2.0, now + 4 * WINDOW)
+            due = columns.due[j] = min(max(due, now - 1.0) + 2.0, now + 4 * WINDOW)
         frequent = due > now if was else 2.0 * (due - now) >= min(now, WINDOW)
         frequent &= n_frequent < len(state.listed)
         centred = frequent & state.centring
         if frequent != was:
-            columns.frequent[at(j)], columns.centre[at(j)] = frequent, x * centred
-            columns.sightings[at(j)], columns.inverse[at(j)] = 0, 0.0
+            columns.frequent[j], columns.centre[j] = frequent, x * centred
+            columns.sightings[j], columns.inverse[j] = 0, 0.0
             for r in range(outputs):
-                rates[at(r * width + j)] = 0.0
+                rates[r * width + j] = 0.0
         if frequent:
             state.listed[n_frequent] = j
             n_frequent += 1
         elif x == 0.0:
             continue
-        elif columns.sightings[at(j)] == 0:
+        elif columns.sightings[j] == 0:
             firsts, logs = firsts + 1.0, logs + math.log(abs(x))
-        inverse, trusted = _measure(state, at(j), min(max(x, -1e300), 1e300), centred)
+        inverse, trusted = _measure(state, j, min(max(x, -1e300), 1e300), centred)
         if inverse == 0.0:
             continue
         active += 1.0
@@ -90,12 +91,12 @@ def survey(state: State, rule: Rule, row: Row) -> None:
             i = r * width + j
             size = abs(rule.value(i))
             trusted = min(max(trusted, size * per_unit), inverse)  # a large weight is evidence
-            rates[at(i)] = max(rates[at(i)], least_rate) if rates[at(i)] > 0.0 else 0.0
+            rates[i] = max(rates[i], least_rate) if rates[i] > 0.0 else 0.0
             size = min(size / inverse, 1e150)
             total, squares = total + size, squares + size * size
             if state.adapts_magnitude:
                 rule.set_unit(i, trusted)
-        columns.inverse[at(j)], columns.trusted[at(j)] = inverse, trusted
+        columns.inverse[j], columns.trusted[j] = inverse, trusted
     pace.n_frequent = n_frequent
     if firsts:
         old = math.log(pace.typical) if pace.typical else logs / firsts
@@ -143,8 +144,10 @@ def meet(state: State, rule: Rule, start: int, row: Row, gradient: float) -> Non
     columns, pace, rates = state.columns, state.pace[0], state.weights.rate
     first_rate = 1.0 / math.sqrt(1.0 + gradient * gradient)
     for k in range(len(row.values)):
-        j, i = at(row.column(k)), start + row.column(k)
+        j, i = at(row.column(k)), at(start + row.column(k))
         z, inverse = abs(row.values[k] - columns.centre[j]), columns.inverse[j]
+        if (rates[i] > 0.0) & (z * inverse <= OUTLYING):
+            continue
         if z == 0.0 or 0.0 < z * inverse < 1e-9:  # rounding must not decide when a weight starts
             continue
         if inverse == 0.0:
@@ -154,10 +157,10 @@ def meet(state: State, rule: Rule, start: int, row: Row, gradient: float) -> Non
         elif start == 0 and z * inverse > OUTLYING:  # by a bounded factor, as it may be a fluke
             inverse = max(min(inverse / 2.0, columns.trusted[j]), OUTLYING / z, 1e-150)
             columns.inverse[j], columns.trusted[j] = inverse, min(columns.trusted[j], inverse)
-        if rates[at(i)] > 0.0:
+        if rates[i] > 0.0:
             continue
         # Among many columns, some seem to have a tiny scale until each has been seen a few times.
         if not columns.frequent[j] or columns.sightings[j] >= math.log1p(pace.active):
-            rates[at(i)] = first_rate
-            if state.given and rule.value(i) != 0.0:
-                rates[at(i)] = 1.0 / math.sqrt(1.0 + gradient * gradient + GIVEN_ROWS)
+            rates[i] = first_rate
+            if state.given and (rule.value(i) != 0.0 or pace.prior * columns.frequent[j] > 0.0):
+                rates[i] = 1.0 / math.sqrt(1.0 + gradient * gradient + GIVEN_ROWS)

@@ -7,6 +7,8 @@ import numpy as np
 
 from egd import _checks, _state
 
+NUMBERS_A_RECORD = 8  # which fill one cache line
+QUEUE = 256
 _MOST_FREQUENT = 2**16
 _WIDE = 2**14  # beyond this many columns, rows are sparse and the table is too large for the cache
 
@@ -45,6 +47,8 @@ class State(NamedTuple):
     pace: np.ndarray  # one record
     sizes: np.ndarray  # scratch, with an entry for each output
     shifts: np.ndarray  # likewise
+    upcoming: np.ndarray  # scratch: columns of the next row
+    queued: np.ndarray  # how many
     has_link: bool
     free: bool  # a weight may take any value
     given: bool  # a weight that is not 0 before its first step was given by the user
@@ -61,14 +65,15 @@ class State(NamedTuple):
         _checks.fits_in_memory(width, _RECORD.itemsize + 24 * outputs, "the table of weights")
         columns: Any
         if width > _WIDE:
-            columns = _state.aligned_zeros(width * 8).view(_RECORD).view(np.recarray)
+            columns = _state.aligned_zeros(width * NUMBERS_A_RECORD).view(_RECORD).view(np.recarray)
         else:
             arrays = (_state.aligned_zeros(width).view(_RECORD[k])[:width] for k in range(9))
             columns = Columns(*arrays)
         weights = columns if outputs == 1 else Rates(_state.aligned_zeros(outputs * width))
         listed = np.zeros(min(width, _MOST_FREQUENT), np.int64)
         pace = _state.records(1, **dict.fromkeys(_PACE.split(), 0))
-        return columns, weights, listed, pace, np.zeros(outputs), np.zeros(outputs)
+        scratch = *np.zeros((2, outputs)), np.zeros(QUEUE, np.int64), np.zeros(1, np.int64)
+        return columns, weights, listed, pace, *scratch
 
     def room(self, outputs: int, widest: int) -> int:
         return (outputs + 1) * (min(widest + len(self.listed), len(self.columns.rate)) + 1)

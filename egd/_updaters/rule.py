@@ -81,7 +81,7 @@ class Rule:
 
     @method
     def set_unit(self, i: int, unit: float) -> None:
-        """Set a weight's magnitude, as a multiple of the level, if it is the library's to choose."""
+        """Set a weight's magnitude, as a multiple of the level, if that is the library's."""
 
     @method
     def overwrite(self, i: int, value: float) -> None:

@@ -21,7 +21,7 @@ def slow(*values):
 def stream(seed, n=600):
     """Columns that are shifted, rare, constant, late, gone, wild, and rescaled."""
     rng = np.random.default_rng(seed)
-    X = rng.normal(size=(n, 12)) + [0, 1e4, 3, *[0] * 9]
+    X = rng.normal([0, 1e4, 3, *[0] * 9], size=(n, 12))
     X[:, 3:7] *= rng.random((n, 4)) < [0.7, 0.45, 0.1, 0.02]
     X[:, 7], X[: n // 4, 8], X[n // 8 :, 9] = 2.0, 0.0, 0.0
     score = X[:, 0] - X[:, 3] + X[:, 5] + X[:, 10] + rng.normal(0, 0.3, n)

@@ -1,0 +1,144 @@
+"""``step_size="auto"`` with rare events, accidents, late labels and weights from elsewhere."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import scipy.sparse
+from fixtures.record_release import progressive_loss
+from scipy.signal import lfilter
+from scipy.special import expit
+
+import egd
+
+FREE = [egd.EG(), egd.GD()]
+RELEASE = Path(__file__).parents[1] / "fixtures" / "release_19fb3de"
+
+
+def stream(rows, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(-1, 1, (rows, 10))
+    return X, 3 * X[:, 0] - 2 * X[:, 1], rng.normal(0, 0.5, rows)
+
+
+def excess(X, truth, y, updater=FREE[0]):
+    model = egd.LinearRegressor(10, updater)
+    model.learn_many(X[:-1000], y[:-1000])
+    return np.mean((model.predict_many(X[-1000:]) - truth[-1000:]) ** 2)
+
+
+@pytest.mark.parametrize("updater", FREE, ids=repr)
+def test_noise_is_averaged_out(updater):
+    X, truth, noise = stream(101_000)
+    assert excess(X, truth, truth + noise, updater) < 0.004
+
+
+@pytest.mark.parametrize("row", [0, 3, 1000, 300_000])
+@pytest.mark.parametrize(
+    ("event", "size"),
+    [
+        *[("targets", size) for size in (100, 1e10)],
+        *[("scattered targets", 1e10), ("cell", 2e9), ("level", 1000), ("weight", -6)],
+        *[("shift", size) for size in (5, 100, 1e5)],
+        *[("scale", size) for size in (1e-3, 0.2, 1e3)],
+    ],
+)
+def test_it_recovers_within_ten_thousand_rows(event, size, row):
+    X, truth, noise = stream(row + 11_000, seed=row)
+    truth[row:] += {"level": size, "weight": size * X[row:, 0]}.get(event, 0)
+    y = truth + noise
+    if event.endswith("targets"):
+        y[row :: 1 if event == "targets" else 50][:20] *= size
+    elif event == "cell":
+        X[row, 0] = size
+    X[row:, 0] = X[row:, 0] * (size if event == "scale" else 1) + size * (event == "shift")
+    assert excess(X, truth, y) < 0.05
+
+
+@pytest.mark.parametrize("updater", FREE, ids=repr)
+@pytest.mark.parametrize("seed", range(3))
+def test_a_rare_class_gets_its_slope(seed, updater):
+    rng = np.random.default_rng(seed)
+    X, model = rng.normal(size=(300_000, 2)), egd.LinearClassifier(2, updater)
+    model.learn_many(X, 1 * (rng.random(len(X)) < expit(X[:, 0] - 5.1)))
+    np.testing.assert_allclose(model.coef, [1, 0], atol=0.25)
+
+
+def test_a_weight_of_a_hundred_acts_as_a_hundred():
+    X, _, noise = stream(50_000)
+    labels, model = 1 * (noise > 1.163), egd.LinearClassifier(10)
+    model.learn_many(X, labels, sample_weight=1 + 99 * labels)
+    assert model.predict_proba_many(X)[:, 1].mean() == pytest.approx(0.5, abs=0.15)
+
+
+@pytest.mark.parametrize("blur", [0, 1e-3])
+def test_rare_counts_are_not_taken_for_outliers(blur):
+    X, _, noise = stream(300_000)
+    y = np.random.default_rng(1).poisson(0.002, len(X)) + blur * noise
+    predictions = egd.LinearRegressor(10).learn_many(X, y)
+    assert predictions[100_000:].mean() == pytest.approx(y[100_000:].mean(), rel=0.15)
+
+
+def lagged(series, lags):
+    return np.lib.stride_tricks.sliding_window_view(series, lags)[:-1], series[lags:]
+
+
+def test_the_last_label_is_not_chased():
+    X, y = lagged(lfilter([1], [1, -0.94], stream(20_000)[2]), 1)
+    model = egd.LinearRegressor(1)
+    model.learn_many(X, y)
+    assert model.coef[0] == pytest.approx(0.94, abs=0.1)
+
+
+@pytest.mark.parametrize("updater", FREE, ids=repr)
+@pytest.mark.parametrize("start", [0, 2000])
+def test_a_lagged_series_does_not_explode_after_a_quiet_spell(start, updater):
+    moves = 10 * stream(start + 5000)[2]
+    moves[start : start + 4000] *= 1e-3
+    X, y = lagged(100 + lfilter([1], [1, -0.9], moves), 24)
+    predictions = egd.LinearRegressor(24, updater).learn_many(X, y)[1:]
+    assert np.abs(predictions - 100).max() < 3 * np.abs(y - 100).max()
+
+
+@pytest.mark.parametrize(("start", "level"), [(0, 5), (1000, 0)])
+def test_a_stuck_column_that_moves_again_does_little_harm(start, level):
+    X, truth, noise = stream(22_000)
+    X[start:20_000, 5] *= 1e-6
+    X[:, 5] += level
+    assert np.abs(egd.LinearRegressor(10).learn_many(X, truth + noise)).max() < 2 * truth.max()
+
+
+@pytest.mark.parametrize("updater", FREE, ids=repr)
+def test_given_weights_survive_the_first_rows(updater):
+    X, truth, noise = stream(1000)
+    model = egd.LinearRegressor(10, updater)
+    model.weights.value = np.r_[3, -2, np.zeros(9)]
+    model.learn_many(X[:20], (truth + noise)[:20])
+    assert np.mean((model.predict_many(X) - truth) ** 2) < 0.2
+
+
+def test_a_rare_column_whose_first_value_is_small_gets_no_huge_weight():
+    rng = np.random.default_rng(0)
+    X = scipy.sparse.csr_array(rng.normal(size=(4000, 1000)) * (rng.random((4000, 1000)) < 0.01))
+    y = X @ rng.normal(size=1000)
+    assert np.abs(egd.LinearRegressor(1000).learn_many(X, y)).max() < 2 * np.abs(y).max()
+
+
+@pytest.mark.parametrize("name", ["regressor_eg_auto", "regressor_gd_auto", "classifier_eg_auto"])
+def test_a_format_1_file_hands_over_what_it_knew(name):
+    """The old method's estimates agree with those that the new one makes of the same stream."""
+    old = egd.load(RELEASE / f"{name}.npz")
+    with np.load(RELEASE / f"{name}.npz") as arrays:
+        age = int(arrays["step.state"][0])
+    new = type(old)(len(old.coef), old.updater)
+    progressive_loss(new, 0, age)
+    expected, found = new._step.export(), old._step.export()
+    assert found["pace.age"] == age
+    offsets = (found["columns.centre"] - expected["columns.centre"]) * expected["columns.inverse"]
+    assert np.abs(offsets[found["columns.frequent"] == 1]).max() < 0.5
+    for field in "columns.inverse", "pace.error", "pace.gradient", "rates":
+        np.testing.assert_allclose(found[field], expected[field], rtol=1.0, err_msg=field)
+        np.testing.assert_allclose(expected[field], found[field], rtol=1.0, err_msg=field)
+    record = json.loads((RELEASE / "late.json").read_text())[name]
+    assert progressive_loss(old, 1, 300) == pytest.approx(record["next_loss"], rel=0.1)
