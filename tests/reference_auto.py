@@ -10,7 +10,7 @@ def squared(scores, y):
 
 def quantile(scores, y):
     error = np.where(y > scores, 0.9, -0.1)
-    return error, error / (y - scores)
+    return error, (1 - abs(error)) / abs(y - scores)
 
 
 def poisson(scores, y):
@@ -35,11 +35,11 @@ class Errors:
         self.link = link
         self.t = self.sigma = self.gamma = self.loud = self.quiet = self.last = self.clips = 0
 
-    def see(self, errors, curvatures, y, weight):
+    def see(self, errors, curvatures, scores, y, weight):
         """Return the share of the errors to believe."""
         error = size = np.abs(errors).max()
-        if not self.link and curvatures[0] != 1:
-            size = min(error / curvatures[0], 3 * self.sigma or np.inf)
+        if error and not self.link and curvatures[0] != 1:
+            size = min(abs(y - scores[0]), 3 * self.sigma or np.inf)
         self.loud += ((min(size / self.sigma, 8) if self.sigma else 0) - self.loud) / 128
         if 8 * max(size, self.link) >= self.sigma:
             self.quiet = 0
@@ -146,7 +146,7 @@ class Auto:
                 self.prior = 300
             elif self.intercept and not self.link:
                 self.b, errors = y - scores, errors * 0
-        share = self.errors.see(errors, h, y, weight)
+        share = self.errors.see(errors, h, scores, y, weight)
         t, gamma = self.errors.t, self.errors.gamma
         unit = 3 if self.link else self.errors.sigma
         if t == 1:
@@ -199,7 +199,7 @@ class AutoNormalized:
         positive, negative = self.total * halves / halves.sum()
         score = (positive - negative) @ x
         errors, h = self.loss(np.array([score]), y)
-        share = self.errors.see(errors, h, y, weight)
+        share = self.errors.see(errors, h, [score], y, weight)
         reach = abs(x).max() if self.signed else np.ptp(x) / 2
         self.spread = rms(self.spread, min(reach, 8 * self.spread or np.inf), self.errors.t)
         if reach and self.errors.gamma:

@@ -35,7 +35,7 @@ class Example(NamedTuple):
     row: Any
     scores: np.ndarray  # before the step
     errors: np.ndarray  # minus the loss's derivative by each score
-    curvatures: np.ndarray  # its second derivative; or error / residual, where it has none
+    curvatures: np.ndarray  # its second derivative, or a stand-in that keeps a step short
     target: float  # y, or the index of the class
     weight: float
 

@@ -147,7 +147,7 @@ def _start(auto: State, rule: Rule, layout: Layout, example: Example) -> bool:
         if example.scores[r] != 0.0:  # unless the user has given weights
             auto.pace[0].prior = GIVEN_ROWS
     if sign and not auto.has_link and not auto.pace[0].prior and example.errors[0]:
-        value = rule.value(last) + sign * example.errors[0] / example.curvatures[0]
+        value = rule.value(last) + sign * (example.target - example.scores[0])
         if not abs(value) < LIMIT:
             return False
         rule.overwrite(last, value)
@@ -163,7 +163,8 @@ def _observe(auto: State, example: Example) -> float:
         error = max(error, abs(example.errors[r]))
     size = error
     if error and not auto.has_link and example.curvatures[0] != 1.0:  # a robust loss
-        size = min(error / example.curvatures[0], LONGEST * pace.error if pace.error else LIMIT)
+        size = abs(example.target - example.scores[0])
+        size = min(size, LONGEST * pace.error if pace.error else LIMIT)
     # Errors that stay far above their usual size, or far below, make the past irrelevant.
     loud = min(size / pace.error, OUTLYING) if pace.error else 0.0
     pace.loud += (loud - pace.loud) / (4 * WINDOW)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from egd import _checks, _state
+from egd import _state
 
 NUMBERS_A_RECORD = 8  # which fill one cache line
 QUEUE = 256
@@ -62,7 +62,6 @@ class State(NamedTuple):
     @staticmethod
     def fresh(width: int, outputs: int) -> tuple[Any, ...]:
         """Return the arrays. They are all zeros, which take no memory until they are used."""
-        _checks.fits_in_memory(width, _RECORD.itemsize + 24 * outputs, "the table of weights")
         columns: Any
         if width > _WIDE:
             columns = _state.aligned_zeros(width * NUMBERS_A_RECORD).view(_RECORD).view(np.recarray)

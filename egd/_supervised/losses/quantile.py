@@ -26,4 +26,5 @@ class Quantile(_Fields, Loss, name="quantile"):
         if abs(residual) < 1e-300:
             return 0.0, 0.0
         error = self.level if residual > 0.0 else self.level - 1.0
-        return error, error / residual
+        # Steps are cut short near the target. This cuts as much from each side, and so is unbiased.
+        return error, (1.0 - abs(error)) / abs(residual)
