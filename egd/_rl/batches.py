@@ -36,7 +36,7 @@ def learn_many(
     with counting() as done, learner._lock:
         here = reader.batch(states, "states")
         here.check()
-        shape = here.length, lanes
+        shape = here.length, *learner._table.shapes[0][:-1]
         endings = _endings(
             _flags(given["terminated"], "terminated", shape),
             _flags(given["truncated"], "truncated", shape),
@@ -53,7 +53,7 @@ def learn_many(
         aligned = reader.target_names.align_batch(signals, name) if lanes > 1 else signals
         transitions = Transitions(_checks.per_row(aligned, name, *shape), gammas, rhos, endings)
 
-        results, predicts = np.empty(shape), output == "prediction"
+        results, predicts = np.empty((here.length, lanes)), output == "prediction"
         for start, stop in blocks(here.length, min(here.block, there.block), done):
             rows = here.sparse(start, stop), there.sparse(start, stop)
             for t in range(min(stop - start, learner._unwatched) if start == 0 else 0):
@@ -72,11 +72,11 @@ def learn_many(
     return results
 
 
-def _matrix(value: Any, name: str, shape: tuple[int, int], high: float) -> np.ndarray:
-    """Return numbers in ``[0, high]`` as a matrix that broadcasts to ``shape``."""
-    rows, lanes = shape
+def _matrix(value: Any, name: str, shape: tuple[int, ...], high: float) -> np.ndarray:
+    """Return numbers in ``[0, high]`` as a matrix. ``shape`` is the rows, and a horde's lanes."""
+    rows, lanes, is_horde = shape[0], (*shape, 1)[1], len(shape) > 1
     array = _checks.real_array(value, name, batch=True)
-    if array.ndim == 1 and lanes > 1 and len(array) == lanes:
+    if array.ndim == 1 and is_horde and len(array) == lanes:
         if rows != lanes:
             array = array[None]
         elif name == "gamma" and len(np.unique(array)) > 1:
@@ -84,7 +84,7 @@ def _matrix(value: Any, name: str, shape: tuple[int, int], high: float) -> np.nd
                 f"gamma could be one for each row or for each prediction: give it the shape "
                 f"({rows}, 1) or (1, {lanes})"
             )
-    if array.ndim == 0 or (lanes > 1 and array.shape == (1, lanes)):
+    if array.ndim == 0 or (is_horde and array.shape == (1, lanes)):
         array = _checks.floats(array, name).reshape(1, -1)
     else:
         array = _checks.per_row(array, name, rows, 1 if array.shape[1:] in ((), (1,)) else lanes)
@@ -95,7 +95,7 @@ def _matrix(value: Any, name: str, shape: tuple[int, int], high: float) -> np.nd
     return array
 
 
-def _flags(value: Any, name: str, shape: tuple[int, int]) -> np.ndarray:
+def _flags(value: Any, name: str, shape: tuple[int, ...]) -> np.ndarray:
     if value is None:
         return np.zeros((1, 1), bool)
     array = _checks.real_array(value, name, batch=True)

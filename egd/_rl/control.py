@@ -79,7 +79,8 @@ class Control(AgentLearner):
 
     @initial_value.setter
     def initial_value(self, initial_value: float) -> None:
-        self._set_options(initial_value=_checks.number(initial_value, "initial_value"))
+        if "_critic" in vars(self):  # or else a subclass is noting what it will pass to __init__
+            self._set_options(initial_value=_checks.number(initial_value, "initial_value"))
 
     def act(self, state: Any, mask: ArrayLike | None = None, *, explore: bool = True) -> int:
         """Choose an action. Ties are broken uniformly.

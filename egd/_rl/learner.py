@@ -128,6 +128,8 @@ class CriticLearner(Learner):
 
     @trace.setter
     def trace(self, trace: Trace) -> None:
+        if "_critic" not in vars(self):  # a subclass is noting what it will pass to __init__
+            return
         with self._lock:
             if self._checked_trace(trace) != self.trace:
                 self._critic.forget()

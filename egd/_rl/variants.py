@@ -75,17 +75,17 @@ class GradientCritic(Critic):
                 widest = max(widest, abs(row.values[k]))
             now.second_rate, now.second_value = rate, value
 
-            traced = peak = 0.0
+            traced = peak = largest = 0.0
             for i in range(first, first + traces.n_features):
                 traced += second[at(i)] * traces.trace(i)
-                peak = max(peak, abs(second[at(i)]))
+                peak, largest = max(peak, abs(second[at(i)])), max(largest, abs(traces.trace(i)))
                 theta[at(i)] = step_size * self.step.gain(i) * error * traces.trace(i)
             if now.discount != 0.0:
                 correction = now.discount * (1.0 - self.settings[lane].lam) * traced
                 for k in range(len(next_row.indices)):
                     i = first + next_row.indices[k]
                     theta[i] -= step_size * self.step.gain(i) * correction * next_row.values[k]
-            longest = abs(error) * traces.largest(lane) + abs(value) * widest + peak
+            longest = abs(error) * largest + abs(value) * widest + peak
             if not peak + max(rate, 1.0) * longest < LIMIT:
                 now.step = np.inf
                 return False

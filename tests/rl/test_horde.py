@@ -73,6 +73,31 @@ def test_each_prediction_equals_the_reference(name, trace, correction):
         assert_close(horde.weights.positive[lane], rule.positive)
 
 
+@pytest.mark.parametrize("name", ["gd", pytest.param("eg", marks=slow)])
+def test_error_spikes_and_large_ratios_are_followed_exactly(name):
+    """Each state is new. The spikes are too long to put off, and a trace grows to 1e18."""
+    cumulants, rho = np.random.default_rng(0).uniform(-1, 1, (60, 2)), np.ones((60, 2))
+    cumulants[[5, 30, 31], 0] = 3e4, -2e4, 1e4
+    rho[10:16, 1], rho[16:22, 1] = 1e3, 1e-3
+    cumulants[:, 1] /= np.cumprod(rho[:, 1]).clip(1)
+    horde, eye = egd.Horde(61, 2, pairs.updater(name, 0.01), lam=0.5), np.eye(61)
+    horde.learn_many(eye[:-1], cumulants, eye[1:], rho=rho)
+    for lane in range(2):
+        td = OffPolicyTD(pairs.rule(name, 61, 0.01), 1.0, 0.5, "replacing")
+        for t in range(60):
+            td.learn(eye[t], cumulants[t, lane], eye[t + 1], rho=rho[t, lane])
+        assert_close(horde.weights.value[lane], td.rule.value)
+
+
+@pytest.mark.parametrize("correction", [None, pytest.param("tdrc", marks=slow)])
+def test_ratios_whose_product_overflows_do_no_harm_to_traces_that_are_replaced(correction):
+    x, cumulants = np.eye(2)[np.arange(601) % 2], np.ones((600, 2))
+    horde = egd.Horde(2, 2, egd.GD(1e-4), gamma=0.9, correction=correction)
+    td = OffPolicyTD(pairs.rule("gd", 2, 1e-4), 0.9, 0.9, "replacing", correction)
+    errors = horde.learn_many(x[:-1], cumulants, x[1:], rho=7.0)
+    assert_close(errors[:, 1], [td.learn(x[t], 1.0, x[t + 1], rho=7.0) for t in range(600)])
+
+
 @pytest.mark.parametrize(
     ("updater", "correction"),
     [

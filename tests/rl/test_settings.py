@@ -62,6 +62,19 @@ def test_any_other_assignment_is_refused(learner, name, value):
         setattr(learner, name, value)
 
 
+def test_a_subclass_may_note_its_arguments():
+    class Noting(egd.Sarsa):
+        def __init__(self, **settings):
+            for name, value in settings.items():
+                setattr(self, name, value)
+            super().__init__(3, 2, **settings)
+            for name, value in settings.items():
+                setattr(self, name, value)
+
+    agent = Noting(trace="accumulating", initial_value=2.0, seed=1, clear_other_actions=True)
+    assert (agent.trace, agent.initial_value) == ("accumulating", 2.0)
+
+
 def test_step_sizes_are_those_in_use():
     assert_identical(egd.Sarsa(3, 2, egd.EG(0.25)).step_sizes, np.full((2, 3), 0.25))
     td = egd.TD(2, egd.GD(egd.Relative(0.5)), lam=0.0)

@@ -10,26 +10,26 @@ from egd._features.rows import SparseRow
 from egd._state import aligned_zeros
 from egd._updaters.rule import Rule, Stage
 
-_FADED = 1e-30  # of a lane's largest trace. Smaller ones would soon be denormal, which is slow.
+_FADED = 1e-200  # smaller traces would soon be denormal, which is slow.
 
 
 class _State(NamedTuple):
     traces: np.ndarray  # one lane after another
-    bounds: np.ndarray  # on each lane's traces
+    n_lanes: int
     n_features: int
 
 
 class DenseTraces(_State):
     __slots__ = ()
-    saved = ("traces", "bounds")
+    saved = ("traces",)
 
     @classmethod
     def of(cls, lanes: int, n_features: int) -> "DenseTraces":
-        return cls(aligned_zeros(lanes * n_features), np.zeros(lanes), n_features)
+        return cls(aligned_zeros(lanes * n_features), lanes, n_features)
 
     @method
     def lanes(self) -> int:
-        return len(self.bounds)
+        return self.n_lanes
 
     @method
     def position(self, feature: int, lane: int) -> int:
@@ -41,11 +41,10 @@ class DenseTraces(_State):
     ) -> None:
         for lane in range(len(now)):
             decay = now[lane].continues * now[lane].decay
-            least = _FADED * self.bounds[lane] if decay != 0.0 else np.inf
+            least = _FADED if decay != 0.0 else np.inf
             for feature in range(self.n_features):
                 i = at(self.position(feature, lane))
                 self.traces[i] = decay * self.traces[i] if abs(self.traces[i]) > least else 0.0
-            self.bounds[lane] = decay * self.bounds[lane] if decay != 0.0 else 0.0
         self.read(rule, row, start, values)
 
     @method
@@ -63,16 +62,14 @@ class DenseTraces(_State):
     @method
     def set_trace(self, i: int, lane: int, trace: float) -> None:
         self.traces[at(i)] = trace
-        self.bounds[lane] = max(self.bounds[lane], abs(trace))
 
     @method
     def clear(self, rule: Rule, row: SparseRow, start: int) -> None:
         for feature in row.indices:
             self.traces[start + feature] = 0.0
 
-    @method
     def largest(self, lane: int) -> float:
-        return self.bounds[lane]
+        return np.abs(self.traces.reshape(self.n_lanes, -1)[lane]).max()
 
     @method
     def push(self, rule: Rule, stage: Stage, now: np.ndarray) -> bool:

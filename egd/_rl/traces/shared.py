@@ -93,15 +93,19 @@ class SharedTraces(NamedTuple):
         """Bring every weight up to date, drop the traces that have faded, and restart the clock."""
         clock, kept = self.clock[0], 0
         for lane in range(self.lanes()):
-            self.peaks[lane] = self.budgets[lane] = 0.0
+            self.bounds[lane] = self.peaks[lane] = self.budgets[lane] = 0.0
         for feature in self.owners[: int(clock.live)]:
             self.settle(rule, feature)
+            for lane in range(self.lanes()):
+                i = self.position(feature, lane)
+                self.bounds[lane] = max(self.bounds[lane], abs(self.traces[i]))
+                self.peaks[lane] = max(self.peaks[lane], abs(rule.value(i)))
+        for feature in self.owners[: int(clock.live)]:
             alive = 0
             for lane in range(self.lanes()):
                 i = at(self.position(feature, lane))
                 faded = abs(self.traces[i]) <= _FADED * min(self.bounds[lane], LIMIT)
                 self.traces[i] = 0.0 if faded else self.traces[i]
-                self.peaks[lane] = max(self.peaks[lane], abs(rule.value(i)))
                 alive += not faded
             self.moments[feature], self.owners[kept] = min(alive, 1), feature
             kept += alive > 0
@@ -180,7 +184,6 @@ class SharedTraces(NamedTuple):
         self.traces[at(i)] = trace
         self.bounds[lane] = max(self.bounds[lane], abs(trace))
 
-    @method
     def largest(self, lane: int) -> float:
         return self.bounds[lane]
 

@@ -155,7 +155,6 @@ class SingleTraces(NamedTuple):
                 self.settle(rule, place, start + feature)
                 self.records[at(place)].scaled = 0.0
 
-    @method
     def largest(self, lane: int) -> float:
         return self.clock[0].largest * self.clock[0].decay
 
