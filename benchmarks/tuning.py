@@ -1,5 +1,8 @@
 """Grid search for the quality benchmarks, which refuses a best point on the edge of its grid."""
 
+import functools
+import itertools
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -33,3 +36,34 @@ def tune(
                 f"extend {name} beyond [{min(values):g}, {max(values):g}]"
             )
     return best
+
+
+def climb(
+    loss: Callable[[dict[str, float]], float], start: Mapping[str, float], ratio: float = 3.0
+) -> dict[str, float]:
+    """Return a point of a geometric grid that none of its neighbours along any axis improves on.
+
+    The grid passes through ``start`` and has no edge, so its best point is interior. This suits
+    more settings than `tune` can afford. A gain below 0.1% ends the climb, as does a plateau.
+    """
+
+    def point(powers: tuple[int, ...]) -> dict[str, float]:
+        return {name: start[name] * ratio**k for name, k in zip(start, powers, strict=True)}
+
+    @functools.cache
+    def measured(powers: tuple[int, ...]) -> float:
+        value = loss(point(powers))
+        return value if math.isfinite(value) else math.inf
+
+    best, last = (0,) * len(start), None
+    while best != last:
+        last = best
+        for axis, step in itertools.product(range(len(start)), (1, -1)):
+            while True:
+                neighbour = (*best[:axis], best[axis] + step, *best[axis + 1 :])
+                if not measured(neighbour) < 0.999 * measured(best):
+                    break
+                best = neighbour
+    if measured(best) == math.inf:
+        raise ValueError(f"every point tried around {dict(start)} diverged")
+    return point(best)
