@@ -15,7 +15,7 @@ class AutoTD:
         self.g, self.m, self.adopted = np.ones(n), 1 / n, False
         self.t = self.X = self.T = self.R = self.largest_R = 0.0
         self.A = self.A2 = self.P = self.C = self.H = self.Z = self.E = self.F = self.a = 0.0
-        self.persistence, self.continues, self.old_value = 1.0, False, 0.0
+        self.turnover, self.continues, self.old_value = 1.0, False, 0.0
 
     def slopes(self):
         return np.hypot(self.w, 2 * self.m) if self.multiplies else np.ones(len(self.w))
@@ -32,12 +32,18 @@ class AutoTD:
 
         self.t += 1
         rate = max(1 / self.t, 0.004)
-        self.X = follow(self.X, self.persistence * abs(x).sum(), rate)
+        self.X = follow(self.X, self.turnover * abs(x).sum(), rate)
         self.T = follow(self.T, abs(value + delta), rate)
         if self.multiplies and x.any():
             self.fit_magnitude(x, reward, c)
+        marked_with = 1 if self.correction == "tdrc" else self.g
+        overlap = x @ (old / marked_with)
         self.adapt_gains(x)
         self.a = a = self.shared_step_size(x, old, c, k, rho, delta, rate)
+        if x.any():
+            ratio = max(overlap, 0) / (k * x @ x) if k else 0
+            new = {"replacing": 1 - ratio, "accumulating": 1 / (1 + ratio), "dutch": 1 - old @ x}
+            self.turnover = np.clip(new[self.trace], 0.1, 1)
 
         g, mark = self.g, k * x * (1 if self.correction == "tdrc" else self.g)
         if self.trace == "dutch":
@@ -79,9 +85,14 @@ class AutoTD:
         q = np.clip(p / s, -20, 20)
         rarity = self.t / (12 * (n + 1))
         share = (self.slopes() * x**2)[on] / self.H if self.H else 0
-        factor = 1 + 0.25 * np.clip(rarity, 0.25, 1) * q * u - moved * g * share / 16
-        floor = np.clip(np.maximum(16 / (n + 1), self.A - 0.4), 0.0005, 0.3)
-        self.g[on] = np.clip(g * np.clip(factor, 0.5, 2), floor, np.clip(rarity, 1, 4))
+        usual = np.minimum(100 * abs(q), 1)
+        s = s * (1 - 0.02 * moved * (1 - usual))
+        factor = 1 + 0.25 * np.clip(rarity, 0.25, 1) * q * u
+        factor -= moved * usual * self.turnover * g * share / 16
+        floor = np.clip(np.maximum(16 / (n + 1), self.A - 0.55), 0.0005, 0.3)
+        floor = np.maximum(floor, 0.006 * n / self.t)
+        ceiling = np.maximum(np.minimum(rarity, 4 * self.turnover), 1)
+        self.g[on] = np.clip(g * np.clip(factor, 0.5, 2), floor, ceiling)
         self.s[on] = s * (1 + np.maximum(1 / (n + 1), 0.004) * (q**2 - 1) / 2)
         self.u[on], self.n[on], self.last[on] = u + 0.04 * (q - u), n + moved, self.w[on]
         self.A2 += max(1 / self.t, 0.0002) * ((q @ u) ** 2 - self.A2)
@@ -99,8 +110,6 @@ class AutoTD:
                 novelty = np.clip(1 - earlier, 0.1, 1)
             elif k and not accumulating:
                 novelty = np.clip(1 - earlier / (k * gained), 0.1, 1)
-            if traced:
-                self.persistence = max(novelty * k * gained / traced, 0.1)
             self.C = follow(self.C, rho * novelty * traced * energy / gained, rate)
             self.H = follow(self.H, energy, rate)
         bound = max(self.P, 2 * self.C)

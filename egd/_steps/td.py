@@ -21,13 +21,15 @@ _FRACTION = 0.5  # of the TD error, that a visit to new features corrects at a g
 _META_RATE = 0.25  # how strongly a move that agrees with the trend raises the gain
 _PATIENCE = 16.0  # under pure noise, a table's gain is about this over the number of visits
 _LEAST_GAIN, _RESTART_GAIN, _MOST_GAIN = 0.0005, 0.3, 4.0
+_LEAST_COMMON_GAIN = 0.006  # for a feature that is always active, since such features overlap
 _RARE = 12.0  # steps between visits, beyond which a gain adapts at the full rate and may pass 1
 _LEAST_RARITY = 0.25  # the share of that rate for a feature that is always active
-_CHANGE = 0.4  # the agreement, over all weights, that shows that the task has changed
+_CHANGE = 0.55  # the agreement, over all weights, that shows that the task has changed
 _TREND, _FAST, _SLOW = 0.04, 0.004, 0.0002  # the rates of the running means
 
 # These only guard the arithmetic.
 _OUTLIER = 20.0  # a larger move, in units of a weight's usual one, counts as this
+_SLIGHT, _SHRINKING = 0.01, 0.02  # a move this far below the usual one shrinks that by this much
 _FIRST_MOVES = 4.0  # that may be of any size, since the usual one is not known yet
 _LEAST_NOVELTY = 0.1
 _LEAST_SQUARE = 1e-4  # of the agreement
@@ -38,21 +40,24 @@ _TINY = 1 / LIMIT
 # What `adapt` reads and sums, for a group of predictions. Fields at fixed distances let the
 # compiler see that they do not overlap, without which it would not vectorise.
 _GROUP = 120
-_READ = "negligible", "per_negligible", "annealing", "least", "scale"
+_READ = "negligible", "per_negligible", "annealing", "least", "most", "scale"
 # How far a unit step moves the value: `energy` at a gain of 1, and by the marks and the old traces.
-_SUMMED = "agreement", "energy", "marked", "earlier", "largest"
+_SUMMED = "agreement", "energy", "marked", "earlier", "overlap", "largest"
 _WORK = np.dtype((np.record, [(name, np.float64, _GROUP) for name in _READ + _SUMMED]))
 
 
-class AutoRate(NamedTuple):
+class _Fields(NamedTuple):
     weights: np.ndarray  # a record for each weight, all 0 until its first visit
     shared: np.ndarray  # a record for each prediction
     work: np.ndarray
     multiplies: bool
     adapts_magnitude: bool
 
-    name = "auto"  # type: ignore[misc]
-    saved = ("weights", "shared")  # type: ignore[misc]
+
+class AutoRate(_Fields):
+    __slots__ = ()
+    name = "auto"
+    saved = ("weights", "shared")
 
     @classmethod
     def of(cls, geometry: Geometry, lanes: int, size: int) -> "AutoRate":
@@ -74,8 +79,8 @@ class AutoRate(NamedTuple):
             energy=0,  # the mean of slope * x**2, summed over the features
             largest_trace=0,
             recent_error=0,
-            novelty=1,  # the part of the last step's active traces that its marks added
-            inputs=0,  # the mean of |x|, summed over the features, times the novelty
+            turnover=1,  # the part of the last step's active traces that was new
+            inputs=0,  # the mean of |x|, summed over the features, times the turnover
             target=0,  # the mean size of the TD target
             recent_return=0,
             largest_return=0,
@@ -116,31 +121,36 @@ class AutoRate(NamedTuple):
         inputs = 0.0
         for x in row.values:
             inputs += abs(x)
-        shared.inputs = _follow(shared.inputs, shared.novelty * inputs, rate)
+        inputs = inputs if inputs * inputs > _TINY else 0.0  # too small to learn from
+        shared.inputs = _follow(shared.inputs, shared.turnover * inputs, rate)
         shared.target = _follow(shared.target, abs(visit.value + visit.td_error), rate)
         if self.adapts_magnitude and inputs > 0.0:
             self.fit_magnitude(rule, traces, visit)
 
         work, lane = self.work[visit.lane // _GROUP], visit.lane % _GROUP
-        negligible = _NEGLIGIBLE * shared.target / max(shared.inputs, _TINY)
+        negligible = _NEGLIGIBLE * shared.target / shared.inputs if shared.inputs > 0.0 else 0.0
         work.negligible[lane] = min(max(negligible, _TINY), LIMIT)
         work.per_negligible[lane] = 1.0 / work.negligible[lane]
-        work.annealing[lane] = 1.0 / (_PATIENCE * shared.energy) if shared.energy > _TINY else 0.0
+        # A state that lingers is one piece of evidence, however many steps it lasts.
+        energy = shared.energy if shared.energy > _TINY else np.inf
+        work.annealing[lane] = shared.turnover / (_PATIENCE * energy)
+        work.most[lane] = _MOST_GAIN * shared.turnover
         work.least[lane] = min(max(shared.agreement - _CHANGE, _LEAST_GAIN), _RESTART_GAIN)
         work.scale[lane], work.largest[lane] = visit.scale, visit.decay * shared.largest_trace
-        work.energy[lane] = work.marked[lane] = work.earlier[lane] = work.agreement[lane] = 0.0
+        work.energy[lane] = work.marked[lane] = work.earlier[lane] = 0.0
+        work.overlap[lane] = work.agreement[lane] = 0.0
 
     @method
     def adapt(self, rule: Rule, traces: Any, row: SparseRow, start: int, marks: Marks) -> None:
         """Update the gains of the active weights."""
-        age = self.shared[0].steps / _RARE
+        steps = self.shared[0].steps
         for k in range(len(row.values)):
             feature, x = start + row.indices[k], row.values[k]
             for first in range(0, traces.lanes(), _GROUP):
                 work = self.work[first // _GROUP]
                 for lane in range(min(_GROUP, traces.lanes() - first)):
                     i = traces.position(feature, first + lane)
-                    self.adapt_one(rule, i, x, traces.trace(i), age, marks, work, lane)
+                    self.adapt_one(rule, i, x, traces.trace(i), steps, marks, work, lane)
 
     @method
     def adapt_one(
@@ -149,7 +159,7 @@ class AutoRate(NamedTuple):
         i: int,
         x: float,
         trace: float,
-        age: float,
+        steps: float,
         marks: Marks,
         work: Any,
         lane: int,
@@ -158,19 +168,24 @@ class AutoRate(NamedTuple):
         own, value, reach = self.weights[i], rule.value(i), rule.slope(i) * x
         gain, visits, trend = self.gain(i), own.visits, own.trend
         both = 1.0 / (gain * (visits + 1.0))  # one division, for two reciprocals
-        newest = both * gain
+        newest, per_gain = both * gain, both * (visits + 1.0)
         change = value - own.last_value
-        move = (change if own.spread > 0.0 else 0.0) * (both * (visits + 1.0))
+        move = (change if own.spread > 0.0 else 0.0) * per_gain
         moved = min(abs(move) * work.per_negligible[lane], 1.0)
         spread = max(own.spread, abs(move) * (1.0 - visits / _FIRST_MOVES), work.negligible[lane])
         move = min(max(move / spread, -_OUTLIER), _OUTLIER)
 
-        rarity = age * newest
+        # Moves far below the spread follow a burst. They are no noise, and the spread is stale.
+        usual = min(abs(move) * (1.0 / _SLIGHT), 1.0)
+        spread *= 1.0 - _SHRINKING * moved * (1.0 - usual)
+
+        rarity = steps / _RARE * newest
         factor = 1.0 + _META_RATE * min(max(rarity, _LEAST_RARITY), 1.0) * move * trend
-        factor -= moved * work.annealing[lane] * gain * reach * x
+        factor -= moved * usual * work.annealing[lane] * gain * reach * x
         factor = min(factor, 2.0) if factor > 0.5 else 0.5
         floor = max(min(_PATIENCE * newest, _RESTART_GAIN), work.least[lane])
-        gain = min(max(gain * factor, floor), max(rarity, 1.0), _MOST_GAIN)
+        floor = max(floor, _LEAST_COMMON_GAIN / steps * visits)
+        gain = min(max(gain * factor, floor), max(min(rarity, work.most[lane]), 1.0))
 
         own.gain, own.last_value, own.visits = gain, value, visits + moved
         own.spread = spread * (1.0 + 0.5 * max(newest, _FAST) * (move * move - 1.0))
@@ -181,6 +196,7 @@ class AutoRate(NamedTuple):
         work.energy[lane] += reach * x
         work.marked[lane] += reach * x * gain
         work.earlier[lane] += reach * before
+        work.overlap[lane] += x * trace * (per_gain if marks.gained else 1.0)
         work.largest[lane] = max(work.largest[lane], abs(mark))
 
     @method
@@ -209,8 +225,7 @@ class AutoRate(NamedTuple):
             elif added > 0.0 and not visit.accumulating:
                 novelty -= earlier / added
             novelty = max(novelty, _LEAST_NOVELTY) if novelty < 1.0 else 1.0
-            if 0.0 < traced < LIMIT:
-                shared.novelty = max(novelty * (added / traced), _LEAST_NOVELTY)
+            shared.turnover = novelty if visit.dutch else self.turnover(visit, work.overlap[lane])
             # Weighting by rho makes room for the steps with large ratios, which carry the signal.
             curvature = visit.rho * novelty * traced * (energy / marked)
             shared.curvature = _follow(shared.curvature, curvature, rate)
@@ -224,6 +239,17 @@ class AutoRate(NamedTuple):
             longest = shared.largest_trace * max(abs(visit.td_error), abs(shared.recent_error))
             bound = max(bound, longest)
         return 1.0 / bound if bound > _TINY and shared.peak < LIMIT else 0.0
+
+    @method
+    def turnover(self, visit: Visit, overlap: float) -> float:
+        """Return the part of the active traces that is new, whatever their gains and slopes."""
+        added = 0.0
+        for x in visit.row.values:
+            added += visit.scale * x * x
+        if not (added > 0.0 and overlap > 0.0):
+            return 1.0
+        new = added / (added + overlap) if visit.accumulating else 1.0 - overlap / added
+        return new if new > _LEAST_NOVELTY else _LEAST_NOVELTY
 
     @method
     def fit_magnitude(self, rule: Rule, traces: Any, visit: Visit) -> None:

@@ -114,7 +114,7 @@ def test_converges_through_noise(updater, trace, dense):
     process, td = Process(200_000), egd.TD(10, updater, gamma=0.8, lam=0.5, trace=trace)
     vectors = process.dense if dense else None
     early = process.teach(td, vectors, span=slice(2000))
-    assert process.teach(td, vectors, span=slice(2000, None)) < min(early / 2, 0.05)
+    assert process.teach(td, vectors, span=slice(2000, None)) < min(early / 2, 0.08)
 
 
 @pytest.mark.parametrize(

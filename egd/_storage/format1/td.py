@@ -46,7 +46,7 @@ def migrate(header: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], Arr
     shared["peak"] = gain * old["peak"]
     shared["largest_trace"] = arrays["traces.clock.largest"] * arrays["traces.clock.decay"]
     shared |= dict.fromkeys(("agreement", "energy", "inputs", "target"), np.zeros(1))
-    shared |= dict.fromkeys(("agreement_square", "novelty"), np.ones(1))
+    shared |= dict.fromkeys(("agreement_square", "turnover"), np.ones(1))
 
     arrays |= {f"step.weights.{k}": np.where(lagging != 0, v, 0.0) for k, v in weights.items()}
     arrays |= {f"step.shared.{name}": number for name, number in shared.items()}
