@@ -74,7 +74,7 @@ def trace_conditioning(seed: int, steps: int = 20_000, switch_at: float = np.inf
 
 
 def noisy_patterning(seed: int, steps: int = 100_000) -> Stream:
-    """Every other one of 40 patterns foretells a reward, nine times in ten, amid 300 distractors."""
+    """Half of 40 patterns foretell a reward, nine times in ten, amid 300 distractors."""
     rng = np.random.default_rng(seed)
     trials = _spaced(rng, 30, 10, steps)
     shown = rng.integers(40, size=len(trials))

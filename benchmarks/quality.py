@@ -3,12 +3,15 @@
 Run it as ``python benchmarks/quality.py``. Each part can be run on its own too.
 """
 
+import quality_continual
 import quality_control
 import quality_events
 import quality_streams
 import quality_supervised
+import quality_swift
 
 if __name__ == "__main__":
-    for part in quality_streams, quality_events, quality_supervised, quality_control:
+    supervised = quality_streams, quality_events, quality_supervised
+    for part in *supervised, quality_control, quality_continual, quality_swift:
         part.main()
         print()
