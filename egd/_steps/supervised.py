@@ -84,7 +84,7 @@ class AutoStep(State):
         row: Row = completed(self, example.row, stage.indices[spare:], stage.theta[spare:])
         if pace.surveys == 0.0 and self.free and not _start(self, rule, layout, example):
             return False
-        share, self.queued[0] = _observe(self, example), 0
+        share, self.queued[0] = _observe(self, _outcome(example)), 0
         pace.wait -= 1.0
         if pace.wait < 0.0:
             survey(self, rule, row)
@@ -156,23 +156,30 @@ def _start(auto: State, rule: Rule, layout: Layout, example: Example) -> bool:
 
 
 @kernel
-def _observe(auto: State, example: Example) -> float:
+def _outcome(example: Example) -> Any:
+    """Return an example without its row, so that one build of `_observe` serves every kind."""
+    return example.scores, example.errors, example.curvatures, example.target, example.weight
+
+
+@kernel
+def _observe(auto: State, outcome: Any) -> float:
     """Take note of the size of an example's errors, and return the share of them to believe."""
+    scores, errors, curvatures, target, weight = outcome
     pace, error, least = auto.pace[0], 0.0, 1.0 * auto.has_link
-    for r in range(len(example.errors)):
-        error = max(error, abs(example.errors[r]))
+    for r in range(len(errors)):
+        error = max(error, abs(errors[r]))
     size = error
-    if error and not auto.has_link and example.curvatures[0] != 1.0:  # a robust loss
-        size = abs(example.target - example.scores[0])
+    if error and not auto.has_link and curvatures[0] != 1.0:  # a robust loss
+        size = abs(target - scores[0])
         size = min(size, LONGEST * pace.error if pace.error else LIMIT)
     # Errors that stay far above their usual size, or far below, make the past irrelevant.
     loud = min(size / pace.error, OUTLYING) if pace.error else 0.0
     pace.loud += (loud - pace.loud) / (4 * WINDOW)
     if OUTLYING * max(size, least) >= pace.error:
         pace.quiet = 0.0
-    elif auto.has_link or example.target != pace.target:  # not the lull between rare events
+    elif auto.has_link or target != pace.target:  # not the lull between rare events
         pace.quiet += 1.0
-    pace.target = example.target
+    pace.target = target
     if pace.loud > 2.0 or pace.quiet > min(max(pace.age / 2.0, WINDOW), 4 * WINDOW * WINDOW):
         pace.age = pace.prior = pace.loud = pace.quiet = pace.clips = 0.0
     pace.age = min(pace.age + 1.0, MEMORY)
@@ -187,7 +194,7 @@ def _observe(auto: State, example: Example) -> float:
             pace.clips = 2.0 * pace.clips + 1.0 if limit < most else pace.clips
     pace.error = rms(pace.error, share * size, pace.age)
     error = max(share * error, least / 2.0 if pace.age == 1.0 else 0.0)
-    pace.gradient = rms(pace.gradient, min(example.weight * error, LIMIT), pace.age)
+    pace.gradient = rms(pace.gradient, min(weight * error, LIMIT), pace.age)
     pace.unit = LINK_UNIT if auto.has_link else min(pace.error, 1e150)
     return share
 
@@ -245,7 +252,7 @@ class NormalizedStep(AutoStep):
     @method
     def take(self, rule: Rule, layout: Layout, stage: Stage, example: Example) -> bool:
         pace, row, length = self.pace[0], example.row, len(example.row.values)
-        share = _observe(self, example)
+        share = _observe(self, _outcome(example))
         low, high = (1.0, 1.0) if layout.intercept else (LIMIT, -LIMIT)
         for k in range(length):
             low, high = min(low, row.values[k]), max(high, row.values[k])
