@@ -83,8 +83,8 @@ class EG(torch.optim.Optimizer):
         foreach: bool | None = None,
         fused: bool = False,
     ) -> None:
-        defaults = {"lr": lr, "magnitude": magnitude, "weight_decay": weight_decay}
-        defaults |= {"maximize": maximize, "foreach": foreach, "fused": fused}
+        defaults: dict[str, Any] = {"lr": lr, "magnitude": magnitude, "maximize": maximize}
+        defaults |= {"weight_decay": weight_decay, "foreach": foreach, "fused": fused}
         self._skips = _Skips()
         super().__init__(params, _checked(defaults))
 

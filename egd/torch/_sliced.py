@@ -33,7 +33,7 @@ def apply(batch: Batch, verdict: torch.Tensor) -> None:
         return
     for params, gradients, *masters in _pieces(batch):
         if known == SMALL:
-            weights, half_theta = _read(batch, params, gradients, *masters, share=0.5)
+            weights, half_theta = _read(batch, params, gradients, *masters, half=True)
             _take_small_step(batch, weights, half_theta)
         else:
             weights = _stepped(batch, *_read(batch, params, gradients, *masters))
@@ -43,8 +43,10 @@ def apply(batch: Batch, verdict: torch.Tensor) -> None:
             torch._foreach_copy_(params, [new.to(params[0].dtype) for new in weights])
 
 
-def _read(batch: Batch, params: Any, gradients: Any, masters: Any = (), share: float = 1) -> Any:
-    """Return the weights in full precision, and ``share`` of the exponents ``theta``."""
+def _read(
+    batch: Batch, params: Any, gradients: Any, masters: Any = (), *, half: bool = False
+) -> Any:
+    """Return the weights in full precision, and the exponents ``theta`` or their halves."""
     weights = params
     if masters:
         # A weight that is no longer the rounding of its copy was changed from outside.
@@ -52,7 +54,7 @@ def _read(batch: Batch, params: Any, gradients: Any, masters: Any = (), share: f
         weights = [torch.where(copy.to(w.dtype) == w, copy, w) for w, copy in pairs]
     if gradients[0].dtype != weights[0].dtype:
         gradients = [gradient.to(weights[0].dtype) for gradient in gradients]
-    lr = share * float(batch.lr)
+    lr = float(batch.lr) / 2 if half else float(batch.lr)
     theta = torch._foreach_mul(gradients, lr if batch.maximize else -lr)
     if batch.weight_decay:
         torch._foreach_add_(theta, weights, alpha=-lr * batch.weight_decay)
@@ -124,7 +126,8 @@ def _pieces(batch: Batch) -> Iterator[tuple[Any, ...]]:
     if batch.params[0].is_cpu:
         most = max(batch.n_weights // _PIECES, _LEAST_ON_CPU)
         most = min(most, _MOST_FOR_A_CORE * torch.get_num_threads())
-    piece, size = [], 0
+    piece: list[tuple[torch.Tensor, ...]] = []
+    size = 0
     for tensors in batch.rows():
         for views in _slices(tensors, most):
             if size + views[0].numel() > most:

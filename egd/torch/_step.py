@@ -18,7 +18,7 @@ class Step:
         self._copies: list[tuple[torch.Tensor, Any, torch.Tensor]] = []  # source, where, copy
         self._meshes: list[Any] = []
         fields = [each for group in groups for each in self._gather(*group)]
-        self.batches = [Batch(*each, self._n_weights) for each in fields]
+        self.batches = [Batch(*each, self._n_weights) for each in fields]  # type: ignore[call-arg]
 
     def _gather(self, group: dict[str, Any], params: list[Any], masters: list[Any]) -> list[Any]:
         columns: dict[Any, tuple[list[Any], list[Any], list[Any]]] = {}
