@@ -27,7 +27,7 @@ Trace: TypeAlias = Literal["replacing", "accumulating", "dutch"]
 Correction: TypeAlias = Literal["emphatic", "tdrc"]
 
 # What a weight takes once all are in use: itself, its trace, an eager step and a read of `weights`.
-_BYTES_A_WEIGHT, _BYTES_FOR_AUTO = 8 + 44 + 16 + 40, 48
+_BYTES_A_WEIGHT, _BYTES_FOR_AUTO = 8 + 44 + 16 + 40, 56
 _WATCHED_STATES = 100  # that are looked at, to see whether replacing traces suit the features
 
 
