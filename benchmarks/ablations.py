@@ -26,7 +26,7 @@ CHANGES = {
     "INTERCEPT_SHARE": 0.01,
     "GAIN_RATE": 0.0,
     "LEAST_GAIN": 1.0,
-    "MOST_GAIN": 20.0,
+    "MOST_GAIN": 0.5,
     "ANNEALING": 1e9,
     "LONGEST": 0.5,
     "OUTLYING": 1e3,

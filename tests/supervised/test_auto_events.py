@@ -137,7 +137,8 @@ def test_a_format_1_file_hands_over_what_it_knew(name):
     assert found["pace.age"] == age
     offsets = (found["columns.centre"] - expected["columns.centre"]) * expected["columns.inverse"]
     assert np.abs(offsets[found["columns.frequent"] == 1]).max() < 0.5
-    for field in "columns.inverse", "pace.error", "pace.gradient", "rates":
+    assert found["pace.error"] == pytest.approx(expected["pace.error"], rel=0.25)
+    for field in "columns.inverse", "pace.gradient", "rates":
         np.testing.assert_allclose(found[field], expected[field], rtol=1.0, err_msg=field)
         np.testing.assert_allclose(expected[field], found[field], rtol=1.0, err_msg=field)
     record = json.loads((RELEASE / "late.json").read_text())[name]
