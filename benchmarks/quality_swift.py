@@ -95,7 +95,7 @@ ROWS = {  # a score to minimise, and the seeds for tuning and for measuring
 
 
 def compare(name: str) -> bool:
-    """Print a row, and say whether the defaults do at least as well as the peer."""
+    """Print a row, and say whether the peer diverged or did no better than the defaults."""
     score, tuning_seeds, seeds = ROWS[name]
     trial = range(FIRST_TUNING_SEED, FIRST_TUNING_SEED + tuning_seeds)
     best = climb(lambda point: np.mean([score(point, seed) for seed in trial]), START)
@@ -103,7 +103,7 @@ def compare(name: str) -> bool:
     scores = np.array([[score(each, seed) for each in learners] for seed in range(seeds)]).T
     shown = ", ".join(f"{value:.1g}" for value in best.values())
     print("|", " | ".join([name, *map(summary, scores), shown]), "|", flush=True)
-    return bool(scores[0].mean() <= np.nanmean(scores[2]))
+    return bool(np.isnan(scores[2]).any() or scores[0].mean() <= scores[2].mean())
 
 
 def main(names: Sequence[str] = ()) -> bool:
