@@ -60,7 +60,7 @@ class State(NamedTuple):
     simplex: bool
 
     @staticmethod
-    def fresh(width: int, outputs: int) -> tuple[Any, ...]:
+    def fresh(width: int, outputs: int) -> tuple[Any, Any, Any, Any, Any, Any, Any, Any]:
         """Return the arrays. They are all zeros, which take no memory until they are used."""
         columns: Any
         if width > _WIDE:
@@ -71,8 +71,9 @@ class State(NamedTuple):
         weights = columns if outputs == 1 else Rates(_state.aligned_zeros(outputs * width))
         listed = np.zeros(min(width, _MOST_FREQUENT), np.int64)
         pace = _state.records(1, **dict.fromkeys(_PACE.split(), 0))
-        scratch = *np.zeros((2, outputs)), np.zeros(QUEUE, np.int64), np.zeros(1, np.int64)
-        return columns, weights, listed, pace, *scratch
+        sums = np.zeros(outputs), np.zeros(outputs)
+        queue = np.zeros(QUEUE, np.int64), np.zeros(1, np.int64)
+        return columns, weights, listed, pace, *sums, *queue
 
     def room(self, outputs: int, widest: int) -> int:
         return (outputs + 1) * (min(widest + len(self.listed), len(self.columns.rate)) + 1)
