@@ -7,6 +7,8 @@ names end up in checkpoints, so adding or renaming one needs a migration.
 Kernels have no bounds checks, so a part that saves indices has a ``check`` that raises ValueError.
 """
 
+import functools
+import operator
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -21,12 +23,26 @@ def records(shape: int | tuple[int, ...], **initial: float) -> np.ndarray:
     The first record starts a cache line, and a field that starts at 0 takes no memory until used.
     """
     assert not initial.keys() & dir(np.record), "a method, such as sum, would hide that field"
-    dtype = np.dtype((np.record, [(name, np.float64) for name in initial]))
+    dtype = _record_type(tuple(initial))
     array = aligned_zeros(int(np.prod(shape)) * len(initial)).view(dtype).reshape(shape)
     for name, value in initial.items():
         if value:
             array[name] = value
     return array
+
+
+@functools.cache
+def _record_type(names: tuple[str, ...]) -> np.dtype:
+    """Return a dtype like ``np.record``'s, whose fields interpreted code reaches much faster."""
+
+    def field(name: str) -> property:
+        def assign(record: Any, value: float) -> None:
+            record[name] = value
+
+        return property(operator.itemgetter(name), assign)
+
+    record = type("Record", (np.void,), {name: field(name) for name in names} | {"__slots__": ()})
+    return np.dtype((record, [(name, np.float64) for name in names]))
 
 
 def aligned_zeros(size: int) -> np.ndarray:

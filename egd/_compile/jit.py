@@ -138,9 +138,7 @@ def _compile(function: Any, signature: Any, release_gil: bool, passable: bool = 
 def _source_digest() -> str:
     digest = hashlib.sha256()
     for path in sorted(Path(__file__).parents[1].rglob("*.py")):
-        source = path.read_bytes()
-        if b"egd._compile" in source or b"numba" in source:  # the files that can shape a kernel
-            digest.update(source)
+        digest.update(path.read_bytes())
     return digest.hexdigest()
 
 
