@@ -41,8 +41,16 @@ def _record_type(names: tuple[str, ...]) -> np.dtype:
 
         return property(operator.itemgetter(name), assign)
 
-    record = type("Record", (np.void,), {name: field(name) for name in names} | {"__slots__": ()})
+    members = {name: field(name) for name in names} | {"__slots__": ()}
+    record = type(" ".join(("Record", *names)), (np.void,), members)
     return np.dtype((record, [(name, np.float64) for name in names]))
+
+
+def __getattr__(name: str) -> type:
+    """Let pickle find a record's class, whose name lists its fields."""
+    if not name.startswith("Record "):
+        raise AttributeError(name)
+    return _record_type(tuple(name.split()[1:])).type
 
 
 def aligned_zeros(size: int) -> np.ndarray:

@@ -41,7 +41,9 @@ def write(path: str, header: dict[str, Any], arrays: Arrays) -> None:
                 f"{name} cannot be saved: an updater's state must map strings to arrays or "
                 "numbers. Change it, or use pickle"
             )
-    text = json.dumps(header | {"arrays": list(arrays)})
+    text = json.dumps(
+        header | {"arrays": list(arrays), "bytes": sum(a.nbytes for a in arrays.values())}
+    )
     members = {_VERSION_NAME: np.array(VERSION), _HEADER_NAME: np.array(text), **arrays}
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         for name, array in members.items():
@@ -84,7 +86,8 @@ def read(path: str) -> tuple[int, dict[str, Any], Arrays]:
             )
         with blaming(path):
             header = json.loads(_members(archive, [_HEADER_NAME], size)[_HEADER_NAME].item())
-            room = size if version == 1 else size * _DEFLATE_LIMIT  # format 1 was never compressed
+            # So that a damaged member cannot expand beyond what was saved. Format 1 has no count.
+            room = min(size + header.get("bytes", 0), size * _DEFLATE_LIMIT)
             return version, header, _members(archive, header["arrays"], room)
 
 

@@ -72,6 +72,7 @@ def previous(tmp_path):
 SAVE_TOO_MUCH = """
     import resource
     model = egd.LinearRegressor(100_000, egd.GD(0.1))
+    model.weights.value = np.arange(100_001)  # untouched weights would take no room
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     resource.setrlimit(resource.RLIMIT_FSIZE, (400_000, 400_000))
 """
