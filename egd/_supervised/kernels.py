@@ -18,10 +18,20 @@ from egd._features.rows import DenseRow, RowBuffer
 
 
 class Kernels:
-    """A model's parcel with its entry points, in one object so that neither is replaced alone."""
+    """A model with its entry points, in one object so that neither is replaced alone."""
 
     def __init__(self, model: Any) -> None:
-        self.parcel = Parcel.of(model)
+        self.model = model
+
+    def refill(self, model: Any) -> None:
+        """Replace the model by another of the same types."""
+        self.model = model
+        if "parcel" in vars(self):
+            self.parcel.refill(model)
+
+    @functools.cached_property
+    def parcel(self) -> Parcel:
+        return Parcel.of(self.model)
 
     @functools.cached_property
     def learn_vector(self) -> Callable[..., float]:

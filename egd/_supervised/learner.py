@@ -165,7 +165,7 @@ class Supervised(Learner):
 
     @property
     def _model(self) -> Any:
-        return self._kernels.parcel.contents
+        return self._kernels.model
 
     def _new_model(self, stage: Stage) -> Any:
         """Return the named tuple that kernels take, as `egd._supervised.kernels` describes."""
@@ -198,7 +198,7 @@ class Supervised(Learner):
             self._kernels = Kernels(model)
         else:
             stage = self._model.stage if len(self._model.stage.theta) >= room else Stage.of(room)
-            self._kernels.parcel.refill(self._new_model(stage))
+            self._kernels.refill(self._new_model(stage))
 
     def _check_memory(self) -> None:
         """Refuse a learner whose state is still untouched zeros, if using it would not fit."""
