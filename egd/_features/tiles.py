@@ -212,7 +212,7 @@ class TileCoder(IndexCoder):
         if not ((shifts >= 0) & (shifts < 1)).all():  # any other would index outside the table
             raise ValueError("its tile offsets are not all in [0, 1)")
         if shifts.shape != (np.size(saved["low"]), saved["tilings"]):
-            raise ValueError(f"its tile offsets, of shape {shifts.shape}, do not fit its tilings")
+            raise ValueError(f"its tile offsets, of shape {shifts.shape}, are not as it declares")
         coder = cls(**saved)
         coder._tiling.offsets[:] = shifts
         return coder

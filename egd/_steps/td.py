@@ -280,7 +280,9 @@ class AutoRate(_Fields):
 
 @kernel
 def _follow(mean: float, sample: float, rate: float) -> float:
-    """Return a running mean of sizes, which one wild sample raises by a bounded factor."""
+    """Return a running mean of sizes, which a wild sample raises little, and not for long."""
     if not sample < LIMIT:
         return mean
+    if 0.0 < sample < mean / _OUTLIER**4:
+        rate = max(rate, _SHRINKING)
     return mean + rate * (min(sample, _OUTLIER**2 * mean) - mean) if mean > 0.0 else sample
