@@ -1,9 +1,11 @@
-"""Leave out what the docs build writes, and the doctests that need torch where it is missing."""
+"""Leave out what the docs build writes, and the doctests that need a missing package."""
 
 import importlib.util
 
 collect_ignore = ["docs/_build", "docs/gallery"]
 if importlib.util.find_spec("torch") is None:
     collect_ignore += ["egd/torch", "docs/torch.md"]
+if importlib.util.find_spec("river") is None:
+    collect_ignore += ["egd/river.py", "docs/from-river-or-vw.md"]
 if importlib.util.find_spec("triton") is None:
     collect_ignore += ["egd/torch/_fused.py"]

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from egd import EG, Hashed, LinearClassifier, LinearRegressor
+from egd import EG, Hashed, LinearClassifier, LinearRegressor, _state
 from egd._errors import require
 
 require("river", "river")
@@ -21,7 +21,9 @@ __all__ = ["EGClassifier", "EGRegressor"]
 class _Linear:
     """What the two estimators share: a learner on `egd.Hashed` features."""
 
-    learner: Any
+    # River sizes a model by following its references, which would lead from the learner's kernels
+    # into all of Numba. It does not look inside an array.
+    _box: np.ndarray
     _fixed: dict[str, Any]  # the settings that the learner cannot change
 
     def _build(self, cls: Any, step_size: Any, **fixed: Any) -> None:
@@ -30,7 +32,18 @@ class _Linear:
         vars(self).update(fixed, step_size=step_size, _fixed=dict(fixed))
         coder = Hashed(fixed.pop("size"), interactions=fixed.pop("interactions") or ())
         updater = EG(step_size, magnitude=fixed.pop("magnitude"))
-        vars(self)["learner"] = cls(coder, updater, **fixed)
+        self.learner = cls(coder, updater, **fixed)
+
+    @property
+    def learner(self) -> Any:
+        return self._box[0]
+
+    @learner.setter
+    def learner(self, learner: Any) -> None:
+        self._box = np.array([learner], object)
+
+    def __sizeof__(self) -> int:
+        return sum(array.nbytes for array in _state.export(self.learner._parts()).values())
 
     @property
     def _mutable_attributes(self) -> set[str]:
@@ -38,14 +51,14 @@ class _Linear:
 
     def __setattr__(self, name: str, value: Any) -> None:
         fixed = getattr(self, "_fixed", {})
-        # clone(new_params, include_attributes=True) assigns the original's _fixed and learner.
+        # clone(new_params, include_attributes=True) assigns the original's _fixed and _box.
         for key, wanted in (value if name == "_fixed" else {name: value}).items():
             if key in fixed and not np.array_equal(np.array(wanted, object), fixed[key]):
                 raise AttributeError(f"{key} cannot change; clone({{{key!r}: ...}}) starts afresh")
         if name == "step_size":
             self.learner.step_size = value
-        elif name == "learner":
-            value.step_size = self.step_size  # type: ignore[attr-defined]
+        elif name == "_box":
+            value[0].step_size = self.step_size  # type: ignore[attr-defined]
         super().__setattr__(name, value)
 
     def learn_one(self, x: Mapping[Any, Any], y: Any, w: float = 1.0) -> None:

@@ -41,6 +41,13 @@ def test_rivers_checks(cls):
     checks.check_estimator(cls(size=SIZE))
 
 
+def test_river_measures_the_weights_and_not_the_compiler():
+    for size in SIZE, 2**16:
+        pipeline = compose.Pipeline(EGRegressor(size=size))
+        pipeline.learn_one({"a": 1.0}, 2.0)
+        assert 8 * size < pipeline._raw_memory_usage < 200 * size
+
+
 @pytest.mark.slow
 def test_every_setting_reaches_the_learner():
     settings = {"fit_intercept": False, "loss": "quantile", "quantile": 0.8, "l1": 0.01, "l2": 0.1}

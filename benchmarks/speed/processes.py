@@ -89,7 +89,7 @@ def _script(folder: Path, name: str, source: str, cold: bool = False) -> Contend
 
 def start(repeats: int) -> None:
     readme = (Path(__file__).parents[2] / "README.md").read_text(encoding="utf-8")
-    quickstart = doctest.script_from_examples(readme)
+    quickstart = doctest.script_from_examples(readme.split("```pycon")[1])
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         contenders = {
@@ -102,7 +102,7 @@ def start(repeats: int) -> None:
             "warm": _script(folder, "quickstart", quickstart),
             "cold": _script(folder, "quickstart", quickstart, cold=True),
         }
-        warm, cold = race("The README's quickstart", contenders, 1, time.perf_counter).values()
+        warm, cold = race("The README's first example", contenders, 1, time.perf_counter).values()
         report("seconds of compiling", cold - warm, at_most=15)
 
 

@@ -23,7 +23,7 @@ from egd._updaters.rule import Stage
 from egd._updaters.step_size import rate_and_kind
 from egd._updaters.table import Shapes, size_of
 
-_SCRATCH_BYTES = 80  # a weight, for the stage of a dense step and for reading the weights
+_SCRATCH_BYTES = 96  # a weight, for the stage of a dense step and for reading the weights
 
 
 class Examples(NamedTuple):
