@@ -100,7 +100,8 @@ def _describe(value: Any, leaves: list[Any]) -> None:
     elif isinstance(value, Interpreted):
         leaves.append(Interpreted)
     else:
-        leaves.append(value if isinstance(value, types.Type) else type(value))
+        # A type's serial number, since hashing one walks through all its parts.
+        leaves.append(value._code if isinstance(value, types.Type) else type(value))
 
 
 def _interpret(function: Callable[..., Any]) -> Callable[..., Any]:

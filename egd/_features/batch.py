@@ -100,7 +100,7 @@ class CompressedBatch(Batch):
         if bounds[0] or lengths.min(initial=0) < 0 or bounds[-1] > min(len(indices), len(values)):
             raise ValueError(f"{name} is a malformed sparse matrix: its indptr does not fit")
         self.widest = int(lengths.max(initial=0))
-        self.block = self._rows_for(BLOCK // 2)
+        self.block = self._rows_for(2 * BLOCK)  # Python is slow after a kernel has filled the cache
         self.tidy = True  # sorted and without zeros, so that no row needs merging
         step = self._rows_for(_LONG_BLOCK if self.values.dtype == FLOAT else 2**21)
         for start in range(0, self.length, step):

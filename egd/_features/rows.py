@@ -18,6 +18,11 @@ class DenseRow(NamedTuple):
         return k
 
     @method
+    def near(self, k: int) -> int:
+        """Like `column`, for a prefetch, so ``k`` may be beyond the row."""
+        return 0
+
+    @method
     def is_dense(self) -> bool:
         return True
 
@@ -40,6 +45,10 @@ class SparseRow(NamedTuple):
     @method
     def column(self, k: int) -> int:
         return one_by_one(self.indices[at(k)])
+
+    @method
+    def near(self, k: int) -> int:
+        return self.column(k) if k < len(self.indices) else 0
 
     @method
     def is_dense(self) -> bool:

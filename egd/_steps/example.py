@@ -4,8 +4,6 @@ A method is a named tuple with a ``name``, a class method ``of``, and these meth
 
 ``take(rule, layout, stage, example)``
     Step the weights for one example. On overflow, change none and return false.
-``prefetch(i, column)``
-    Hint that weight ``i``, which belongs to ``column``, is stepped soon.
 ``rate(rule, i, column)``, ``shift(rule, i, column, change)``
     For penalties: a weight's change for each unit of its gradient, and a move of that weight.
 ``room(outputs, widest)``
@@ -33,6 +31,7 @@ class Example(NamedTuple):
     """The gradient for output ``r`` is ``-weight * errors[r] * row``. A step may use up errors."""
 
     row: Any
+    following: Any  # the next row, whose weights a step prefetches while it computes
     scores: np.ndarray  # before the step
     errors: np.ndarray  # minus the loss's derivative by each score
     curvatures: np.ndarray  # its second derivative, or a stand-in that keeps a step short

@@ -36,10 +36,6 @@ class FixedStep(_Fields):
         return outputs * (widest + 1)
 
     @method
-    def prefetch(self, i: int, column: int) -> None:
-        pass
-
-    @method
     def rate(self, rule: Rule, i: int, column: int) -> float:
         return self.step_size * rule.slope(i)
 
@@ -65,6 +61,8 @@ class FixedStep(_Fields):
             return rule.apply_outer(scales, row.values, layout.intercept, stage)
         stride = length + layout.intercept
         for r in range(len(scales)):
+            for k in range(len(example.following.values)):
+                rule.prefetch(r * layout.width + example.following.column(k))
             for k in range(length):
                 stage.theta[at(r * stride + k)] = scales[r] * row.values[k]
             if layout.intercept:

@@ -7,7 +7,7 @@ constant buys.
 import math
 from typing import Any
 
-from egd._compile.intrinsics import at, prefetch
+from egd._compile.intrinsics import at, fma, prefetch
 from egd._compile.jit import kernel, method, reduction
 from egd._features.rows import Row
 from egd._steps.example import Example, Layout, take_staged
@@ -21,7 +21,7 @@ from egd._steps.supervised_columns import (
     rms,
     survey,
 )
-from egd._steps.supervised_state import NUMBERS_A_RECORD, QUEUE, State
+from egd._steps.supervised_state import NUMBERS_A_RECORD, State
 from egd._updaters.rule import LIMIT, Rule, Stage
 
 GROWTH = 1.56  # a weight's slope, as a multiple of its size. Half with a link; 1/4 in a network
@@ -57,14 +57,6 @@ class AutoStep(State):
         )
 
     @method
-    def prefetch(self, i: int, column: int) -> None:
-        # A burst of requests would stall, so `_aim` makes them one by one, between its sums.
-        self.upcoming[self.queued[0] % QUEUE] = column
-        self.queued[0] += 1
-        if len(self.sizes) > 1:
-            prefetch(self.weights.rate, i)
-
-    @method
     def rate(self, rule: Rule, i: int, column: int) -> float:
         pace, inverse = self.pace[0], self.columns.inverse[column]
         slope = _slope(self, rule.value(i), column, pace.floor, pace.most)
@@ -84,7 +76,7 @@ class AutoStep(State):
         row: Row = completed(self, example.row, stage.indices[spare:], stage.theta[spare:])
         if pace.surveys == 0.0 and self.free and not _start(self, rule, layout, example):
             return False
-        share, self.queued[0] = _observe(self, _outcome(example)), 0
+        share, following = _observe(self, _outcome(example)), example.following
         pace.wait -= 1.0
         if pace.wait < 0.0:
             survey(self, rule, row)
@@ -101,13 +93,13 @@ class AutoStep(State):
         pull /= math.sqrt(pace.age + pace.prior)
         scale, agreement = example.weight / pace.gradient, 0.0
         for r in range(len(errors)):
-            error, direction = errors[r], stage.theta[r * len(row.values) :]
+            error, first = errors[r], r * len(row.values)
             gradient = share * scale * error
             response = score = shift = slopes = 0.0
             for careful in range(0 if row.is_dense() else 1, 2):  # a dense row seldom needs `meet`
                 if careful:
                     meet(self, rule, r * width, row, gradient)
-                sums = _aim(self, rule, r * width, row, gradient, direction)
+                sums = _aim(self, rule, r * width, row, following, gradient, stage, first)
                 response, score, shift, slopes, surprises = sums
                 if not surprises:
                     break
@@ -129,8 +121,8 @@ class AutoStep(State):
         least = LEAST_GAIN if self.growth else 1.0 / MOST_GAIN  # GD has no other slope
         pace.gain = min(max(gain, least), MOST_GAIN)
         for r in range(len(errors)):
-            direction = stage.theta[r * len(row.values) :]
-            _move(self, rule, r * width, row, self.sizes[r], share * scale * errors[r], direction)
+            sizes = self.sizes[r], share * scale * errors[r]
+            _move(self, rule, r * width, row, following, sizes, stage, r * len(row.values))
             if layout.intercept:
                 last = (r + 1) * width - 1
                 rule.overwrite(last, rule.value(last) + self.shifts[r])
@@ -208,25 +200,35 @@ def _damping(reach: float) -> float:
 @kernel
 def _slope(auto: State, weight: float, j: int, floor: float, most: float) -> float:
     """Return how far a weight moves for each unit of its step. For EG, it stands for w+ + w-."""
-    slope = auto.growth * (abs(weight) + 2.0 * auto.magnitude) + floor * auto.columns.trusted[j]
-    return min(slope, most * auto.columns.inverse[j])
+    least = fma(floor, auto.columns.trusted[j], auto.growth * 2.0 * auto.magnitude)
+    return min(fma(auto.growth, abs(weight), least), most * auto.columns.inverse[j])
 
 
 @reduction
-def _aim(auto: State, rule: Rule, start: int, row: Row, gradient: float, direction: Any) -> Any:
-    """Fill the direction of one output's step, and return sums that describe it."""
+def _aim(
+    auto: State,
+    rule: Rule,
+    start: int,
+    row: Row,
+    following: Row,
+    gradient: float,
+    stage: Stage,
+    first: int,
+) -> Any:
+    """Stage one output's step, from ``first`` on, and return sums that describe it."""
     columns, floor, most = auto.columns, auto.pace[0].floor, auto.pace[0].most
     top = LONGEST / max(abs(gradient), 1e-300)
     response, score, shift, slopes, surprises = 0.0, 0.0, 0.0, 0.0, 0
     for k in range(len(row.values)):
         j, i = at(row.column(k)), at(start + row.column(k))
         if not row.is_dense():
-            prefetch(columns.centre, NUMBERS_A_RECORD * auto.upcoming[k % QUEUE])
+            prefetch(columns.centre, NUMBERS_A_RECORD * following.near(k))
         weight, rate, centre = rule.value(i), auto.weights.rate[i], columns.centre[j]
         z = row.values[k] - centre
         u, slope = z * columns.inverse[j], _slope(auto, weight, j, floor, most)
         surprises += (abs(u) > OUTLYING) | ((rate == 0.0) & (z != 0.0))
-        direction[k] = aim = slope * min(max(rate * u, -top), top)
+        stage.undo[at(first + k)] = paced = rate * u
+        stage.theta[at(first + k)] = aim = slope * min(max(paced, -top), top)
         response, score = response + aim * z, score + weight * z
         shift, slopes = shift + aim * centre, slopes + slope
     return response, score, shift, slopes, surprises
@@ -234,14 +236,24 @@ def _aim(auto: State, rule: Rule, start: int, row: Row, gradient: float, directi
 
 @reduction
 def _move(
-    auto: State, rule: Rule, start: int, row: Row, size: float, gradient: float, direction: Any
+    auto: State,
+    rule: Rule,
+    start: int,
+    row: Row,
+    following: Row,
+    sizes: Any,
+    stage: Stage,
+    first: int,
 ) -> None:
-    columns, rates = auto.columns, auto.weights.rate
+    rates, (size, gradient) = auto.weights.rate, sizes
     for k in range(len(row.values)):
-        j, i = at(row.column(k)), at(start + row.column(k))
-        step = gradient * rates[i] * (row.values[k] - columns.centre[j]) * columns.inverse[j]
+        i, step = at(start + row.column(k)), gradient * stage.undo[at(first + k)]
+        if not row.is_dense():
+            rule.prefetch(start + following.near(k))
+            if len(auto.sizes) > 1:
+                prefetch(rates, start + following.near(k))
         rates[i] *= max(1.0 - 0.5 * step * step, 0.5)  # G gains a square, without a root
-        rule.overwrite(i, rule.value(i) + size * direction[k])
+        rule.overwrite(i, rule.value(i) + size * stage.theta[at(first + k)])
 
 
 class NormalizedStep(AutoStep):

@@ -8,7 +8,6 @@ import numpy as np
 from egd import _state
 
 NUMBERS_A_RECORD = 8  # which fill one cache line
-QUEUE = 256
 _MOST_FREQUENT = 2**16
 _WIDE = 2**14  # beyond this many columns, rows are sparse and the table is too large for the cache
 
@@ -47,8 +46,6 @@ class State(NamedTuple):
     pace: np.ndarray  # one record
     sizes: np.ndarray  # scratch, with an entry for each output
     shifts: np.ndarray  # likewise
-    upcoming: np.ndarray  # scratch: columns of the next row
-    queued: np.ndarray  # how many
     has_link: bool
     free: bool  # a weight may take any value
     given: bool  # a weight that is not 0 before its first step was given by the user
@@ -60,7 +57,7 @@ class State(NamedTuple):
     simplex: bool
 
     @staticmethod
-    def fresh(width: int, outputs: int) -> tuple[Any, Any, Any, Any, Any, Any, Any, Any]:
+    def fresh(width: int, outputs: int) -> tuple[Any, Any, Any, Any, Any, Any]:
         """Return the arrays. They are all zeros, which take no memory until they are used."""
         columns: Any
         if width > _WIDE:
@@ -71,9 +68,7 @@ class State(NamedTuple):
         weights = columns if outputs == 1 else Rates(_state.aligned_zeros(outputs * width))
         listed = np.zeros(min(width, _MOST_FREQUENT), np.int64)
         pace = _state.records(1, **dict.fromkeys(_PACE.split(), 0))
-        sums = np.zeros(outputs), np.zeros(outputs)
-        queue = np.zeros(QUEUE, np.int64), np.zeros(1, np.int64)
-        return columns, weights, listed, pace, *sums, *queue
+        return columns, weights, listed, pace, np.zeros(outputs), np.zeros(outputs)
 
     def room(self, outputs: int, widest: int) -> int:
         return (outputs + 1) * (min(widest + len(self.listed), len(self.columns.rate)) + 1)

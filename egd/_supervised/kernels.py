@@ -1,9 +1,9 @@
 """The entry points through which Python runs a supervised model.
 
 A model is a named tuple with a ``rule``, a ``step``, a ``stage``, a ``layout``, arrays ``targets``
-and ``outputs``, and these methods: ``forward(row)`` fills ``outputs``, and ``fit(row, weight)``
-does so and then learns from ``targets``; both return false on overflow. ``answer()`` is the one
-number that stands for the outputs, and ``prefetch(row)`` hints at the next row.
+and ``outputs``, and these methods: ``forward(row)`` fills ``outputs``, and ``fit(row, weight,
+following)`` does so and then learns from ``targets``; both return false on overflow. ``answer()`` is
+the one number that stands for the outputs. ``following`` and ``prefetch(row)`` hint at the next row.
 """
 
 import functools
@@ -59,13 +59,13 @@ class Kernels:
 def _learn_vector(parcel: Parcel, x: np.ndarray, y: float, weight: float) -> float:
     model = opened(parcel)
     model.targets[0] = y
-    return model.answer() if model.fit(DenseRow(x), weight) else np.nan
+    return model.answer() if model.fit(DenseRow(x), weight, DenseRow(x)) else np.nan
 
 
 def _learn_buffer(parcel: Parcel, x: RowBuffer, y: float, weight: float) -> float:
     model = opened(parcel)
     model.targets[0] = y
-    return model.answer() if model.fit(x.held(), weight) else np.nan
+    return model.answer() if model.fit(x.held(), weight, x.held()) else np.nan
 
 
 def _forward_vector(parcel: Parcel, x: np.ndarray) -> float:
@@ -89,12 +89,10 @@ def _learn_rows(
     """Learn from a block. ``results`` gets the answers if it has one column, or the outputs."""
     model = opened(parcel)
     for t in range(rows.n_rows()):
-        n = done[0]
-        if t + 1 < rows.n_rows():
-            model.prefetch(rows.row(t + 1))
+        n, following = done[0], rows.row(t + (t + 1 < rows.n_rows()))
         for k in range(targets.shape[1]):
             model.targets[k] = targets[n, k]
-        if not model.fit(rows.row(t), weights[n]):
+        if not model.fit(rows.row(t), weights[n], following):
             return
         _report(model, results[n])
         done[0] += 1

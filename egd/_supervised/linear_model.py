@@ -45,7 +45,7 @@ class LinearModel(NamedTuple):
         return self.loss.predict(self.scores, self.outputs)
 
     @method
-    def fit(self, row: Row, weight: float) -> bool:
+    def fit(self, row: Row, weight: float, following: Row) -> bool:
         if not self.forward(row):
             return False
         if weight == 0.0:
@@ -53,7 +53,7 @@ class LinearModel(NamedTuple):
         target, errors = self.targets[0], self.errors
         for r in range(len(errors)):
             errors[r], self.curvatures[r] = self.loss.derivatives(self.outputs, target, r)
-        example = Example(row, self.scores, errors, self.curvatures, target, weight)
+        example = Example(row, following, self.scores, errors, self.curvatures, target, weight)
         return abs(errors[0]) < np.inf and self.step.take(
             self.rule, self.layout, self.stage, example
         )
@@ -67,6 +67,4 @@ class LinearModel(NamedTuple):
         if not row.is_dense():
             for r in range(len(self.errors)):
                 for k in range(len(row.values)):
-                    i = r * self.layout.width + row.column(k)
-                    self.rule.prefetch(i)
-                    self.step.prefetch(i, row.column(k))
+                    self.rule.prefetch(r * self.layout.width + row.column(k))

@@ -94,7 +94,7 @@ class NetworkModel(NamedTuple):
             above, stop = below, first
 
     @method
-    def fit(self, row: Row, weight: float) -> bool:
+    def fit(self, row: Row, weight: float, following: Row) -> bool:
         if not self.forward(row):
             return False
         if weight == 0.0:
@@ -113,7 +113,8 @@ class NetworkModel(NamedTuple):
         self.backward()
         self.scores[0], self.errors[0], self.curvatures[0] = target - error, error, 1.0
         gradient = DenseRow(self.gradient)
-        example = Example(gradient, self.scores, self.errors, self.curvatures, target, weight)
+        outcome = self.scores, self.errors, self.curvatures, target, weight
+        example = Example(gradient, gradient, *outcome)
         return self.step.take(self.rule, self.layout, self.stage, example)
 
     @method

@@ -111,16 +111,13 @@ class PenalizedStep(NamedTuple):
     before: np.ndarray  # scratch, as large as the stage
 
     @method
-    def prefetch(self, i: int, column: int) -> None:
-        self.step.prefetch(i, column)
-
-    @method
     def take(self, weights: Penalized, layout: Layout, stage: Stage, example: Example) -> bool:
         row, length, outputs = example.row, len(example.row.values), len(example.errors)
         for r in range(outputs):
             for k in range(length):
                 if row.values[k] != 0.0:
                     i = r * layout.width + row.column(k)
+                    prefetch(weights.state.weights, r * layout.width + example.following.near(k))
                     weights.settle(i)
                     self.before[r * length + k] = weights.rule.value(i)
         if not self.step.take(weights.rule, layout, stage, example):
