@@ -36,6 +36,7 @@ class _Linear:
 
     @property
     def learner(self) -> Any:
+        """The `egd` learner underneath."""
         return self._box[0]
 
     @learner.setter
@@ -88,11 +89,6 @@ class EGRegressor(_Linear, base.MiniBatchRegressor):
         As for `egd.LinearRegressor`.
     size, interactions
         As for `egd.Hashed`.
-
-    Attributes
-    ----------
-    learner : egd.LinearRegressor
-        The learner underneath.
 
     Examples
     --------
@@ -155,11 +151,6 @@ class EGClassifier(_Linear, base.MiniBatchClassifier):
         As for `egd.LinearClassifier`.
     size, interactions
         As for `egd.Hashed`.
-
-    Attributes
-    ----------
-    learner : egd.LinearClassifier
-        The learner underneath.
 
     Examples
     --------

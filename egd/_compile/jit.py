@@ -99,9 +99,11 @@ def _describe(value: Any, leaves: list[Any]) -> None:
         leaves.append(type(value))
     elif isinstance(value, Interpreted):
         leaves.append(Interpreted)
+    elif isinstance(value, types.Type):
+        # Its serial number, since hashing a type walks through all its parts.
+        leaves.append(value._code)  # type: ignore[attr-defined]
     else:
-        # A type's serial number, since hashing one walks through all its parts.
-        leaves.append(value._code if isinstance(value, types.Type) else type(value))
+        leaves.append(type(value))
 
 
 def _interpret(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -2,8 +2,9 @@
 
 A model is a named tuple with a ``rule``, a ``step``, a ``stage``, a ``layout``, arrays ``targets``
 and ``outputs``, and these methods: ``forward(row)`` fills ``outputs``, and ``fit(row, weight,
-following)`` does so and then learns from ``targets``; both return false on overflow. ``answer()`` is
-the one number that stands for the outputs. ``following`` and ``prefetch(row)`` hint at the next row.
+following)`` does so and then learns from ``targets``; both return false on overflow. ``answer()``
+is the one number that stands for the outputs. ``following`` and ``prefetch(row)`` hint at the row
+that comes next.
 """
 
 import functools
