@@ -212,11 +212,13 @@ QUICK = settings(max_examples=15, stateful_step_count=12)
 
 
 @pytest.mark.parametrize("name", SUPERVISED)
+@pytest.mark.slow
 def test_supervised_learners(name):
     run_state_machine_as_test(lambda: Supervised(SUPERVISED[name]), settings=QUICK)
 
 
 @pytest.mark.parametrize("name", REINFORCEMENT)
+@pytest.mark.slow
 def test_reinforcement_learners(name):
     run_state_machine_as_test(lambda: Reinforcement(REINFORCEMENT[name]), settings=QUICK)
 

@@ -37,6 +37,7 @@ SIZE = 2**10
 
 
 @pytest.mark.parametrize("cls", [EGRegressor, EGClassifier])
+@pytest.mark.slow
 def test_rivers_checks(cls):
     checks.check_estimator(cls(size=SIZE))
 

@@ -41,6 +41,7 @@ def expected_failures(estimator):
     [EGRegressor(), EGClassifier(), TileEncoder(), TileEncoder(joint=False, offsets="random")],
     expected_failed_checks=expected_failures,
 )
+@pytest.mark.slow
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

@@ -30,6 +30,7 @@ PLAY = """
 """
 
 
+@pytest.mark.slow
 def test_a_run_resumes_in_mid_episode_in_another_process(python):
     never_stopped = python.run(
         PLAY,

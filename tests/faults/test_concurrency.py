@@ -1,5 +1,7 @@
 """Threads that share a learner, and processes forked from one that has trained."""
 
+import pytest
+
 
 def test_a_forked_child_goes_on_as_its_parent_does(python):
     output = python.run(
@@ -50,6 +52,7 @@ def test_threads_lose_no_step(python):
     assert output == "True"
 
 
+@pytest.mark.slow
 def test_threads_may_call_anything_at_once(python):
     output = python.run(
         TOGETHER,

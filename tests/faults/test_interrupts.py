@@ -98,6 +98,7 @@ ENDLESS = {
 
 
 @pytest.mark.parametrize("kind", ENDLESS)
+@pytest.mark.slow
 def test_an_episode_that_never_ends_can_be_interrupted(kind, python):
     output = python.run(
         INTERRUPTED,
@@ -141,6 +142,7 @@ def test_an_interrupt_before_the_first_row_says_so(python):
     assert output.split() == ["0", "0"]
 
 
+@pytest.mark.slow
 def test_a_second_interrupt_stops_an_updater_that_hangs(python):
     child = python.start("""
         import time
@@ -165,6 +167,7 @@ def test_a_second_interrupt_stops_an_updater_that_hangs(python):
 
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs an interval timer")
 @pytest.mark.parametrize("kind", ENDLESS)
+@pytest.mark.slow
 def test_a_signal_handler_can_assign_the_step_size_during_train(kind, python):
     output = python.run(
         ENDLESS[kind],

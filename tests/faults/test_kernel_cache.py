@@ -26,6 +26,7 @@ def install(python, tmp_path):
     return package
 
 
+@pytest.mark.slow
 def test_processes_that_compile_at_once_leave_one_good_cache(python, install):
     gate = """
         import glob, time
@@ -51,6 +52,7 @@ def test_an_upgrade_never_runs_old_kernels(python, install):
     assert python.run(STEP) == "3.0 compiled"
 
 
+@pytest.mark.slow
 def test_a_cache_cut_short_heals(python, install):
     python.run(STEP)
     for pattern, length in ("*.nbc", 100), ("*.nbi", 0):
@@ -60,6 +62,7 @@ def test_a_cache_cut_short_heals(python, install):
     assert python.run(STEP) == "1.0 not compiled"
 
 
+@pytest.mark.slow
 def test_an_install_with_nowhere_to_write(python, install, tmp_path):
     # Permissions would not stop root, but nobody can make a directory where a file is.
     for directory in [install, *(p for p in install.rglob("*") if p.is_dir())]:
@@ -69,6 +72,7 @@ def test_an_install_with_nowhere_to_write(python, install, tmp_path):
     assert not list(tmp_path.rglob("*.nb[ci]"))
 
 
+@pytest.mark.slow
 def test_a_cache_on_a_full_disk(python, install):
     full = """
         import resource
@@ -91,6 +95,7 @@ def test_without_the_compiler_the_result_is_the_same(python):
     assert list(map(float, plain)) == pytest.approx(list(map(float, compiled)), rel=1e-9)
 
 
+@pytest.mark.slow
 def test_two_kinds_of_processor_share_no_file(python, install):
     python.run(STEP)
     assert python.run(STEP, NUMBA_CPU_NAME="generic") == "1.0 compiled"

@@ -6,6 +6,7 @@ import numba
 import pytest
 
 pytestmark = [
+    pytest.mark.slow,
     pytest.mark.skipif(numba.config.DISABLE_JIT, reason="far too slow uncompiled"),
     pytest.mark.skipif(sys.platform != "linux", reason="reads /proc"),
 ]

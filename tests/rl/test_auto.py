@@ -99,6 +99,7 @@ def test_every_learner_and_trace_learns_mountain_car(learner, updater, trace):
     [(*pair, lam) for pair in TRACED for lam in (0, 0.99, 1) if (pair[1], lam) != ("dutch", 1)],
     ids=repr,
 )
+@pytest.mark.slow
 def test_values_stay_near_the_returns_whatever_lambda_is(updater, trace, lam):
     env = egd.envs.MountainCar()
     coder = egd.TileCoder(env.low, env.high)
@@ -110,6 +111,7 @@ def test_values_stay_near_the_returns_whatever_lambda_is(updater, trace, lam):
 
 @pytest.mark.parametrize("dense", [False, True])
 @pytest.mark.parametrize(("updater", "trace"), TRACED, ids=repr)
+@pytest.mark.slow
 def test_converges_through_noise(updater, trace, dense):
     process, td = Process(200_000), egd.TD(10, updater, gamma=0.8, lam=0.5, trace=trace)
     vectors = process.dense if dense else None
@@ -127,6 +129,7 @@ def test_converges_through_noise(updater, trace, dense):
     ],
     ids=repr,
 )
+@pytest.mark.slow
 def test_learns_where_the_magnitude_is_not_its_to_choose(updater):
     assert Process(50_000).teach(egd.TD(10, updater, gamma=0.8, lam=0.5)) < 0.1
 

@@ -130,6 +130,7 @@ class OwnFeatures:
 )
 @pytest.mark.parametrize("learner", ["TD", "Sarsa"])
 @pytest.mark.parametrize("trace", TRACES)
+@pytest.mark.slow
 def test_coded_states_equal_the_reference(features, learner, trace):
     rng = np.random.default_rng(0)
 
@@ -204,6 +205,7 @@ def test_eg_follows_the_reference_through_error_spikes(name):
         ("normalized", "replacing", 0.9, 0.5),
     ],
 )
+@pytest.mark.slow
 def test_an_episode_of_100_000_steps(name, trace, gamma, lam):
     rng = np.random.default_rng(0)
     rarity = np.geomspace(1, 1e-4, 12)  # some traces fade for thousands of steps between visits

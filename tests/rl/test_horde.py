@@ -107,6 +107,7 @@ def test_ratios_whose_product_overflows_do_no_harm_to_traces_that_are_replaced(c
         pytest.param(egd.GD(egd.Relative(0.02)), None, marks=slow),
     ],
 )
+@pytest.mark.slow
 def test_each_prediction_chooses_its_own_step_sizes(updater, correction):
     data, horde = stream(600), horde_of(updater, correction=correction)
     errors = learn(horde, data, slice(None))

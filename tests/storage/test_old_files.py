@@ -9,6 +9,7 @@ from fixtures.make_checkpoints import advance, observe
 import egd
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
+QUICK = {"regressor_eg_auto", "sarsa_eg_auto", "td_eg"}  # each other file costs a compilation
 
 
 def assert_observed(learner, probes, expected):
@@ -23,7 +24,11 @@ def test_every_learner_has_a_file():
 
 
 @pytest.mark.parametrize(
-    "path", sorted(FIXTURES.glob("checkpoints_*/*.npz")), ids=lambda path: path.stem
+    "path",
+    [
+        pytest.param(path, id=path.stem, marks=() if path.stem in QUICK else pytest.mark.slow)
+        for path in sorted(FIXTURES.glob("checkpoints_*/*.npz"))
+    ],
 )
 def test_an_old_file_holds_what_it_held(path):
     record = json.loads(path.with_suffix(".json").read_text())

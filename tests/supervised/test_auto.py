@@ -61,6 +61,7 @@ def test_columns_of_any_scale_constants_and_a_distant_target(updater):
 
 
 @pytest.mark.parametrize("updater", BOUND, ids=repr)
+@pytest.mark.slow
 def test_updaters_whose_magnitude_is_fixed_learn(updater):
     X, _ = task()
     assert held_out(X, X[:, :3].sum(axis=1) + 1, updater) > 0.99

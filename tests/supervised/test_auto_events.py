@@ -110,6 +110,7 @@ def test_a_stuck_column_that_moves_again_does_little_harm(start, level):
 
 
 @pytest.mark.parametrize("updater", FREE, ids=repr)
+@pytest.mark.slow
 def test_given_weights_survive_the_first_rows(updater):
     X, truth, noise = stream(1000)
     model = egd.LinearRegressor(10, updater)
