@@ -4,7 +4,7 @@ Loss against the number of irrelevant inputs
 
 The target depends on 3 inputs, and the rest are noise. Gradient descent pays for each of them: its
 loss grows in proportion to their number, until the stream is too short for it to learn anything.
-EG's loss grows with their logarithm. GD gets the best step size of a grid, chosen on other seeds,
+EG's loss grows far more slowly. GD gets the best step size of a grid, chosen on other seeds,
 and EG gets no tuning at all.
 """
 
