@@ -102,12 +102,12 @@ def test_ratios_whose_product_overflows_do_no_harm_to_traces_that_are_replaced(c
     ("updater", "correction"),
     [
         (egd.EG(), None),
-        pytest.param(egd.EG(), "tdrc", marks=slow),
-        pytest.param(egd.GD(), "emphatic", marks=slow),
-        pytest.param(egd.GD(egd.Relative(0.02)), None, marks=slow),
+        (egd.EG(), "tdrc"),
+        (egd.GD(), "emphatic"),
+        (egd.GD(egd.Relative(0.02)), None),
     ],
 )
-@pytest.mark.slow
+@slow
 def test_each_prediction_chooses_its_own_step_sizes(updater, correction):
     data, horde = stream(600), horde_of(updater, correction=correction)
     errors = learn(horde, data, slice(None))
