@@ -11,6 +11,7 @@ from egd import _state
 from egd._errors import DivergenceError
 from egd._features.reader import Reader
 from egd._pacing import uninterrupted
+from egd._steps import choose
 from egd._storage import archive, registry
 from egd._storage.settings import encode_arguments
 from egd._updaters.base import Updater
@@ -62,10 +63,9 @@ class Learner:
             table = self._table
             updater = table.updater._with_step_size(step_size)
             self._admit(updater)
-            was_auto, is_auto = (u._step_size() == "auto" for u in (table.updater, updater))
-            if was_auto and is_auto:
-                return
-            if was_auto or is_auto:
+            if choose.adapts(table.updater) or choose.adapts(updater):
+                if table.updater._step_size() == updater._step_size():
+                    return
                 with uninterrupted():  # a kernel must never meet parts of the wrong types
                     table.switch(updater, self._per_weight(updater))
                     self._forget_kernels()

@@ -12,7 +12,7 @@ import numpy as np
 from egd._compile.jit import method
 from egd._features.rows import SparseRow
 from egd._state import aligned_zeros, records
-from egd._steps.fixed_td import Marks, Visit
+from egd._steps.td.fixed import Marks, Visit
 from egd._updaters.rule import Rule, Stage
 
 CONTINUING, TRUNCATED, TERMINATED = range(3)

@@ -14,6 +14,7 @@ from egd._rl.critic import CONTINUING, OWN_GAMMA, TERMINATED, TRUNCATED
 from egd._rl.learner import Correction, CriticLearner, Trace
 from egd._rl.traces.dense import DenseTraces
 from egd._rl.traces.shared import BYTES_A_LANE, SharedTraces
+from egd._steps import choose
 from egd._updaters.base import Updater
 from egd._updaters.eg import EG
 from egd._updaters.elementwise import Elementwise
@@ -224,7 +225,7 @@ class Horde(CriticLearner):
         return super()._diverged(f" of prediction {self._critic.overflowed_lane()}{where}")
 
     def _per_weight(self, updater: Updater) -> bool:
-        return updater._step_size() == "auto"
+        return choose.adapts(updater)
 
     def _new_traces(self, size: int) -> Any:
         lanes, n_features = self._table.shapes[0]

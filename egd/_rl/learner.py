@@ -17,8 +17,7 @@ from egd._rl.critic import Critic, Options
 from egd._rl.traces.dense import DenseTraces
 from egd._rl.traces.single import SingleTraces
 from egd._rl.variants import GradientCritic, TrueOnlineCritic
-from egd._steps.fixed_td import FixedRate
-from egd._steps.td import AutoRate
+from egd._steps import choose
 from egd._updaters.base import Updater
 from egd._updaters.gd import GD
 from egd._updaters.weights import Weights
@@ -57,7 +56,7 @@ class CriticLearner(Learner):
             _checks.choice(correction, "correction", ("emphatic", "tdrc"))
         self._correction = correction
         size = (rows[0] if rows else 1) * reader.n_features
-        auto = isinstance(updater, Updater) and updater._step_size() == "auto"
+        auto = choose.adapts(updater)
         _checks.fits_in_memory(
             size, _BYTES_A_WEIGHT + auto * _BYTES_FOR_AUTO, "the table of weights"
         )
@@ -218,16 +217,15 @@ class CriticLearner(Learner):
         return values
 
     def _per_weight(self, updater: Updater) -> bool:
-        return self._correction == "tdrc" and updater._step_size() == "auto"
+        return self._correction == "tdrc" and choose.adapts(updater)
 
     def _new_traces(self, size: int) -> Any:
         return DenseTraces.of(1, size) if self._correction == "tdrc" else SingleTraces.of(size)
 
     def _new_step(self) -> Any:
         table: Any = self._table
-        if self.updater._step_size() != "auto":
-            return FixedRate.of(table.rule.geometry(), self.updater)
-        return AutoRate.of(table.rule.geometry(), table.debts.lanes(), math.prod(table.shapes[0]))
+        size = math.prod(table.shapes[0])
+        return choose.td_method(self.updater, table.rule, table.debts.lanes(), size)
 
     def _assemble(self) -> None:
         old = self._critic

@@ -14,7 +14,7 @@ from egd._compile.intrinsics import at, prefetch
 from egd._compile.jit import kernel, method
 from egd._features.rows import SparseRow
 from egd._state import records
-from egd._steps.fixed_td import Marks, Visit
+from egd._steps.td.fixed import Marks, Visit
 from egd._updaters.rule import LIMIT, Geometry, Rule
 
 _FRACTION = 0.5  # of the TD error, that a visit to new features corrects at a gain of 1

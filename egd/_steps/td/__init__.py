@@ -1,0 +1,1 @@
+"""The step-size methods of TD learning."""
