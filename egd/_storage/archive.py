@@ -16,7 +16,9 @@ import numpy as np
 from egd._state import Arrays
 from egd._storage.files import replacing
 
-VERSION = 2
+Header = dict[str, Any]  # as JSON holds it
+
+VERSION = 3
 _VERSION_NAME, _HEADER_NAME = "egd_format_version", "header"
 _ZIP_MAGIC = b"PK\x03\x04"
 _DEFLATE_LIMIT = 1032  # no data shrinks by more
@@ -34,7 +36,7 @@ def checked_path(path: Any) -> str:
     return os.fsdecode(path)
 
 
-def write(path: str, header: dict[str, Any], arrays: Arrays) -> None:
+def write(path: str, header: Header, arrays: Arrays) -> None:
     for name, array in arrays.items():
         if array.dtype.hasobject:
             raise TypeError(
@@ -65,7 +67,7 @@ def blaming(path: str, fault: str = "corrupt") -> Iterator[None]:
         raise ValueError(f"{path} is {fault}: {cause}") from error
 
 
-def read(path: str) -> tuple[int, dict[str, Any], Arrays]:
+def read(path: str) -> tuple[int, Header, Arrays]:
     """Return the format's version, the header and the read-only arrays."""
     with open(path, "rb") as file:
         size = os.fstat(file.fileno()).st_size

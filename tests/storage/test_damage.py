@@ -75,8 +75,8 @@ def test_a_foreign_file_is_called_so(write, path):
 
 
 def test_a_newer_format_is_called_so_whatever_else_it_holds(path):
-    np.savez_compressed(path, egd_format_version=3, anything=np.zeros(10**5))
-    with pytest.raises(ValueError, match=r"newer egd.*version is 3.*Upgrade"):
+    np.savez_compressed(path, egd_format_version=99, anything=np.zeros(10**5))
+    with pytest.raises(ValueError, match=r"newer egd.*version is 99.*Upgrade"):
         egd.load(path)
 
 

@@ -1,0 +1,8 @@
+"""The coders and the readers of named columns, in any learner."""
+
+from egd._state import Arrays
+from egd._storage.archive import Header
+
+
+def migrate(header: Header, arrays: Arrays) -> tuple[Header, Arrays]:
+    return header, arrays
