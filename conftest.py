@@ -6,6 +6,6 @@ collect_ignore = ["docs/_build", "docs/gallery"]
 if importlib.util.find_spec("torch") is None:
     collect_ignore += ["egd/torch", "docs/torch.md"]
 if importlib.util.find_spec("river") is None:
-    collect_ignore += ["egd/river.py", "docs/from-river-or-vw.md"]
+    collect_ignore += ["egd/river", "docs/from-river-or-vw.md"]
 if importlib.util.find_spec("triton") is None:
     collect_ignore += ["egd/torch/_fused.py"]

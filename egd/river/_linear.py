@@ -1,4 +1,4 @@
-"""Estimators for river. Needs the ``river`` extra."""
+"""The linear learners as river estimators."""
 
 import datetime
 import enum
@@ -6,16 +6,10 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, Literal
 
 import numpy as np
+from river import base
+from river.utils import dataframe
 
 from egd import EG, Hashed, LinearClassifier, LinearRegressor, _state
-from egd._errors import require
-
-require("river", "river")
-
-from river import base  # noqa: E402
-from river.utils import dataframe  # noqa: E402
-
-__all__ = ["EGClassifier", "EGRegressor"]
 
 
 class _Linear:
