@@ -17,6 +17,7 @@ from egd._rl.history import History
 from egd._rl.horde import Horde
 from egd._rl.td import TD
 from egd._rl.training import evaluate, train
+from egd._storage.old_pickles import keep_names as _keep_names
 from egd._supervised.classifier import LinearClassifier
 from egd._supervised.merging import merge
 from egd._supervised.network import Network
@@ -29,7 +30,7 @@ from egd._updaters.gd import GD
 from egd._updaters.step_size import Relative
 from egd._updaters.weights import Weights
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "EG",
@@ -62,6 +63,8 @@ __all__ = [
     "sweep",
     "train",
 ]
+
+_keep_names()
 
 
 def __getattr__(name: str) -> _Module:

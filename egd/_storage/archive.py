@@ -5,11 +5,12 @@ import io
 import json
 import math
 import os
+import shutil
 import tokenize
 import zipfile
 import zlib
 from collections.abc import Iterator
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from egd._state import Arrays
 from egd._storage.files import replacing
 
 Header = dict[str, Any]  # as JSON holds it
+File = str | os.PathLike[str] | IO[bytes]
 
 VERSION = 3
 _VERSION_NAME, _HEADER_NAME = "egd_format_version", "header"
@@ -30,24 +32,43 @@ _SYMPTOMS = (
 )
 
 
-def checked_path(path: Any) -> str:
-    if not isinstance(path, str | bytes | os.PathLike):
-        raise TypeError(f"path must be a str or a Path, got {path!r}")
-    return os.fsdecode(path)
+def checked(path: Any, verb: str) -> tuple[str | IO[bytes], str]:
+    """Return a path or a binary file that can ``"read"`` or ``"write"``, and its name."""
+    if isinstance(path, str | bytes | os.PathLike):
+        return os.fsdecode(path), os.fsdecode(path)
+    if not hasattr(path, verb) or isinstance(path, io.TextIOBase):
+        raise TypeError(
+            f"path must be a str, a Path or a file opened with '{verb[0]}b', got {path!r}"
+        )
+    return path, name if isinstance(name := getattr(path, "name", None), str) else "the file"
 
 
-def write(path: str, header: Header, arrays: Arrays) -> None:
+def can_hold(name: str, array: np.ndarray) -> bool:
+    return not array.dtype.hasobject and name.isprintable() and "\\" not in name
+
+
+def write(target: str | IO[bytes], header: Header, arrays: Arrays) -> None:
+    if isinstance(target, str):
+        with replacing(target) as file:
+            _write(file, header, arrays)
+    else:  # whole, since a zip is written with seeks, which a pipe or a compressed file lacks
+        _write(buffer := io.BytesIO(), header, arrays)
+        buffer.seek(0)
+        shutil.copyfileobj(buffer, target)
+
+
+def _write(file: IO[bytes], header: Header, arrays: Arrays) -> None:
     for name, array in arrays.items():
-        if array.dtype.hasobject:
+        if not can_hold(name, array):
             raise TypeError(
-                f"{name} cannot be saved: an updater's state must map strings to arrays or "
+                f"{name} cannot be saved: an updater's state must map plain strings to arrays or "
                 "numbers. Change it, or use pickle"
             )
     text = json.dumps(
         header | {"arrays": list(arrays), "bytes": sum(a.nbytes for a in arrays.values())}
     )
     members = {_VERSION_NAME: np.array(VERSION), _HEADER_NAME: np.array(text), **arrays}
-    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+    with zipfile.ZipFile(file, "w") as archive:
         for name, array in members.items():
             # Untouched weights are alike and shrink to nothing. Learned ones would only take long.
             flat = array.reshape(-1)
@@ -67,30 +88,36 @@ def blaming(path: str, fault: str = "corrupt") -> Iterator[None]:
         raise ValueError(f"{path} is {fault}: {cause}") from error
 
 
-def read(path: str) -> tuple[int, Header, Arrays]:
-    """Return the format's version, the header and the read-only arrays."""
-    with open(path, "rb") as file:
-        size = os.fstat(file.fileno()).st_size
+def read(source: str | IO[bytes], path: str) -> tuple[int, Header, Arrays]:
+    """Return the format's version, the header and the read-only arrays. Errors name ``path``."""
+    with open(source, "rb") if isinstance(source, str) else io.BytesIO(source.read()) as file:
         if not _ZIP_MAGIC.startswith(file.read(len(_ZIP_MAGIC))):
             raise ValueError(f"{path} is not an egd checkpoint, or any .npz file")
+        size = file.seek(0, os.SEEK_END)
         with blaming(path, "truncated or corrupt, for its table of contents is unreadable"):
             archive = zipfile.ZipFile(file)
         if f"{_VERSION_NAME}.npy" not in archive.namelist():
             raise ValueError(f"{path} is not an egd checkpoint: it has no {_VERSION_NAME}")
         with blaming(path):
+            if min(entry.header_offset for entry in archive.infolist()):
+                raise ValueError("something precedes its first entry, such as another checkpoint")
             version = _members(archive, [_VERSION_NAME], size)[_VERSION_NAME].item()
             if type(version) is not int or version < 1:
                 raise ValueError(f"its format version is {version!r}")
-        if version > VERSION:
-            raise ValueError(
-                f"{path} is from a newer egd: its format version is {version}, and this one reads "
-                f"up to {VERSION}. Upgrade egd to load it"
-            )
+        check_version(version, path)
         with blaming(path):
             header = json.loads(_members(archive, [_HEADER_NAME], size)[_HEADER_NAME].item())
             # So that a damaged member cannot expand beyond what was saved. Format 1 has no count.
             room = min(size + header.get("bytes", 0), size * _DEFLATE_LIMIT)
             return version, header, _members(archive, header["arrays"], room)
+
+
+def check_version(version: int, path: str) -> None:
+    if version > VERSION:
+        raise ValueError(
+            f"{path} is from a newer egd: its format version is {version}, and this one reads "
+            f"up to {VERSION}. Upgrade egd to load it"
+        )
 
 
 def _members(archive: zipfile.ZipFile, names: list[str], room: int) -> Arrays:

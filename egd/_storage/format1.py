@@ -32,13 +32,19 @@ def _settings_and_rule(header: Header, arrays: Arrays) -> tuple[Header, Arrays]:
         settings["updater"]["step_size"]["type"] = "Relative"
     if "features.offsets" in arrays:
         settings["features"]["shifts"] = arrays.pop("features.offsets").tolist()
+    return header, rule(arrays)
+
+
+def rule(arrays: Arrays) -> Arrays:
+    """Migrate the weights, which a pickle may also hold without a learner."""
+    arrays = dict(arrays)
     if "rule.sums" in arrays:  # EGNormalized
         cells = zip(("log", "upper", "lower"), arrays.pop("rule.cells").T, strict=True)
         names = "mass", "mass_error", "peak", "shift", "share"
         sums = zip(names, arrays.pop("rule.sums").T, strict=True)
         arrays |= {f"rule.cells.{name}": column for name, column in cells}
         arrays |= {f"rule.sums.{name}": column for name, column in sums}
-    return header, arrays
+    return arrays
 
 
 def _traces(header: Header, arrays: Arrays) -> tuple[Header, Arrays]:

@@ -17,5 +17,10 @@ def register(kind: Class) -> Class:
     return kind
 
 
+def built_in(kind: type) -> Any:
+    """Return the library's own class, which a user's subclass derives from."""
+    return next(base for base in kind.__mro__ if base.__module__.partition(".")[0] == "egd")
+
+
 def is_registered(value: Any) -> bool:
     return CLASSES.get(type(value).__name__) is type(value)

@@ -10,6 +10,8 @@ import numpy as np
 from egd._storage.registry import CLASSES, is_registered
 from egd._updaters.base import BuiltIn, Updater
 
+PARTS = "features", "updater"  # the arguments that may be a user's own objects
+
 
 def encode(value: Any) -> Any:
     """Return numbers, strings, bytes, None, registered objects and sequences of them as JSON."""
@@ -44,7 +46,7 @@ def decode(plain: Any) -> Any:
 
 def encode_arguments(arguments: dict[str, Any]) -> dict[str, Any]:
     return {
-        name: _encode_part(value) if name in ("updater", "features") else encode(value)
+        name: _encode_part(value) if name in PARTS else encode(value)
         for name, value in arguments.items()
     }
 
@@ -60,6 +62,13 @@ def decode_arguments(plain: dict[str, Any], given: dict[str, Any]) -> dict[str, 
     return arguments
 
 
+def described(value: Any) -> Any:
+    """Encode what can be, and name the rest, for a migration to read."""
+    if type(value) in (tuple, list):
+        return [described(item) for item in value]
+    return _encode_part(value)
+
+
 def _encode_part(part: Any) -> Any:
     """Encode an updater or features. Of a user's own, only a description can be saved."""
     with contextlib.suppress(TypeError):
@@ -67,7 +76,7 @@ def _encode_part(part: Any) -> Any:
     plain: dict[str, Any] = {"own": getattr(part, "__qualname__", type(part).__qualname__)}
     step_size = getattr(part, "step_size", None)
     if not isinstance(part, Updater):
-        plain["n_features"] = int(part.n_features)
+        plain["n_features"] = int(getattr(part, "n_features", 0))
     elif isinstance(step_size, numbers.Real):
         plain["step_size"] = float(step_size)
     elif isinstance(part, BuiltIn):

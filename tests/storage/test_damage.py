@@ -85,7 +85,7 @@ def test_a_newer_format_is_called_so_whatever_else_it_holds(path):
     [
         ("rule.cells", lambda a: a * np.nan, "NaN"),
         ("rule.cells", lambda a: a + np.inf, "not finite"),
-        ("rule.cells", lambda a: a[:-1], "declare 12 weights"),
+        ("rule.cells", lambda a: a[:-1], "shape"),
         ("rule.cells", lambda a: np.tile(a, 2), "shape"),
         ("rule.cells", lambda a: a.astype(np.float32), "float64"),
         ("rule.cells", lambda a: a.astype(object), "pickled"),

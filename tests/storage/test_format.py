@@ -31,12 +31,12 @@ def test_an_untouched_table_makes_a_small_file(build, tmp_path):
 
 @pytest.mark.parametrize("path", sorted(FIXTURES.glob("checkpoints_*/*.npz")), ids=lambda p: p.stem)
 def test_a_migration_is_pure_and_gives_what_is_saved_today(path, tmp_path):
-    version, header, arrays = archive.read(path)  # the arrays are read-only
+    version, header, arrays = archive.read(str(path), "it")  # the arrays are read-only
     before = copy.deepcopy(header), list(arrays)
     new_header, new_arrays = migrations.upgrade(version, header, arrays)
     assert (header, list(arrays)) == before
     egd.load(path).save(tmp_path / "again.npz")
-    _, saved_header, saved = archive.read(tmp_path / "again.npz")
+    _, saved_header, saved = archive.read(str(tmp_path / "again.npz"), "it")
     assert saved_header["method"] == new_header["method"]
     assert set(saved) == set(new_arrays)
     for name, array in saved.items():

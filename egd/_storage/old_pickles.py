@@ -1,0 +1,69 @@
+"""Pickles of version 0.1, which held private attributes and no format version.
+
+Each function returns a state with the version that it turns out to have, ready to be migrated.
+"""
+
+import sys
+from types import ModuleType
+from typing import Any
+
+from egd._storage import format1
+
+# The private named tuples in those pickles, by module. They are only ever read by position.
+_TUPLES = {
+    "egd._features.fourier": ("Cosines",),
+    "egd._features.one_hot": ("Grid",),
+    "egd._features.piles": ("Chain", "Leaf", "Pile"),
+    "egd._features.stack": ("Part",),
+    "egd._features.tiles": ("HashedTiling", "Tiling"),
+}
+_CODER_ATTRIBUTES = {
+    *("_n_features", "_n_inputs", "_n_active", "_capacity", "_encoder", "_settings", "_tiling"),
+    *("_pairs", "_hashers", "_parts", "_by_name", "_default_trace", "_flat", "_dimensions"),
+    "_leaves",
+}
+
+
+class _Fields(tuple[Any, ...]):
+    """Stands in for a named tuple that no longer exists."""
+
+    def __new__(cls, *fields: Any) -> "_Fields":
+        return super().__new__(cls, fields)
+
+
+def keep_names() -> None:
+    """Let pickle find the names that have gone, once the package has been imported."""
+    for module, names in _TUPLES.items():
+        for name in names:
+            vars(sys.modules.setdefault(module, ModuleType(module))).setdefault(name, _Fields)
+
+
+def learner(state: dict[str, Any]) -> dict[str, Any]:
+    if "format" in state:
+        return state
+    arrays = state["arrays"]
+    # Without one of these, formats 1 and 2 hold the same.
+    first = not arrays.keys().isdisjoint(("traces.records", "step.state", "rule.sums"))
+    adaptive = "auto" if "step.shared.steps" in arrays else "fixed"
+    method = "adagrad" if "step.pace.age" in arrays else adaptive
+    return state | {"format": 1 if first else 2, "method": method}
+
+
+def coder(kind: str, state: dict[str, Any]) -> dict[str, Any]:
+    if kind == "TileCoder":
+        saved = state["_settings"] | {"shifts": state.get("_tiling", state["_encoder"])[1]}
+    elif kind == "Fourier":
+        saved = dict(zip(("low", "high", "order"), state["_encoder"], strict=True))
+    elif kind == "Hashed":
+        saved = {"size": state["_n_features"], "interactions": state["_pairs"]}
+    elif kind == "Stack":
+        saved = {"parts": [part[:2] for part in state["_parts"]]}
+    else:
+        saved = state["_settings"]
+    own = {name: item for name, item in state.items() if name not in _CODER_ATTRIBUTES}
+    return {"format": 2, "settings": saved, "own": own}
+
+
+def table(state: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Return the updater, shapes, ``per_weight``, order and arrays of a bare table of weights."""
+    return state[:5] if len(state) > 4 else (*state[:3], "C", format1.rule(state[3]))
