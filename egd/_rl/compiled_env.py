@@ -13,11 +13,14 @@ from numpy.typing import ArrayLike
 from egd import _checks, _random
 from egd._compile.jit import standalone
 from egd._fingerprint import Fingerprint
+from egd._rl.actions import ContinuousActions, actions_of
 
 _STATE, _RNG = types.float64[::1], types.uint64[::1]
 # Passing the functions by signature lets one cached episode kernel serve every environment.
 RESET = types.FunctionType(types.none(_STATE, _RNG))
-STEP = types.FunctionType(types.Tuple((types.float64, types.boolean))(_STATE, types.int64, _RNG))
+_OUTCOME = types.Tuple((types.float64, types.boolean))
+STEP = types.FunctionType(_OUTCOME(_STATE, types.int64, _RNG))
+CONTINUOUS_STEP = types.FunctionType(_OUTCOME(_STATE, _STATE, _RNG))
 
 
 class CompiledEnv:
@@ -37,8 +40,11 @@ class CompiledEnv:
         An ``@njit`` function ``step(state, action, rng)``, which returns ``(reward, terminated)``.
     low, high : array_like
         The bounds of the state, for a `TileCoder`. They give its length too.
-    n_actions : int
+    n_actions : int, optional
         The number of actions, which are numbered from 0.
+    actions : tuple, optional
+        In place of ``n_actions``: the bounds ``(low, high)`` of continuous actions. ``step`` then
+        gets its action as a float64 vector within them.
 
     Examples
     --------
@@ -56,6 +62,7 @@ class CompiledEnv:
     (array([0.]), {})
     """
 
+    _continuous: ContinuousActions | None = None
     _used = False  # whether an episode has drawn on the random stream
 
     def __init__(
@@ -65,7 +72,8 @@ class CompiledEnv:
         *,
         low: ArrayLike,
         high: ArrayLike,
-        n_actions: int,
+        n_actions: int | None = None,
+        actions: Any = None,
     ) -> None:
         for name, function in (("reset", reset), ("step", step)):
             if not callable(function):
@@ -77,11 +85,27 @@ class CompiledEnv:
                 f"low and high must be vectors of one length, got shapes {self.low.shape} "
                 f"and {self.high.shape}"
             )
-        self.n_actions = _checks.integer(n_actions, "n_actions", 1)
+        if (n_actions is None) == (actions is None):
+            raise TypeError("give either n_actions, or actions=(low, high) for continuous ones")
+        if isinstance(actions, int | np.integer):
+            n_actions = int(actions)
+        elif actions is not None:
+            continuous = actions_of(actions)
+            if not isinstance(continuous, ContinuousActions):
+                raise TypeError(f"actions must be a count or a pair (low, high), got {actions!r}")
+            self._continuous = continuous
+        self.n_actions: Any = (
+            None if self._continuous else _checks.integer(n_actions, "n_actions", 1)
+        )
         self._sources = reset, step
         self._state = np.zeros(len(self.low))
         self._rng = _random.stream(None)
         self._running = False
+
+    @functools.cached_property
+    def actions(self) -> int | tuple[np.ndarray, np.ndarray]:
+        """The number of actions or their bounds, as `~egd.ActorCritic` takes them."""
+        return self._continuous.plain() if self._continuous else self.n_actions
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict]:
         """Start an episode, and return ``(observation, info)``. ``options`` is not used."""
@@ -91,10 +115,11 @@ class CompiledEnv:
         self._running = True
         return self._state.copy(), {}
 
-    def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict]:
+    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict]:
         """Take an action, and return ``(observation, reward, terminated, truncated, info)``."""
-        action = _checks.integer(action, "action")
-        if not 0 <= action < self.n_actions:
+        if self._continuous:
+            action = self._continuous.inside(action)
+        elif not 0 <= (action := _checks.integer(action, "action")) < self.n_actions:
             raise IndexError(f"action must be in [0, {self.n_actions}), got {action}")
         if not self._running:
             raise RuntimeError("no episode is running: call reset first")
@@ -113,10 +138,14 @@ class CompiledEnv:
         """Have the functions compiled again if a global that they read has changed."""
         vars(self).pop("_functions", None)
 
+    @property
+    def _step_type(self) -> Any:
+        return CONTINUOUS_STEP if self._continuous else STEP
+
     @functools.cached_property
     def _functions(self) -> tuple[Any, Any]:
         reset, step = self._sources
-        return _compiled(reset, "reset", RESET), _compiled(step, "step", STEP)
+        return _compiled(reset, "reset", RESET), _compiled(step, "step", self._step_type)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_functions"}
@@ -127,7 +156,10 @@ class CompiledEnv:
     def __repr__(self) -> str:
         if type(self) is not CompiledEnv:
             return f"{type(self).__name__}()"
-        return f"<CompiledEnv of {len(self._state)} dimensions and {self.n_actions} actions>"
+        actions = (
+            f"actions in {self._continuous}" if self._continuous else f"{self.n_actions} actions"
+        )
+        return f"<CompiledEnv of {len(self._state)} dimensions and {actions}>"
 
 
 def _compiled(function: Any, name: str, kind: Any) -> Any:

@@ -1,20 +1,22 @@
 """The two ways to run the episode loop. One seed gives one history on either."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from egd import _checks
 from egd._compile.jit import bind
 from egd._features.rows import RowBuffer
 from egd._rl.agent_learner import AgentLearner
-from egd._rl.compiled_env import RESET, STEP, CompiledEnv
-from egd._rl.critic import TERMINATED, TRUNCATED
+from egd._rl.borrowing import layers
+from egd._rl.compiled_env import RESET, CompiledEnv
+from egd._rl.critic import CONTINUING, TERMINATED, TRUNCATED
 from egd._rl.episodes import BAD_REWARD, BAD_STATE, CUT_OFF, FINE, Plan, Position, play
 from egd._rl.history import Log
 from egd._rl.observations import Snapshot, kept
 
 _SEQUENCES = (tuple, list)
+_NO_STATE = object()  # what comes before an episode's first
 
 
 class CompiledDriver:
@@ -55,7 +57,7 @@ class CompiledDriver:
                     *(env._state, env._rng, learner._reader.encoder, self.rows, agent),
                     *(self.chooses, epsilon, plan, position, log, entries, budget),
                 )
-                kernel: Any = bind(play, RESET, STEP, *arguments, release_gil=True)
+                kernel: Any = bind(play, RESET, env._step_type, *arguments, release_gil=True)
             outcome, fields = kernel(*self.functions, *arguments)
             position = Position(*fields)
             if outcome == BAD_STATE:
@@ -99,19 +101,22 @@ class PythonDriver:
         self.next_action: Any = None
         self.info: Any = None
         self.mask: Any = None
+        self.no_action: Exception | None = None  # raised, unless the episode ends here
 
     def advance(self, position: Position, log: Log, entries: int, budget: int) -> Position:
         parts = self.reset, self.step, None, None, self, (self, self), self
         return Position(*play(*parts, True, 0.0, self.plan, position, log, entries, budget)[1])
 
     def reset(self, _state: None, _rng: None) -> None:
-        seeding, self.seeding = self.seeding, {}
+        seeding, self.seeding, self.no_action = self.seeding, {}, None
         result = self.env.reset(**seeding)
         if not isinstance(result, _SEQUENCES) or len(result) != 2:
             raise TypeError(f"env.reset must return 2 items, as in Gymnasium, got {result!r}")
-        self.next_state, self.info = kept(result[0]), result[1]
+        self.state, self.next_state, self.info = _NO_STATE, kept(result[0]), result[1]
 
     def step(self, _state: None, _action: int, _rng: None) -> tuple[float, int]:
+        if self.no_action:
+            raise self.no_action
         self.state, action = self.next_state, self.next_action
         self.action, self.next_action, self.mask = action, None, None
         result = self.env.step(action + self.first_action if self.controls else action)
@@ -133,7 +138,7 @@ class PythonDriver:
         learner, state = self.learner, self.next_state
         if type(state) is Snapshot:
             state = state.original
-        mask = self.mask = _mask_in(self.info) if self.action_masks else None
+        mask = self.mask = self.find_mask(state) if self.action_masks else None
         if not self.controls:
             self.next_action = self.policy(state)
         elif self.calls_act:
@@ -143,6 +148,27 @@ class PythonDriver:
             action = self.next_action = learner._choose(state, epsilon, rng, mask)
             return action
         return 0
+
+    def find_mask(self, state: Any) -> Any:
+        """Return the mask for the latest state. Without a usable one, no step may follow."""
+        mask = self.info.get("action_mask") if hasattr(self.info, "get") else None
+        if mask is None and isinstance(state, Mapping):
+            mask = state.get("action_mask")
+        if mask is None:  # Gymnasium's wrappers do not pass a method on
+            methods = (getattr(layer, "action_masks", None) for layer in layers(self.env))
+            mask = next((method() for method in methods if callable(method)), None)
+        if mask is None:
+            self.no_action = ValueError(
+                'action_masks=True needs info["action_mask"] from reset and step, an observation '
+                f'with an "action_mask", or env.action_masks(); got info {self.info!r}'
+            )
+        elif not _checks.real_array(mask, "mask").any():
+            self.no_action = ValueError(
+                "the action mask of env allows no action, but its episode has not ended"
+            )
+        if self.no_action and self.state is _NO_STATE:
+            raise self.no_action
+        return None if self.no_action else mask
 
     def transition(
         self,
@@ -155,6 +181,8 @@ class PythonDriver:
         _gamma: float,
         rho: float,
     ) -> float:
+        if self.no_action and ending == CONTINUING:
+            raise self.no_action
         learner, state, next_state = self.learner, self.state, self.next_state
         if type(state) is Snapshot:
             state = state.as_it_was()
@@ -182,12 +210,3 @@ def _are_built_in(owner: Any, *names: str) -> bool:
     # By their globals, since `functools.wraps` copies the name of the module.
     homes = [getattr(method, "__globals__", {}).get("__name__", "") for method in methods]
     return all(home.startswith("egd.") for home in homes)
-
-
-def _mask_in(info: Any) -> Any:
-    mask = info.get("action_mask") if hasattr(info, "get") else None
-    if mask is None:
-        raise ValueError(
-            f'action_masks=True needs info["action_mask"] from reset and step, got info {info!r}'
-        )
-    return mask

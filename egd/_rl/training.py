@@ -7,15 +7,20 @@ from typing import Any
 import numpy as np
 
 from egd import _checks, _random
+from egd._features.names import warn
 from egd._pacing import portions, reporting
 from egd._rl.agent_learner import AgentLearner
 from egd._rl.borrowing import borrowed, training_on
+from egd._rl.compiled_env import CompiledEnv
 from egd._rl.control import Control
 from egd._rl.drivers import CompiledDriver, PythonDriver
 from egd._rl.episodes import NO_LIMIT, Plan, Position
 from egd._rl.history import History, Log
 
 Driver = CompiledDriver | PythonDriver
+
+# An episode seems endless after this many steps, and this many times the mean of those before it.
+_ENDLESS_STEPS, _ENDLESS_RATIO = 100_000, 100
 
 
 def train(
@@ -50,9 +55,10 @@ def train(
         Record an entry, and run the callback, after each ``window`` steps in place of each
         episode. Episodes and traces carry on from one window to the next.
     action_masks : bool
-        Take, and bootstrap from, only the actions that ``info["action_mask"]`` allows.
+        Take, and bootstrap from, only the actions that the environment's mask allows: the
+        ``"action_mask"`` in ``info`` or in the observation, or else ``env.action_masks()``.
     max_episode_steps : int, optional
-        Truncate episodes at this length.
+        Truncate episodes at this length. Without it, one that seems endless gets a warning.
     seed : int, optional
         For the first ``reset`` only. The learner has a seed of its own.
     policy : callable, optional
@@ -130,10 +136,11 @@ def evaluate(
         The agent.
     env
         As for `train`. If it is in the middle of a training episode, a copy is run.
+        Normalising wrappers that training has used keep their statistics.
     episodes : int
         How many to run.
     action_masks : bool
-        Take only the actions that ``info["action_mask"]`` allows.
+        Take only the actions that the environment's mask allows, as in `train`.
     max_episode_steps : int, optional
         Truncate episodes at this length. A greedy policy may never finish without it.
     seed : int, optional
@@ -198,6 +205,8 @@ def _first_action(learner: AgentLearner, env: Any, policy: Any) -> int:
             f"env.action_space must be Discrete, got {space!r}: continuous or multiple actions "
             "need a wrapper that numbers them, or a TD learner with a policy"
         )
+    if isinstance(env, CompiledEnv) and env._continuous:
+        raise TypeError("env has continuous actions, so a TD learner needs policy= to choose them")
     count = getattr(env, "n_actions", None) if space is None else space.n
     if count is not None and count != getattr(learner, "n_actions", 1):
         if isinstance(learner, Control):
@@ -211,6 +220,7 @@ class _Run:
 
     def __init__(self, plan: Plan) -> None:
         self.plan, self.position, self.log = plan, Position(), Log.empty()
+        self.watching = plan.episode_steps == NO_LIMIT  # for an episode that never ends
 
     def history(self) -> History:
         return self.log.history(None if self.plan.window == NO_LIMIT else self.plan.window)
@@ -231,6 +241,8 @@ class _Run:
                 self.log = self.log.with_room(room)
                 self.position = driver.advance(self.position, self.log, before + room, budget)
                 budget -= self.position.steps - start
+                if self.watching and self.position.episode_steps >= _ENDLESS_STEPS:
+                    self._warn_if_endless()
                 if bar is not None:
                     self._show(bar)
                 if callback is not None and self.log.length.item() > before:
@@ -238,6 +250,19 @@ class _Run:
                     if not isinstance(reply, History) and reply:
                         break
         return self.history()
+
+    def _warn_if_endless(self) -> None:
+        ended, length = self.position.episodes, self.position.episode_steps
+        continuing = not ended and self.plan.episodes == NO_LIMIT
+        if continuing or length * ended < _ENDLESS_RATIO * (self.position.steps - length):
+            return
+        self.watching = False
+        cures = "give max_episode_steps="
+        if self.plan.learning:
+            cures += "; or steps= alone, if the task has no end"
+        if self.plan.learning and self.plan.controls:
+            cures += "; or epsilon > 0, if a greedy agent is stuck"
+        warn(f"episode {ended + 1} has lasted {length:,} steps, and may never end: {cures}")
 
     def _bar(self) -> Any:
         from tqdm.auto import tqdm
