@@ -85,5 +85,5 @@ class Agent(NamedTuple):
         if settings.clear_other_actions:
             for other in range(len(values)):
                 if other != action:
-                    critic.traces.clear(critic.rule, row, other * settings.n_features)
+                    critic.traces.clear(critic.rule, row, other * settings.n_features)  # type: ignore[attr-defined]
         return now.td_error if critic.learn(row, start, next_row) else np.nan

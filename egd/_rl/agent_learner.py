@@ -4,11 +4,10 @@ from math import isfinite
 from typing import Any
 
 import numpy as np
-from numpy import ndarray  # by name: a look-up in NumPy is slow enough to show in a step
 
 from egd import _checks
 from egd._compile.parcel import Parcel, opened
-from egd._features.reader import FILLED, fill
+from egd._features.reader import fill
 from egd._rl.agent import SAMPLED, Agent, Settings
 from egd._rl.critic import CONTINUING, OWN_GAMMA, TERMINATED, TRUNCATED
 from egd._rl.learner import CriticLearner
@@ -59,7 +58,7 @@ class AgentLearner(CriticLearner):
     def _set_policy(self, **changes: Any) -> None:
         with self._lock:
             self._agent = self._agent._replace(settings=self._agent.settings._replace(**changes))
-            self._calls.refill(self._agent)
+            self._kernels.refill(self._agent)
 
     def _contents(self) -> Agent:
         self._agent = self._agent._replace(critic=self._critic)
@@ -79,33 +78,10 @@ class AgentLearner(CriticLearner):
         if not (isinstance(reward, float) and isfinite(reward)):
             reward = _checks.number(reward, "reward")
         gamma = OWN_GAMMA if gamma is None else self._undiscounted(self._shares(gamma, "gamma"))
-        reader = self._reader
-        with self._lock:
-            x = reader.prepare(state, "state", 0)
-            y = FILLED if ending == TERMINATED else reader.prepare(next_state, "next_state", 1)
-            try:
-                td_error = self._calls[_transition](
-                    reader.parcel, x, y, action, reward, next_action, ending, gamma, rho
-                )
-            except Exception:  # from a user's updater, with this step's traces already marked
-                self.reset_traces()
-                raise
-            if td_error != td_error:
-                self._check_vector(x, "state")
-                self._check_vector(y, "next_state")
-                raise self._diverged()
-            if self._unwatched or (type(state) is not ndarray and type(state) is not int):
-                self._learned_from(state)
-        return td_error
-
-    def _values(self, state: Any) -> np.ndarray:
-        reader = self._reader
-        with self._lock:
-            x = reader.prepare(state, "state", 0)
-            if self._calls[_appraise](reader.parcel, x):
-                return self._agent.values.copy()
-        self._check_vector(x, "state")
-        raise self._overflowed("state")
+        ended = ending == TERMINATED
+        return self._take(
+            _transition, state, next_state, ended, action, reward, next_action, ending, gamma, rho
+        )
 
     def _parts(self) -> dict[str, Any]:
         return super()._parts() | {"old_values": self._agent.old_values}
@@ -138,8 +114,3 @@ def _transition(
         return np.nan
     row, next_row = here.held(), there.held()
     return agent.transition(row, action, reward, next_row, next_action, ending, gamma, rho)
-
-
-def _appraise(learner: Parcel, reader: Parcel, state: np.ndarray) -> bool:
-    agent, (encoder, here, _) = opened(learner), opened(reader)
-    return fill(encoder, state, here) and agent.appraise(here.held(), -1)

@@ -13,7 +13,7 @@ from egd._rl.learner import CriticLearner
 
 
 class Transitions(NamedTuple):
-    """Matrices with a row for each step and a column for each lane, or one that serves for all."""
+    """Matrices with a row for each step and a column for each prediction, or one for all."""
 
     rewards: np.ndarray
     gammas: np.ndarray
@@ -31,7 +31,7 @@ def learn_many(
 ) -> np.ndarray:
     """Learn from a batch. ``given`` has ``terminated``, ``truncated``, ``gamma`` and ``rho``."""
     _checks.choice(output, "output", ("error", "prediction"))
-    reader, lanes = learner._reader, len(learner._critic.now)
+    reader, count = learner._reader, len(learner._critic.now)
     name, signals = rewards
     with counting() as done, learner._lock:
         here = reader.batch(states, "states")
@@ -50,10 +50,10 @@ def learn_many(
         rhos = np.ones((1, 1))
         if given["rho"] is not None:
             rhos = _matrix(given["rho"], "rho", shape, np.inf)
-        aligned = reader.target_names.align_batch(signals, name) if lanes > 1 else signals
+        aligned = reader.target_names.align_batch(signals, name) if count > 1 else signals
         transitions = Transitions(_checks.per_row(aligned, name, *shape), gammas, rhos, endings)
 
-        results, predicts = np.empty((here.length, lanes)), output == "prediction"
+        results, predicts = np.empty((here.length, count)), output == "prediction"
         for start, stop in blocks(here.length, min(here.block, there.block), done):
             rows = here.sparse(start, stop), there.sparse(start, stop)
             for t in range(min(stop - start, learner._unwatched) if start == 0 else 0):
@@ -73,25 +73,25 @@ def learn_many(
 
 
 def _matrix(value: Any, name: str, shape: tuple[int, ...], high: float) -> np.ndarray:
-    """Return numbers in ``[0, high]`` as a matrix. ``shape`` is the rows, and a horde's lanes."""
-    rows, lanes, is_horde = shape[0], (*shape, 1)[1], len(shape) > 1
+    """Return numbers in ``[0, high]`` as a matrix. ``shape`` is that of the rewards."""
+    rows, count, is_horde = shape[0], (*shape, 1)[1], len(shape) > 1
     array = _checks.real_array(value, name, batch=True)
-    if array.ndim == 1 and is_horde and len(array) == lanes:
-        if rows != lanes:
+    if array.ndim == 1 and is_horde and len(array) == count:
+        if rows != count:
             array = array[None]
         elif name == "gamma" and len(np.unique(array)) > 1:
             raise ValueError(
                 f"gamma could be one for each row or for each prediction: give it the shape "
-                f"({rows}, 1) or (1, {lanes})"
+                f"({rows}, 1) or (1, {count})"
             )
-    if array.ndim == 0 or (is_horde and array.shape == (1, lanes)):
+    if array.ndim == 0 or (is_horde and array.shape == (1, count)):
         array = _checks.floats(array, name).reshape(1, -1)
     else:
-        array = _checks.per_row(array, name, rows, 1 if array.shape[1:] in ((), (1,)) else lanes)
+        array = _checks.per_row(array, name, rows, 1 if array.shape[1:] in ((), (1,)) else count)
     if array.size and not 0 <= array.min() <= array.max() <= high:
-        row, lane = np.argwhere((array < 0) | (array > high))[0]
+        row, p = np.argwhere((array < 0) | (array > high))[0]
         wanted = "at least 0" if high == np.inf else "in [0, 1]"
-        raise ValueError(f"{name} must be {wanted}, got {array[row, lane]} in row {row}")
+        raise ValueError(f"{name} must be {wanted}, got {array[row, p]} in row {row}")
     return array
 
 
@@ -114,8 +114,8 @@ def _endings(terminated: np.ndarray, truncated: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _entry(matrix: np.ndarray, row: int, lane: int) -> Any:
-    return matrix[min(row, matrix.shape[0] - 1), min(lane, matrix.shape[1] - 1)]
+def _entry(matrix: np.ndarray, row: int, p: int) -> Any:
+    return matrix[min(row, matrix.shape[0] - 1), min(p, matrix.shape[1] - 1)]
 
 
 def _learn_rows(
@@ -133,12 +133,12 @@ def _learn_rows(
             for feature in there.row(t + 1).indices:
                 critic.step.prefetch(critic.traces.position(feature, 0))
         n = done[0]
-        for lane in range(critic.traces.lanes()):
-            now = critic.now[lane]
-            now.reward, now.gamma = given.rewards[n, lane], _entry(given.gammas, n, lane)
-            now.rho, now.ending = _entry(given.rhos, n, lane), _entry(given.endings, n, lane)
+        for p in range(critic.traces.n_predictions()):
+            now = critic.now[p]
+            now.reward, now.gamma = given.rewards[n, p], _entry(given.gammas, n, p)
+            now.rho, now.ending = _entry(given.rhos, n, p), _entry(given.endings, n, p)
         if not critic.learn_state_values(here.row(t), there.row(t)):
             return
-        for lane in range(critic.traces.lanes()):
-            results[n, lane] = critic.values[lane] if predicts else critic.now[lane].td_error
+        for p in range(critic.traces.n_predictions()):
+            results[n, p] = critic.values[p] if predicts else critic.now[p].td_error
         done[0] += 1

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from egd import _checks, _random
+from egd._arguments import argument
 from egd._compile.parcel import Parcel, opened
 from egd._features.reader import fill
 from egd._rl.agent import EXPECTED, GREEDY, SAMPLED
@@ -26,6 +27,10 @@ class Control(AgentLearner):
     _n_actions: int
     _rng: np.ndarray
     _seed: int | None
+
+    average_reward = argument("average_reward", "Whether the values are differential.")
+    clear_other_actions = argument("clear_other_actions", "Whether a step clears their traces.")
+    seed = argument("seed", "The seed that was given, if it was an integer.")
 
     def __init__(
         self,
@@ -168,7 +173,7 @@ class Control(AgentLearner):
         reader = self._reader
         with self._lock:
             x = reader.prepare(state, "state", 0)
-            action = self._calls[_act](reader.parcel, x, epsilon, rng)
+            action = self._kernels[_act](reader.parcel, x, epsilon, rng)
         if action < 0:
             self._check_vector(x, "state")
             raise self._overflowed("state")

@@ -1,23 +1,29 @@
 """Many TD predictions from one set of features."""
 
 from math import inf
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from egd import _checks
+from egd._arguments import argument
 from egd._compile.parcel import Parcel, opened
-from egd._features.reader import FILLED, fill
+from egd._features.reader import fill
 from egd._rl import batches
-from egd._rl.critic import CONTINUING, OWN_GAMMA, TERMINATED, TRUNCATED
+from egd._rl.critic import CONTINUING, OWN_GAMMA, TERMINATED, TRUNCATED, Critic
 from egd._rl.learner import Correction, CriticLearner, Trace
+from egd._rl.traces import Traces
 from egd._rl.traces.dense import DenseTraces
-from egd._rl.traces.shared import BYTES_A_LANE, SharedTraces
+from egd._rl.traces.shared import BYTES_A_PREDICTION, SharedTraces
 from egd._steps import choose
 from egd._updaters.base import Updater
 from egd._updaters.eg import EG
 from egd._updaters.elementwise import Elementwise
+
+
+class _Contents(NamedTuple):
+    critic: Critic
 
 
 class Horde(CriticLearner):
@@ -57,6 +63,8 @@ class Horde(CriticLearner):
     _positional = 3
     _n_predictions: int
 
+    correction = argument("correction", "The off-policy correction, or None.")
+
     def __init__(
         self,
         features: Any,
@@ -69,7 +77,7 @@ class Horde(CriticLearner):
         correction: Correction | None = None,
     ) -> None:
         self._n_predictions = count = _checks.integer(n_predictions, "n_predictions", 1)
-        _checks.fits_in_memory(count, BYTES_A_LANE, "the table of predictions")
+        _checks.fits_in_memory(count, BYTES_A_PREDICTION, "the table of predictions")
         super().__init__(
             features, (count,), updater, gamma=gamma, lam=lam, trace=trace, correction=correction
         )
@@ -121,23 +129,11 @@ class Horde(CriticLearner):
             ended = bool(np.all(stopped))
         gamma = OWN_GAMMA if gamma is None else self._shares(gamma, "gamma")
         rho = self._shares(rho, "rho", inf)
-        reader = self._reader
         with self._lock:
-            x = reader.prepare(state, "state", 0)
-            y = FILLED if ended else reader.prepare(next_state, "next_state", 1)
             now, rewards = self._critic.now, self._cumulants(cumulants)
             now["reward"], now["ending"], now["gamma"], now["rho"] = rewards, ending, gamma, rho
-            try:
-                good = self._calls[_transition](reader.parcel, x, y)
-            except Exception:  # from a user's updater, with this step's traces already marked
-                self.reset_traces()
-                raise
-            if not good:
-                self._check_vector(x, "state")
-                self._check_vector(y, "next_state")
-                raise self._diverged()
-            self._learned_from(state)
-            reader.target_names.remember(cumulants)
+            self._take(_transition, state, next_state, ended)
+            self._reader.target_names.remember(cumulants)
             return now["td_error"].copy()
 
     def learn_many(
@@ -176,14 +172,7 @@ class Horde(CriticLearner):
 
     def predict(self, state: Any) -> np.ndarray:
         """Return every prediction for a state."""
-        values = np.empty(self._n_predictions)
-        with self._lock:
-            x = self._reader.prepare(state, "state", 0)
-            if not self._calls[_predict](self._reader.parcel, x, values):
-                self._check_vector(x, "state")
-        if not np.isfinite(values).all():
-            raise self._overflowed(f"state (prediction {np.isfinite(values).argmin()})")
-        return values
+        return self._values(state)
 
     def predict_many(self, states: Any) -> np.ndarray:
         """Return one row of predictions for each of a batch of states."""
@@ -207,8 +196,8 @@ class Horde(CriticLearner):
                 f"{name} must be one value, or one for each of {self._n_predictions} predictions, "
                 f"got shape {array.shape}"
             )
-        for lane in (array.argmin(), array.argmax()):
-            _checks.number(array[lane], f"{name} of prediction {lane}", 0, high)
+        for p in (array.argmin(), array.argmax()):
+            _checks.number(array[p], f"{name} of prediction {p}", 0, high)
         return array
 
     def _flags(self, value: Any, name: str) -> Any:
@@ -221,18 +210,24 @@ class Horde(CriticLearner):
         values.flags.writeable = False
         return values
 
+    def _contents(self) -> _Contents:
+        return _Contents(self._critic)
+
+    def _which(self, index: Any) -> str:
+        return f" (prediction {index})"
+
     def _diverged(self, where: str = "") -> Exception:
-        return super()._diverged(f" of prediction {self._critic.overflowed_lane()}{where}")
+        return super()._diverged(f" of prediction {self._critic.furthest()}{where}")
 
     def _per_weight(self, updater: Updater) -> bool:
         return choose.adapts(updater)
 
-    def _new_traces(self, size: int) -> Any:
-        lanes, n_features = self._table.shapes[0]
+    def _new_traces(self, size: int) -> Traces:
+        count, n_features = self._table.shapes[0]
         if self._correction == "tdrc" or not isinstance(self._table.rule, Elementwise):
-            return DenseTraces.of(lanes, n_features)
+            return DenseTraces.of(count, n_features)
         self._table.order = "F"  # every weight starts alike, so none has to move
-        return SharedTraces.of(lanes, n_features)
+        return SharedTraces.of(count, n_features)
 
     def _settings(self) -> dict[str, Any]:
         settings = {"features": None, "n_predictions": self._n_predictions} | super()._settings()
@@ -242,16 +237,9 @@ class Horde(CriticLearner):
         return settings | {"correction": self._correction}
 
 
-def _transition(learner: Parcel, reader: Parcel, state: np.ndarray, next_state: np.ndarray) -> bool:
-    critic, (encoder, here, there) = opened(learner), opened(reader)
-    if not (fill(encoder, state, here) and fill(encoder, next_state, there)):
-        return False
-    return critic.learn_state_values(here.held(), there.held())
-
-
-def _predict(learner: Parcel, reader: Parcel, state: np.ndarray, values: np.ndarray) -> bool:
-    critic, (encoder, here, _) = opened(learner), opened(reader)
-    if not fill(encoder, state, here):
-        return False
-    critic.read(here.held(), 0, values)
-    return True
+def _transition(
+    learner: Parcel, reader: Parcel, state: np.ndarray, next_state: np.ndarray
+) -> float:
+    critic, (encoder, here, there) = opened(learner).critic, opened(reader)
+    filled = fill(encoder, state, here) and fill(encoder, next_state, there)
+    return 0.0 if filled and critic.learn_state_values(here.held(), there.held()) else np.nan

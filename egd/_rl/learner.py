@@ -1,23 +1,29 @@
 """What all reinforcement learners share: a critic, its settings and its saved form."""
 
 import math
+from collections.abc import Callable
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
+from numpy import ndarray  # by name: a look-up in NumPy is slow enough to show in a step
 
 from egd import _checks
+from egd._arguments import argument
 from egd._compile.jit import bind
+from egd._compile.kernels import Kernels
+from egd._compile.parcel import Parcel, opened
 from egd._features.names import warn
-from egd._features.reader import FILLED, reader_for
+from egd._features.reader import FILLED, fill, reader_for
 from egd._features.rows import SparseRows
 from egd._learner import Learner
 from egd._pacing import blocks
-from egd._rl.calls import Calls
 from egd._rl.critic import Critic, Options
+from egd._rl.traces import Traces
 from egd._rl.traces.dense import DenseTraces
 from egd._rl.traces.single import SingleTraces
 from egd._rl.variants import GradientCritic, TrueOnlineCritic
 from egd._steps import choose
+from egd._steps.td.base import TDMethod
 from egd._updaters.base import Updater
 from egd._updaters.gd import GD
 from egd._updaters.weights import Weights
@@ -34,9 +40,13 @@ class CriticLearner(Learner):
     """Base of the reinforcement learners."""
 
     _critic: Critic
-    _calls: Calls
+    _step: TDMethod
+    _kernels: Kernels[Any]
     _correction: str | None
     _unwatched: int
+    _n_values: int  # that a state has
+
+    features = argument("features", "The count or the coder that was given as ``features``.")
 
     def __init__(
         self,
@@ -55,7 +65,8 @@ class CriticLearner(Learner):
         if correction is not None:
             _checks.choice(correction, "correction", ("emphatic", "tdrc"))
         self._correction = correction
-        size = (rows[0] if rows else 1) * reader.n_features
+        self._n_values = rows[0] if rows else 1
+        size = self._n_values * reader.n_features
         auto = choose.adapts(updater)
         _checks.fits_in_memory(
             size, _BYTES_A_WEIGHT + auto * _BYTES_FOR_AUTO, "the table of weights"
@@ -73,7 +84,7 @@ class CriticLearner(Learner):
         self._critic = Critic.of(
             self._table.rule, self._step, traces, options, size, correction == "tdrc"
         )
-        self._calls = Calls(None)
+        self._kernels = Kernels(None)
         self.gamma, self.lam = gamma, lam
         self._set_trace(reader.default_trace if trace is None else trace)
 
@@ -91,7 +102,7 @@ class CriticLearner(Learner):
         shape = self._table.shapes[0]
         with self._lock:
             latest = self._critic.carried["step_size"].reshape(-1, 1)
-            gains = np.broadcast_to(self._step.gains(), math.prod(shape))
+            gains = np.broadcast_to(self._step.all_gains(), math.prod(shape))
             sizes = (gains.reshape(shape, order=self._table.order) * latest).reshape(shape)
             if isinstance(given := getattr(self.updater, "step_size", None), int | float):
                 sizes[...] = given
@@ -175,11 +186,45 @@ class CriticLearner(Learner):
             self._critic = self._critic._replace(options=self._critic.options._replace(**changes))
             self._assemble()
 
-    def _learned_from(self, state: Any) -> None:
-        """Take note of the state in the reader's first buffer."""
-        self._reader.remember(state)
-        if self._unwatched:
-            self._watch(self._reader.buffers[0].held().values)
+    def _take(
+        self, kernel: Callable[..., float], state: Any, next_state: Any, ended: bool, *given: Any
+    ) -> float:
+        """Return ``kernel(learner, reader, state, next_state, *given)``, which learns one step.
+
+        The kernel returns NaN for a bad state or an overflow, and this raises the error.
+        """
+        reader = self._reader
+        with self._lock:
+            x = reader.prepare(state, "state", 0)
+            y = FILLED if ended else reader.prepare(next_state, "next_state", 1)
+            try:
+                result = self._kernels[kernel](reader.parcel, x, y, *given)
+            except Exception:  # from a user's updater, with this step's traces already marked
+                self.reset_traces()
+                raise
+            if result != result:
+                self._check_vector(x, "state")
+                self._check_vector(y, "next_state")
+                raise self._diverged()
+            if type(state) is not ndarray and type(state) is not int:
+                reader.remember(state)
+            if self._unwatched:
+                self._watch(reader.buffers[0].held().values)
+        return result
+
+    def _values(self, state: Any) -> np.ndarray:
+        """Return a state's value for each action, or for each prediction."""
+        reader, values = self._reader, np.empty(self._n_values)
+        with self._lock:
+            x = reader.prepare(state, "state", 0)
+            if self._kernels[_read_state](reader.parcel, x, reader.n_features, values):
+                return values
+        self._check_vector(x, "state")
+        raise self._overflowed(f"state{self._which(np.isfinite(values).argmin())}")
+
+    def _which(self, index: Any) -> str:
+        """Name one of several predictions, for an error."""
+        return ""
 
     def _watch(self, values: np.ndarray) -> None:
         """Warn once if a state with these non-zero features replaces nearly every trace."""
@@ -204,7 +249,7 @@ class CriticLearner(Learner):
     def _many_values(self, states: Any) -> np.ndarray:
         batch = self._reader.batch(states, "states")
         batch.check()
-        values = np.empty((batch.length, (1, *self._table.shapes[0])[-2]))
+        values = np.empty((batch.length, self._n_values))
         done = np.zeros(1, np.int64)
         for start, stop in blocks(batch.length, batch.block, done):
             with self._lock:
@@ -216,16 +261,20 @@ class CriticLearner(Learner):
             raise self._overflowed(f"row {np.argwhere(~np.isfinite(values))[0, 0]} of states")
         return values
 
+    def _admit(self, updater: Updater) -> None:
+        choose.td_method(updater, self._table.rule, self._per_weight(updater))
+
     def _per_weight(self, updater: Updater) -> bool:
         return self._correction == "tdrc" and choose.adapts(updater)
 
-    def _new_traces(self, size: int) -> Any:
+    def _new_traces(self, size: int) -> Traces:
         return DenseTraces.of(1, size) if self._correction == "tdrc" else SingleTraces.of(size)
 
-    def _new_step(self) -> Any:
+    def _new_step(self) -> TDMethod:
         table: Any = self._table
+        kind = choose.td_method(self.updater, table.rule, table.per_weight)
         size = math.prod(table.shapes[0])
-        return choose.td_method(self.updater, table.rule, table.debts.lanes(), size)
+        return kind.of(self.updater, table.rule, table.debts.n_predictions(), size)
 
     def _assemble(self) -> None:
         old = self._critic
@@ -235,13 +284,13 @@ class CriticLearner(Learner):
         contents = self._contents()
         same_types = kind is type(old) and type(self._step) is type(old.step)
         if same_types:
-            self._calls.refill(contents)
+            self._kernels.refill(contents)
         else:
-            self._calls = Calls(contents)
+            self._kernels = Kernels(contents)
 
     def _contents(self) -> Any:
-        """Return what the kernels of one step take, around the current critic."""
-        return self._critic
+        """Return what the kernels take: a named tuple that holds the current ``critic``."""
+        raise NotImplementedError
 
     def _settings(self) -> dict[str, Any]:
         return {
@@ -259,7 +308,12 @@ class CriticLearner(Learner):
 
 
 def _read_rows(critic: Critic, rows: SparseRows, n_features: int, values: np.ndarray) -> None:
-    lanes = critic.traces.lanes()
     for t in range(rows.n_rows()):
-        for action in range(values.shape[1] // lanes):
-            critic.read(rows.row(t), action * n_features, values[t][action:])
+        critic.read_all(rows.row(t), n_features, values[t])
+
+
+def _read_state(
+    learner: Parcel, reader: Parcel, state: np.ndarray, n_features: int, values: np.ndarray
+) -> bool:
+    critic, (encoder, here, _) = opened(learner).critic, opened(reader)
+    return fill(encoder, state, here) and critic.read_all(here.held(), n_features, values)

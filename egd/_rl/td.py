@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from egd import _checks
+from egd._arguments import argument
 from egd._rl import batches
 from egd._rl.agent_learner import AgentLearner, ending_of
 from egd._rl.learner import Correction, Trace
@@ -60,6 +61,9 @@ class TD(AgentLearner):
     >>> td.weights.value
     array([0.072, 0.1  ])
     """
+
+    correction = argument("correction", "The off-policy correction, or None.")
+    average_reward = argument("average_reward", "Whether the values are differential.")
 
     def __init__(
         self,

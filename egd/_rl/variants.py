@@ -20,36 +20,34 @@ class TrueOnlineCritic(Critic):
     @method
     def update(self, row: SparseRow, start: int, next_row: SparseRow) -> bool:
         traces = self.traces
-        for lane in range(traces.lanes()):
-            now, drift, overlap = self.now[lane], self.drift(lane), 0.0
-            step_size = self.carried[lane].step_size * self.scales[lane]
+        for p in range(traces.n_predictions()):
+            now, drift, overlap = self.now[p], self.drift(p), 0.0
+            step_size = self.carried[p].step_size * self.scales[p]
             for k in range(len(row.indices)):
-                overlap += (
-                    traces.trace(traces.position(start + row.indices[k], lane)) * row.values[k]
-                )
+                overlap += traces.trace(traces.position(start + row.indices[k], p)) * row.values[k]
             for k in range(len(row.indices)):
-                i = traces.position(start + row.indices[k], lane)
+                i = traces.position(start + row.indices[k], p)
                 scaled = step_size * self.step.gain(i) * row.values[k]
                 trace = traces.trace(i) + (1.0 - overlap) * scaled
                 if not (abs(drift * scaled) < LIMIT and abs(trace) < LIMIT):
                     now.step = np.inf
                     return False
-                traces.set_trace(i, lane, trace)
+                traces.set_trace(i, p, trace)
             now.step = now.td_error + drift
         if not traces.push(self.rule, self.stage, self.now):
             return False
-        for lane in range(traces.lanes()):  # last, so that an overflow leaves nothing behind
-            drift = self.drift(lane)
-            step_size = self.carried[lane].step_size * self.scales[lane]
+        for p in range(traces.n_predictions()):  # last, so that an overflow leaves nothing behind
+            drift = self.drift(p)
+            step_size = self.carried[p].step_size * self.scales[p]
             for k in range(len(row.indices)):
-                i = traces.position(start + row.indices[k], lane)
+                i = traces.position(start + row.indices[k], p)
                 self.rule.move(i, -drift * (step_size * self.step.gain(i) * row.values[k]))
         return True
 
     @method
-    def drift(self, lane: int) -> float:
-        carried = self.carried[lane]
-        return self.values[lane] - carried.next_value if carried.continues else 0.0
+    def drift(self, p: int) -> float:
+        carried = self.carried[p]
+        return self.values[p] - carried.next_value if carried.continues else 0.0
 
 
 class GradientCritic(Critic):
@@ -65,9 +63,9 @@ class GradientCritic(Critic):
     def update(self, row: SparseRow, start: int, next_row: SparseRow) -> bool:
         self.mark(row, start, False)
         traces, second, theta = self.traces, self.second, self.stage.theta
-        for lane in range(traces.lanes()):
-            now, first = self.now[lane], traces.position(0, lane)
-            step_size, error = self.carried[lane].step_size, now.td_error
+        for p in range(traces.n_predictions()):
+            now, first = self.now[p], traces.position(0, p)
+            step_size, error = self.carried[p].step_size, now.td_error
             rate = self.step.second_rate(row, step_size)
             value = widest = 0.0
             for k in range(len(row.indices)):
@@ -81,7 +79,7 @@ class GradientCritic(Critic):
                 peak, largest = max(peak, abs(second[at(i)])), max(largest, abs(traces.trace(i)))
                 theta[at(i)] = step_size * self.step.gain(i) * error * traces.trace(i)
             if now.discount != 0.0:
-                correction = now.discount * (1.0 - self.settings[lane].lam) * traced
+                correction = now.discount * (1.0 - self.settings[p].lam) * traced
                 for k in range(len(next_row.indices)):
                     i = first + next_row.indices[k]
                     theta[i] -= step_size * self.step.gain(i) * correction * next_row.values[k]
@@ -91,8 +89,8 @@ class GradientCritic(Critic):
                 return False
         if not self.rule.apply(theta, self.stage.undo):
             return False
-        for lane in range(traces.lanes()):
-            now, first = self.now[lane], traces.position(0, lane)
+        for p in range(traces.n_predictions()):
+            now, first = self.now[p], traces.position(0, p)
             rate, error = now.second_rate, now.td_error
             for i in range(first, first + traces.n_features):
                 own_rate = self.step.second_step_size(self.rule, i, rate)

@@ -90,7 +90,10 @@ def test_each_quantity_of_format_1_keeps_its_meaning(name):
     with np.load(RELEASE / f"{name}.npz") as archive:
         old, visited = archive["step.statistics"], archive["step.lagging"] != 0
     learner = egd.load(RELEASE / f"{name}.npz")
-    shared, weights = learner._step.shared[0], learner._step.weights[visited]
+    step = learner._step
+    states = [part.state[0] for part in (step.sizes, step.magnitude, step.shared)]
+    shared = {name: state[name] for state in states for name in state.dtype.names}
+    weights = step.gains.weights[visited]
     places = {"steps": 0, "curvature": 5, "recent_error": 6, "magnitude": 7}
     places |= {"recent_return": 8, "largest_return": 9}
     assert {field: shared[field] for field in places} == {k: old[i] for k, i in places.items()}

@@ -11,7 +11,7 @@ from reference_continual import OffPolicyTD
 
 import egd
 
-N, LANES = 12, 5
+N, COUNT = 12, 5
 GAMMAS, LAMS = np.array([0.0, 0.5, 0.9, 0.99, 1.0]), np.array([0.9, 0.0, 0.5, 1.0, 0.9])
 slow = pytest.mark.slow
 
@@ -21,28 +21,28 @@ def stream(length, seed=0, ending=0.01):
     rng = np.random.default_rng(seed)
     rarity = np.geomspace(0.5, 0.002, N)  # some features wait for hundreds of steps
     x = rng.uniform(0.2, 1, (length + 1, N)) * (rng.random((length + 1, N)) < rarity)
-    shape = length, LANES
+    shape = length, COUNT
     more = {
         "terminated": rng.random(shape) < ending,
         "truncated": rng.random(shape) < ending,
         "rho": rng.choice([0, 0.8, 1, 1.25], shape, p=[ending, 0.3, 0.4 - ending, 0.3]),
     }
-    return x[:-1], rng.uniform(-1, 1, shape) * np.arange(1, LANES + 1), x[1:], more
+    return x[:-1], rng.uniform(-1, 1, shape) * np.arange(1, COUNT + 1), x[1:], more
 
 
-def part(data, rows, lane=slice(None)):
+def part(data, rows, p=slice(None)):
     states, cumulants, next_states, more = data
-    arguments = states[rows], cumulants[rows, lane], next_states[rows]
-    return arguments, {name: array[rows, lane] for name, array in more.items()}
+    arguments = states[rows], cumulants[rows, p], next_states[rows]
+    return arguments, {name: array[rows, p] for name, array in more.items()}
 
 
-def learn(learner, data, rows, lane=slice(None)):
-    arguments, more = part(data, rows, lane)
+def learn(learner, data, rows, p=slice(None)):
+    arguments, more = part(data, rows, p)
     return (learner.learn if isinstance(rows, int) else learner.learn_many)(*arguments, **more)
 
 
 def horde_of(updater, **options):
-    return egd.Horde(N, LANES, updater, gamma=GAMMAS, lam=LAMS, **options)
+    return egd.Horde(N, COUNT, updater, gamma=GAMMAS, lam=LAMS, **options)
 
 
 @pytest.mark.parametrize(
@@ -65,12 +65,12 @@ def test_each_prediction_equals_the_reference(name, trace, correction):
     data[3]["gamma"] = np.where(np.random.default_rng(0).random((length, 1)) < 0.01, 0.7, GAMMAS)
     horde = horde_of(pairs.updater(name, 0.001), trace=trace, correction=correction)
     errors = learn(horde, data, slice(None))
-    for lane in range(LANES):
+    for p in range(COUNT):
         rule = pairs.rule(name, N, 0.001)
-        td = OffPolicyTD(rule, GAMMAS[lane], LAMS[lane], trace, correction)
-        assert_close(errors[:, lane], [learn(td, data, t, lane) for t in range(length)])
-        assert_close(horde.weights.value[lane], rule.value)
-        assert_close(horde.weights.positive[lane], rule.positive)
+        td = OffPolicyTD(rule, GAMMAS[p], LAMS[p], trace, correction)
+        assert_close(errors[:, p], [learn(td, data, t, p) for t in range(length)])
+        assert_close(horde.weights.value[p], rule.value)
+        assert_close(horde.weights.positive[p], rule.positive)
 
 
 @pytest.mark.parametrize("name", ["gd", pytest.param("eg", marks=slow)])
@@ -82,11 +82,11 @@ def test_error_spikes_and_large_ratios_are_followed_exactly(name):
     cumulants[:, 1] /= np.cumprod(rho[:, 1]).clip(1)
     horde, eye = egd.Horde(61, 2, pairs.updater(name, 0.01), lam=0.5), np.eye(61)
     horde.learn_many(eye[:-1], cumulants, eye[1:], rho=rho)
-    for lane in range(2):
+    for p in range(2):
         td = OffPolicyTD(pairs.rule(name, 61, 0.01), 1.0, 0.5, "replacing")
         for t in range(60):
-            td.learn(eye[t], cumulants[t, lane], eye[t + 1], rho=rho[t, lane])
-        assert_close(horde.weights.value[lane], td.rule.value)
+            td.learn(eye[t], cumulants[t, p], eye[t + 1], rho=rho[t, p])
+        assert_close(horde.weights.value[p], td.rule.value)
 
 
 @pytest.mark.parametrize("correction", [None, pytest.param("tdrc", marks=slow)])
@@ -111,11 +111,11 @@ def test_ratios_whose_product_overflows_do_no_harm_to_traces_that_are_replaced(c
 def test_each_prediction_chooses_its_own_step_sizes(updater, correction):
     data, horde = stream(600), horde_of(updater, correction=correction)
     errors = learn(horde, data, slice(None))
-    for lane in range(LANES):
-        td = egd.TD(N, updater, gamma=GAMMAS[lane], lam=LAMS[lane], correction=correction)
-        assert_close(errors[:, lane], learn(td, data, slice(None), lane))
-        assert_close(horde.weights.positive[lane], td.weights.positive)
-        assert_close(horde.step_sizes[lane], td.step_sizes)
+    for p in range(COUNT):
+        td = egd.TD(N, updater, gamma=GAMMAS[p], lam=LAMS[p], correction=correction)
+        assert_close(errors[:, p], learn(td, data, slice(None), p))
+        assert_close(horde.weights.positive[p], td.weights.positive)
+        assert_close(horde.step_sizes[p], td.step_sizes)
 
 
 @needs_jit
@@ -123,9 +123,9 @@ def test_so_does_each_of_hundreds():
     (states, _, next_states), _ = part(stream(100), slice(None))
     cumulants, gammas = np.random.default_rng(0).normal(size=(100, 251)), np.linspace(0, 1, 251)
     errors = egd.Horde(N, 251, gamma=gammas).learn_many(states, cumulants, next_states)
-    for lane in (0, 119, 120, 203, 250):
-        td = egd.TD(N, gamma=gammas[lane])
-        assert_close(errors[:, lane], td.learn_many(states, cumulants[:, lane], next_states))
+    for p in (0, 119, 120, 203, 250):
+        td = egd.TD(N, gamma=gammas[p])
+        assert_close(errors[:, p], td.learn_many(states, cumulants[:, p], next_states))
 
 
 @pytest.mark.parametrize("batched", [False, True])
@@ -157,15 +157,15 @@ def test_steps_batches_reads_and_copies_agree(tmp_path):
 def test_weights_and_settings_can_be_assigned_in_mid_stream():
     data, horde = stream(40), horde_of(egd.GD(0.05))
     tds = [egd.TD(N, egd.GD(0.05), gamma=g, lam=lam) for g, lam in zip(GAMMAS, LAMS, strict=True)]
-    value = np.random.default_rng(0).normal(size=(LANES, N))
-    for lane, learner in [(slice(None), horde), *enumerate(tds)]:
-        learn(learner, data, slice(20), lane)
-        learner.weights.value = value[lane]
-        learner.updater.step(learner.weights, value[lane] ** 2)
-        learner.lam, learner.step_size = LAMS[::-1][lane], 0.02
-        learn(learner, data, slice(20, 30), lane)
+    value = np.random.default_rng(0).normal(size=(COUNT, N))
+    for p, learner in [(slice(None), horde), *enumerate(tds)]:
+        learn(learner, data, slice(20), p)
+        learner.weights.value = value[p]
+        learner.updater.step(learner.weights, value[p] ** 2)
+        learner.lam, learner.step_size = LAMS[::-1][p], 0.02
+        learn(learner, data, slice(20, 30), p)
         learner.reset_traces()
-        learn(learner, data, slice(30, 40), lane)
+        learn(learner, data, slice(30, 40), p)
     horde.updater.step(horde.weights, [1.0], indices=[N + 2])
     tds[1].updater.step(tds[1].weights, [1.0], indices=[2])
     assert_close(horde.weights.value, [td.weights.value for td in tds])
@@ -174,30 +174,30 @@ def test_weights_and_settings_can_be_assigned_in_mid_stream():
 
 def test_learn_many_broadcasts_over_rows_and_over_predictions():
     (states, cumulants, next_states), _ = part(stream(9), slice(None))
-    by_row, by_lane = np.linspace(0, 1, 9), np.linspace(0, 1, LANES)
+    by_row, by_column = np.linspace(0, 1, 9), np.linspace(0, 1, COUNT)
 
     def errors(**more):
         return horde_of(egd.GD(0.05)).learn_many(states, cumulants, next_states, **more)
 
     for name in ("gamma", "rho"):
-        for given, whole in (0.5, 0.5), (by_row, by_row[:, None]), (by_lane, by_lane):
+        for given, whole in (0.5, 0.5), (by_row, by_row[:, None]), (by_column, by_column):
             matrix = np.broadcast_to(whole, cumulants.shape)
             assert_identical(errors(**{name: given}), errors(**{name: matrix}))
     with pytest.raises(ValueError, match="gamma could be"):
-        horde_of(egd.GD(0.05)).learn_many(states[:5], cumulants[:5], states[:5], gamma=by_lane)
+        horde_of(egd.GD(0.05)).learn_many(states[:5], cumulants[:5], states[:5], gamma=by_column)
 
 
 def test_the_next_state_is_read_unless_every_prediction_ends():
     horde, x = horde_of(egd.GD(0.05)), np.ones(N)
-    assert_close(horde.learn(x, np.ones(LANES), None, terminated=[True] * LANES), np.ones(LANES))
+    assert_close(horde.learn(x, np.ones(COUNT), None, terminated=[True] * COUNT), np.ones(COUNT))
     with unchanged(horde), pytest.raises(TypeError, match="next_state"):
-        horde.learn(x, np.ones(LANES), None, terminated=[True] * 4 + [False])
+        horde.learn(x, np.ones(COUNT), None, terminated=[True] * 4 + [False])
 
 
 @pytest.mark.parametrize(
     ("name", "value"),
     [
-        ("cumulants", np.ones(LANES + 1)),
+        ("cumulants", np.ones(COUNT + 1)),
         ("cumulants", 1.0),
         ("cumulants", [1, 1, np.nan, 1, 1]),
         ("rho", [1, 1, -1, 1, 1]),
@@ -210,7 +210,7 @@ def test_the_next_state_is_read_unless_every_prediction_ends():
 )
 def test_bad_input_is_named_and_changes_nothing(name, value):
     horde, x = horde_of(egd.GD(0.05)), np.ones(N)
-    given = {"cumulants": np.ones(LANES), name: value}
+    given = {"cumulants": np.ones(COUNT), name: value}
     with unchanged(horde), pytest.raises(ValueError, match=name):
         horde.learn(x, next_state=x, **given)
     with unchanged(horde), pytest.raises(ValueError, match=name):
@@ -229,7 +229,7 @@ def test_bad_input_is_named_and_changes_nothing(name, value):
 )
 def test_an_overflow_names_its_prediction_and_moves_none(name, correction, huge):
     horde, x = horde_of(pairs.updater(name), correction=correction), np.ones(N)
-    cumulants = np.ones((3, LANES))
+    cumulants = np.ones((3, COUNT))
     cumulants[2, 3] = huge
     with pytest.raises(egd.DivergenceError, match="prediction 3 for row 2"):
         horde.learn_many([x] * 3, cumulants, [x] * 3)

@@ -142,10 +142,10 @@ def test_torch_scalars_are_actions():
 
 
 @pytest.mark.parametrize("batched", [False, True])
-@pytest.mark.parametrize("lanes", [(), (1,)])
-def test_labelled_states_are_aligned_by_name(batched, lanes):
-    kind, frame = egd.Horde if lanes else egd.TD, pd.DataFrame(X, columns=["a", "b", "c"])
-    named, plain = (kind(3, *lanes, egd.GD(0.1), lam=0.0) for _ in range(2))
+@pytest.mark.parametrize("count", [(), (1,)])
+def test_labelled_states_are_aligned_by_name(batched, count):
+    kind, frame = egd.Horde if count else egd.TD, pd.DataFrame(X, columns=["a", "b", "c"])
+    named, plain = (kind(3, *count, egd.GD(0.1), lam=0.0) for _ in range(2))
     shuffled = frame[["c", "a", "b"]]
     plain.learn_many(X[:-1], REWARDS, X[1:])
     if batched:
@@ -171,9 +171,9 @@ def ticking(handler):
 @needs_jit
 @pytest.mark.slow
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs timer signals")
-@pytest.mark.parametrize("lanes", [(), (1,)])
-def test_a_signal_handler_may_assign_settings(lanes):
-    learner = (egd.Horde if lanes else egd.TD)(3, *lanes, egd.EG(), gamma=0.5)
+@pytest.mark.parametrize("count", [(), (1,)])
+def test_a_signal_handler_may_assign_settings(count):
+    learner = (egd.Horde if count else egd.TD)(3, *count, egd.EG(), gamma=0.5)
     changes = []
 
     def change(*_):

@@ -1,21 +1,34 @@
-"""Where eligibility traces are kept. A store holds numbers; the equations are the critic's.
+"""Where eligibility traces are kept. A store holds numbers; the equations are the critic's."""
 
-A store serves one or more predictions, its lanes. All three offer these methods:
+from typing import Any, Protocol
 
-``lanes()``, ``position(feature, lane)``
-    The number of lanes, and the flat position of a weight.
-``touch(rule, row, start, now, values)``
-    Decay the traces, bring the active weights up to date, and add each lane's value to ``values``.
-``read(rule, row, start, values)``
-    Add each lane's value of any state to ``values``, and change nothing.
-``trace(i)``, ``set_trace(i, lane, trace)``
-    The trace of a weight that was just touched.
-``push(rule, stage, now)``
-    Step each weight by its lane's ``step`` times its trace. On overflow, step none and say so.
-``set_magnitude(rule, lane, magnitude)``
-    Change EG's magnitude for a lane, after the steps that were taken under the old one.
-``prefetch(rule, near, far)``
-    Hint that two rows come next.
-``largest(lane)``, ``paid_copy(rule)``, ``pay(rule)``
-    Uncompiled: a bound on a lane's traces, and what makes the store a table's ``debts``.
-"""
+import numpy as np
+
+from egd._features.rows import SparseRow
+from egd._steps.td.base import TraceView
+from egd._updaters.rule import Stage
+from egd._updaters.table import Debts
+
+
+class Traces(TraceView, Debts, Protocol):
+    """A store for one or more predictions. ``rule`` is of whichever kind the store needs."""
+
+    def touch(
+        self, rule: Any, row: SparseRow, start: int, now: np.ndarray, values: np.ndarray
+    ) -> None:
+        """Decay the traces, bring the active weights up to date, and add their ``values``."""
+
+    def read(self, rule: Any, row: SparseRow, start: int, values: np.ndarray) -> None:
+        """Add each prediction's value of any state to ``values``, and change nothing."""
+
+    def set_trace(self, i: int, p: int, trace: float) -> None:
+        """Set the trace of a weight that was just touched."""
+
+    def push(self, rule: Any, stage: Stage, now: np.ndarray) -> bool:
+        """Step each weight by ``step`` times its trace. On overflow, step none and say so."""
+
+    def prefetch(self, rule: Any, near: SparseRow, far: SparseRow) -> None:
+        """Hint that two rows come next."""
+
+    def largest(self, p: int) -> float:
+        """Return a bound on a prediction's traces. It is not compiled."""

@@ -14,8 +14,8 @@ _FADED = 1e-200  # smaller traces would soon be denormal, which is slow.
 
 
 class _State(NamedTuple):
-    traces: np.ndarray  # one lane after another
-    n_lanes: int
+    traces: np.ndarray  # one prediction after another
+    height: int  # the number of predictions
     n_features: int
 
 
@@ -24,43 +24,43 @@ class DenseTraces(_State):
     saved = ("traces",)
 
     @classmethod
-    def of(cls, lanes: int, n_features: int) -> "DenseTraces":
-        return cls(aligned_zeros(lanes * n_features), lanes, n_features)
+    def of(cls, count: int, n_features: int) -> "DenseTraces":
+        return cls(aligned_zeros(count * n_features), count, n_features)
 
     @method
-    def lanes(self) -> int:
-        return self.n_lanes
+    def n_predictions(self) -> int:
+        return self.height
 
     @method
-    def position(self, feature: int, lane: int) -> int:
-        return lane * self.n_features + feature
+    def position(self, feature: int, p: int) -> int:
+        return p * self.n_features + feature
 
     @method
     def touch(
         self, rule: Rule, row: SparseRow, start: int, now: np.ndarray, values: np.ndarray
     ) -> None:
-        for lane in range(len(now)):
-            decay = now[lane].continues * now[lane].decay
+        for p in range(len(now)):
+            decay = now[p].continues * now[p].decay
             least = _FADED if decay != 0.0 else np.inf
             for feature in range(self.n_features):
-                i = at(self.position(feature, lane))
+                i = at(self.position(feature, p))
                 self.traces[i] = decay * self.traces[i] if abs(self.traces[i]) > least else 0.0
         self.read(rule, row, start, values)
 
     @method
     def read(self, rule: Rule, row: SparseRow, start: int, values: np.ndarray) -> None:
-        for lane in range(self.lanes()):
-            value = values[lane]
+        for p in range(self.n_predictions()):
+            value = values[p]
             for k in range(len(row.indices)):
-                value += rule.value(self.position(row.indices[k], lane)) * row.values[k]
-            values[lane] = value
+                value += rule.value(self.position(row.indices[k], p)) * row.values[k]
+            values[p] = value
 
     @method
     def trace(self, i: int) -> float:
         return self.traces[at(i)]
 
     @method
-    def set_trace(self, i: int, lane: int, trace: float) -> None:
+    def set_trace(self, i: int, p: int, trace: float) -> None:
         self.traces[at(i)] = trace
 
     @method
@@ -68,22 +68,22 @@ class DenseTraces(_State):
         for feature in row.indices:
             self.traces[start + feature] = 0.0
 
-    def largest(self, lane: int) -> float:
-        return np.abs(self.traces.reshape(self.n_lanes, -1)[lane]).max()
+    def largest(self, p: int) -> float:
+        return np.abs(self.traces.reshape(self.height, -1)[p]).max()
 
     @method
     def push(self, rule: Rule, stage: Stage, now: np.ndarray) -> bool:
-        for lane in range(len(now)):
-            step = now[lane].step
+        for p in range(len(now)):
+            step = now[p].step
             for feature in range(self.n_features):
-                i = at(self.position(feature, lane))
+                i = at(self.position(feature, p))
                 stage.theta[i] = step * self.traces[i]
         return rule.apply(stage.theta, stage.undo)
 
     @method
-    def set_magnitude(self, rule: Rule, lane: int, magnitude: float) -> None:
+    def set_magnitude(self, rule: Rule, p: int, magnitude: float) -> None:
         for feature in range(self.n_features):
-            rule.set_unit(self.position(feature, lane), magnitude)
+            rule.set_unit(self.position(feature, p), magnitude)
 
     @method
     def prefetch(self, rule: Rule, near: SparseRow, far: SparseRow) -> None:

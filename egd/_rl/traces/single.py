@@ -41,11 +41,11 @@ class SingleTraces(NamedTuple):
         return cls(slots, owners, records, np.zeros(1, np.int64), clock)
 
     @method
-    def lanes(self) -> int:
+    def n_predictions(self) -> int:
         return 1
 
     @method
-    def position(self, feature: int, lane: int) -> int:
+    def position(self, feature: int, p: int) -> int:
         return feature
 
     @method
@@ -140,7 +140,7 @@ class SingleTraces(NamedTuple):
         return self.records[at(self.slots[at(i)] - 1)].scaled * self.clock[0].decay
 
     @method
-    def set_trace(self, i: int, lane: int, trace: float) -> None:
+    def set_trace(self, i: int, p: int, trace: float) -> None:
         clock = self.clock[0]
         scaled = trace * (1.0 / clock.decay)
         self.records[at(self.slots[at(i)] - 1)].scaled = scaled
@@ -155,7 +155,7 @@ class SingleTraces(NamedTuple):
                 self.settle(rule, place, start + feature)
                 self.records[at(place)].scaled = 0.0
 
-    def largest(self, lane: int) -> float:
+    def largest(self, p: int) -> float:
         return self.clock[0].largest * self.clock[0].decay
 
     @method
@@ -182,7 +182,7 @@ class SingleTraces(NamedTuple):
         return True
 
     @method
-    def set_magnitude(self, rule: Rule, lane: int, magnitude: float) -> None:
+    def set_magnitude(self, rule: Rule, p: int, magnitude: float) -> None:
         self.settle_all(rule)
         rule.set_magnitude(magnitude)
 

@@ -1,1 +1,1 @@
-"""The step-size methods of TD learning."""
+"""The step-size methods of TD learning. ``base.py`` says what a method is."""
