@@ -74,7 +74,7 @@ class GradientCritic(Critic):
             now.second_rate, now.second_value = rate, value
 
             traced = peak = largest = 0.0
-            for i in range(first, first + traces.n_features):
+            for i in range(first, traces.position(0, p + 1)):
                 traced += second[at(i)] * traces.trace(i)
                 peak, largest = max(peak, abs(second[at(i)])), max(largest, abs(traces.trace(i)))
                 theta[at(i)] = step_size * self.step.gain(i) * error * traces.trace(i)
@@ -92,7 +92,7 @@ class GradientCritic(Critic):
         for p in range(traces.n_predictions()):
             now, first = self.now[p], traces.position(0, p)
             rate, error = now.second_rate, now.td_error
-            for i in range(first, first + traces.n_features):
+            for i in range(first, traces.position(0, p + 1)):
                 own_rate = self.step.second_step_size(self.rule, i, rate)
                 second[at(i)] += own_rate * (error * traces.trace(i) - second[at(i)])
             for k in range(len(row.indices)):

@@ -236,7 +236,7 @@ class SharedTraces(NamedTuple):
         bind(_pay_into, self, copy)(self, copy)
         return copy
 
-    def pay(self, rule: Elementwise) -> None:
+    def pay(self, rule: Any) -> None:
         bind(_settle_all, self, rule)(self, rule)
         self.peaks[:] = np.inf  # unknown, until the next step measures them
 
