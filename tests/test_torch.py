@@ -186,7 +186,7 @@ def test_stays_on_each_parameters_device_and_dtype():
         param.grad = torch.ones_like(param)
     optimizer.step()
     optimizer.load_state_dict(optimizer.state_dict())
-    masters = [state["master"] for state in optimizer.state.values()]
+    masters = [state["master"] for state in optimizer.state.values() if state]
     assert [(m.device.type, m.dtype) for m in masters] == [("meta", torch.float32)] * 2
     assert params[-1].item() == pytest.approx(exact(1, -0.1, 1))
 

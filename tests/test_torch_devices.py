@@ -2,7 +2,9 @@
 
 import subprocess
 import sys
+import types
 import warnings
+from importlib.machinery import ModuleSpec
 from pathlib import Path
 
 import pytest
@@ -10,7 +12,7 @@ import pytest
 import egd
 
 torch = pytest.importorskip("torch")
-from egd.torch import EG  # noqa: E402
+from egd.torch import EG, _step  # noqa: E402
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 devices = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
@@ -190,6 +192,69 @@ def test_a_fused_step_never_waits_and_replays_in_a_cuda_graph(dtype, lr):
     graph.replay()
     assert optimizer.skipped_steps == 1
     torch.testing.assert_close(param, expected.to(dtype))
+
+
+@pytest.mark.parametrize("version", [None, "3.2.0", "3.3.1+git1a2b3c"])
+def test_the_kernel_names_the_triton_that_it_needs(version, monkeypatch):
+    triton = types.SimpleNamespace(__version__=version, __spec__=ModuleSpec("triton", None))
+    monkeypatch.setitem(sys.modules, "triton", version and triton)
+    with pytest.raises(RuntimeError, match=rf"Triton 3\.4 .* found {(version or 'none')[:4]}"):
+        _step.kernel.__wrapped__()
+
+
+def test_a_capture_names_the_pytorch_that_it_needs(monkeypatch):
+    def check(version, capturing):
+        monkeypatch.setattr(torch, "__version__", version)
+        monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", lambda: capturing)
+        _step.check_capture()
+
+    check("2.9.1+cu128", capturing=False)
+    check("2.11.0+cu128", capturing=True)
+    with pytest.raises(RuntimeError, match=r"PyTorch 2\.11 .* found 2\.9\.1"):
+        check("2.9.1+cu128", capturing=True)
+
+
+@pytest.mark.parametrize(
+    ("first", "option"),
+    [
+        (torch.bfloat16, None),
+        (torch.bfloat16, "flatten_optimizer_state_dict"),
+        (torch.bfloat16, "full_state_dict"),
+        (torch.float32, None),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:torch.distributed is")
+def test_a_distributed_checkpoint_resumes_with_mixed_precision(first, option, tmp_path):
+    from torch.distributed import checkpoint
+    from torch.distributed.checkpoint import state_dict as sd
+
+    options = sd.StateDictOptions(**{option: True} if option else {})
+
+    def build(lr):
+        model = torch.nn.ModuleList(
+            torch.nn.Linear(3, 2, dtype=d) for d in [first, torch.float] * 2
+        )
+        return model, EG(model.parameters(), lr, magnitude=0.1)
+
+    def state_of(model, optimizer):
+        return dict(zip("mo", sd.get_state_dict(model, optimizer, options=options), strict=True))
+
+    def train(model, optimizer):
+        for _ in range(20):  # each step is too small for bfloat16, and two layers take none
+            for param in model[:2].parameters():
+                param.grad = torch.ones_like(param)
+            optimizer.step()
+        optimizer.zero_grad()
+        return [*model.parameters(), *optimizer.state_dict()["state"].get(0, {}).values()]
+
+    saved, fresh = build(1e-3), build(0.5)
+    train(*saved)
+    checkpoint.save(state_of(*saved), checkpoint_id=tmp_path)
+    checkpoint.load(state := state_of(*fresh), checkpoint_id=tmp_path)
+    sd.set_state_dict(
+        *fresh, model_state_dict=state["m"], optim_state_dict=state["o"], options=options
+    )
+    torch.testing.assert_close(train(*fresh), train(*saved), rtol=0, atol=0)
 
 
 def check_shards(rank, size, device, folder):

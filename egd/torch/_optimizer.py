@@ -10,7 +10,7 @@ import torch
 
 from egd._errors import DivergenceError
 from egd.torch._batch import OVERFLOWS
-from egd.torch._step import Step
+from egd.torch._step import Step, kernel
 
 # Options that a state dict or a pickle from version 0.1 does not have.
 _NEWER_OPTIONS = {"weight_decay": 0.0, "fused": False}
@@ -51,7 +51,8 @@ class EG(torch.optim.Optimizer):
     fused : bool, default False
         Step CUDA tensors in one kernel, and never wait for the device, so that `step` can be
         captured in a CUDA graph or by ``torch.compile(fullgraph=True)``. A step that would
-        overflow is then skipped, with a warning, and counted in `skipped_steps`.
+        overflow is then skipped, with a warning, and counted in `skipped_steps`. On CUDA
+        it needs Triton 3.4, and its capture in a CUDA graph needs PyTorch 2.11.
 
     Notes
     -----
@@ -113,12 +114,29 @@ class EG(torch.optim.Optimizer):
         trained = [param for param in group["params"] if not _is_frozen(param)]
         for param in trained:
             _check_param(param)
+        if group["fused"] and any(param.is_cuda for param in trained):
+            kernel()
         _warn_of_foreign_options(group)
         self.param_groups.append(group)
         if group["fused"]:  # made inside a captured step, state would be reset at every replay
             for param in trained:
                 self._master(param)
                 self._skips.move_to(param.device)
+
+    def state_dict(self) -> dict[str, Any]:
+        """Return the options and the state, as for any optimizer.
+
+        Returns
+        -------
+        dict
+            If any parameter has state, each that is not frozen has an entry, which may be empty.
+        """
+        trained = [p for group in self.param_groups for p in group["params"] if not _is_frozen(p)]
+        if any(param.element_size() < 4 for param in trained) or self.state:
+            for param in trained:  # torch.distributed.checkpoint wants all of them or none
+                self.state.setdefault(param, {})
+                self._master(param)
+        return super().state_dict()
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Restore the options and the state, before or after the model's weights.

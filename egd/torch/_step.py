@@ -1,9 +1,12 @@
 """One step over tensors of any kind: every weight moves, or none does."""
 
+import functools
+import importlib.util
 from types import ModuleType
 from typing import Any
 
 import torch
+from torch.torch_version import TorchVersion
 
 from egd.torch import _sliced
 from egd.torch._batch import SMALL, Batch
@@ -87,18 +90,38 @@ class Step:
         return self._copies[-1][2]
 
 
-def _kernel() -> ModuleType:
-    from egd.torch import _fused  # needs Triton, which comes with PyTorch's CUDA builds
+@functools.cache
+def kernel() -> ModuleType:
+    """Return the fused kernel's module, or say what it lacks."""
+    found = importlib.util.find_spec("triton") and importlib.import_module("triton").__version__
+    # 3.2 cannot compile the kernel, and 3.3 would round its float64 arguments to float32.
+    if not found or TorchVersion(found) < "3.4":
+        raise RuntimeError(
+            f"fused=True on CUDA needs Triton 3.4 or later, found {found or 'none'}: install a "
+            "CUDA build of PyTorch 2.8 or later for Linux, which brings it, or pass fused=False"
+        )
+    from egd.torch import _fused
 
     return _fused
 
 
+def check_capture() -> None:
+    """Raise if a CUDA graph is being captured, and this PyTorch cannot pin memory meanwhile."""
+    if torch.cuda.is_current_stream_capturing() and TorchVersion(torch.__version__) < "2.11":
+        raise RuntimeError(
+            f"capturing a fused step in a CUDA graph needs PyTorch 2.11 or later, found "
+            f"{torch.__version__}: upgrade it, or call step outside the graph"
+        )
+
+
 def _check(batch: Batch) -> torch.Tensor:
-    return (_kernel() if batch.fused else _sliced).check(batch)
+    if batch.fused:
+        check_capture()
+    return (kernel() if batch.fused else _sliced).check(batch)
 
 
 def _apply(batch: Batch, verdict: torch.Tensor) -> None:
-    (_kernel() if batch.fused else _sliced).apply(batch, verdict)
+    (kernel() if batch.fused else _sliced).apply(batch, verdict)
 
 
 # To torch.compile each pass is one opaque operator, so there is no loop to unroll or recompile.
