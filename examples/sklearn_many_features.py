@@ -53,7 +53,7 @@ def main() -> None:
         cells = (f"{mean:.3f} ± {margin:.3f}" for mean, margin in zip(means, margins, strict=True))
         print(f"{model:<20}" + "".join(f"{cell:>16}" for cell in cells))
 
-    ax = result.plot("useless")
+    ax = result.plot("useless", ax=plt.subplots(layout="constrained")[1])
     ax.set(xlabel="useless columns", ylabel="test accuracy", title="30 real columns among many")
     plt.savefig("sklearn_many_features.png", dpi=120)
 

@@ -83,7 +83,7 @@ class Entry(NamedTuple):
         try:
             with self.path.open("rb") as file:
                 stored, versions = np.load(file), json.loads(file.read())
-        except (FileNotFoundError, EOFError, ValueError) as error:
+        except (OSError, EOFError, ValueError) as error:
             raise KeyError(self.path) from error
         if not self.caller.has(versions):
             raise KeyError(self.path)

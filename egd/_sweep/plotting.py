@@ -15,7 +15,7 @@ def curves(
     ax: Any, labels: list[str], mean: NDArray[Any], sem: NDArray[Any], diverged: NDArray[Any]
 ) -> Any:
     """Draw each point's output against its index."""
-    ax = ax or _new_axes()
+    ax = ax or _current_axes()
     means, sems, failures = (np.reshape(a, (len(labels), -1)) for a in (mean, sem, diverged))
     for line in zip(labels, means, sems, failures, strict=True):
         _draw(ax, np.arange(means.shape[1]), *line, marker="o" if means.shape[1] == 1 else None)
@@ -33,7 +33,7 @@ def profiles(
     ticks: list[str],
 ) -> Any:
     """Draw the mean against one argument, with a cross at the top where runs diverged."""
-    ax = ax or _new_axes()
+    ax = ax or _current_axes()
     if all(isinstance(value, numbers.Real) and np.isfinite(float(value)) for value in values):
         x = np.array(values, dtype=float)
         if x.min() > 0 and x.max() >= 20 * x.min():
@@ -53,8 +53,8 @@ def profiles(
     return _finish(ax, name, diverged.shape[-1])
 
 
-def _new_axes() -> Any:
-    return require("matplotlib.pyplot", "plot").subplots(layout="constrained")[1]
+def _current_axes() -> Any:
+    return require("matplotlib.pyplot", "plot").gca()
 
 
 def _draw(

@@ -116,7 +116,7 @@ class SweepResult:
             An array output counts by its mean. By default, runs that return a vector are drawn
             as one curve for each point, and otherwise ``x`` is the argument with most values.
         ax : matplotlib.axes.Axes, optional
-            Where to draw. By default, in a new figure.
+            Where to draw. By default, the current axes.
 
         Returns
         -------

@@ -184,12 +184,19 @@ def _outcomes(runs: list[_Run], n_jobs: int | None) -> Generator[tuple[_Run, Out
     waiting = {run.number: run for run in runs}
     # Workers keep the modules that they imported, which a cached run must not depend on.
     generation = uuid.uuid4() if runs[0].entry else sources.last_edit()
-    with contextlib.closing(workers.results(_work, runs, n_jobs, generation)) as replies:
-        for number, outcome, unstored in filter(None, replies):
-            run = waiting.pop(number)
+    failures: list[OSError] = []
+
+    def store(run: _Run, outcome: Outcome, unstored: Versions | None) -> tuple[_Run, Outcome]:
+        try:
             if run.entry and unstored is not None:
                 run.entry.store(outcome, unstored)
-            yield run, outcome
+        except OSError as error:
+            failures.append(error)
+        return run, outcome
+
+    with contextlib.closing(workers.results(_work, runs, n_jobs, generation)) as replies:
+        for number, outcome, unstored in filter(None, replies):
+            yield store(waiting.pop(number), outcome, unstored)
     if waiting:
         warnings.warn(
             f"{len(waiting)} runs are made in this process, one at a time, because the workers see "
@@ -199,7 +206,14 @@ def _outcomes(runs: list[_Run], n_jobs: int | None) -> Generator[tuple[_Run, Out
             stacklevel=3,
         )
     for run in waiting.values():
-        yield run, _compute_and_store(run)[0]
+        yield store(run, *_compute_and_store(run))
+    if failures:
+        warnings.warn(
+            f"{len(failures)} runs could not be stored in the cache, and a later sweep will make "
+            f"them again: {failures[0]}",
+            RuntimeWarning,
+            stacklevel=3,
+        )
 
 
 def _work(run: _Run) -> tuple[int, Outcome, Versions | None] | None:
@@ -215,9 +229,10 @@ def _compute_and_store(run: _Run) -> tuple[Outcome, Versions | None]:
     if run.entry is None:
         return outcome, None
     versions = sources.modules() | run.entry.caller.main
-    if not run.entry.path.parent.is_dir():  # as on another machine
+    try:  # now, since replies travel in batches, which a kill loses
+        run.entry.store(outcome, versions)
+    except OSError:  # as on another machine, or while another process has the file open on Windows
         return outcome, versions
-    run.entry.store(outcome, versions)  # now, since replies travel in batches, which a kill loses
     return outcome, None
 
 

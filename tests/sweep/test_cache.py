@@ -1,4 +1,5 @@
 import importlib
+import os
 import sys
 import warnings
 
@@ -56,7 +57,7 @@ def test_a_failed_write_leaves_no_file(sweep, tmp_path, monkeypatch):
         raise OSError("No space left on device")
 
     monkeypatch.setattr(np, "save", full_disk)
-    with pytest.raises(OSError, match="No space"):
+    with pytest.warns(RuntimeWarning, match="No space"):
         sweep(lambda seed: seed, {})
     assert not list(tmp_path.glob("runs/*/*"))
 
@@ -146,3 +147,19 @@ def test_a_module_that_is_edited_after_its_import_counts_as_it_was_loaded(
     assert sweep(run, {"name": ["late_edit"]}).mean() == 1
     importlib.reload(sys.modules["late_edit"])
     assert sweep(run, {"name": ["late_edit"]}).mean() == 22
+
+
+@pytest.mark.parametrize("error", [PermissionError(13, "in use"), OSError(116, "Stale handle")])
+def test_a_failed_store_costs_only_that_run(error, sweep, logged, calls, tmp_path, monkeypatch):
+    def replace(source, target, real=os.replace):
+        if str(target).endswith("-1.npy"):
+            raise error
+        real(source, target)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "replace", replace)
+        with pytest.warns(RuntimeWarning, match=f"2 runs could not be stored.*{error.strerror}"):
+            assert sweep(logged, {"x": [1, 5]}).values.tolist() == [[1, 2], [5, 6]]
+    assert not list(tmp_path.rglob("*.tmp"))
+    sweep(logged, {"x": [1, 5]})
+    assert calls[4:] == [(1, 1), (5, 1)]

@@ -85,6 +85,12 @@ def test_any_argument_can_be_the_horizontal_axis(result, ax):
         result.plot("other")
 
 
+def test_every_plot_draws_on_the_current_axes_by_default(result, ax, monkeypatch):
+    monkeypatch.setattr(pytest.importorskip("matplotlib.pyplot"), "gca", lambda: ax)
+    assert result.plot() is egd.History([1], [2.0]).plot() is ax
+    assert len(ax.lines) == 4
+
+
 def test_vectors_are_plotted_as_curves(ax):
     run(lambda x, seed: [x, seed, 0], {"x": [4, 5]}).plot(ax=ax)
     assert [line.get_ydata().tolist() for line in ax.lines] == [[4, 1, 0], [5, 1, 0]]
