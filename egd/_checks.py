@@ -1,9 +1,12 @@
 """Checks at the door: each returns a clean value, or raises an error that names the argument."""
 
+import contextlib
+import functools
 import math
 import numbers
 import os
 from collections.abc import Collection
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,6 +14,7 @@ import numpy as np
 FLOAT = np.dtype(np.float64)
 MAX_WEIGHTS = 2**31 - 1  # traces keep their positions as 32-bit integers
 BLOCK = 2**17  # entries converted or scanned at a time, so that a large array is never copied whole
+_FEWER_FEATURES = "use fewer features, or hash them with egd.Hashed(size=...)"
 
 _KINDS = {"c": "complex numbers", "U": "strings", "S": "strings", "T": "strings"}
 
@@ -169,13 +173,34 @@ def choice(value: Any, name: str, options: Collection[str]) -> str:
     return value
 
 
-def fits_in_memory(count: int, bytes_each: int, what: str) -> None:
+def fits_in_memory(count: int, bytes_each: int, what: str, advice: str = _FEWER_FEATURES) -> None:
     """Refuse a table at once, before the system would kill the process for filling it."""
-    limit = MAX_WEIGHTS
-    if hasattr(os, "sysconf"):
-        limit = min(limit, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // bytes_each)
+    limit = int(min(MAX_WEIGHTS, _memory() / bytes_each))
     if count > limit:
         raise ValueError(
             f"{what} would have {count:,} entries, and at most {limit:,} fit in memory here; "
-            "use fewer features, or hash a TileCoder into a smaller table with size="
+            f"{advice}"
         )
+
+
+def size_advice(features: Any) -> str:
+    """Say how to make do with fewer weights. A coder has its own way, as ``_size_advice``."""
+    return getattr(features, "_size_advice", _FEWER_FEATURES)
+
+
+def _memory() -> float:
+    """Return the bytes that this process may use: the machine's, or less under a cap."""
+    if os.name != "posix":
+        return math.inf
+    import resource
+
+    caps = [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
+    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return min(physical, _container_memory(), *(cap for cap in caps if cap > 0))
+
+
+@functools.cache
+def _container_memory() -> float:
+    with contextlib.suppress(OSError, ValueError):  # outside a container, or "max"
+        return int(Path("/sys/fs/cgroup/memory.max").read_text())
+    return math.inf

@@ -14,7 +14,7 @@ from egd._steps import choose
 from egd._storage.saveable import Saveable
 from egd._updaters.base import Updater
 from egd._updaters.step_size import StepSize
-from egd._updaters.table import Shapes, Table
+from egd._updaters.table import BYTES_A_WEIGHT, Shapes, Table, size_of
 
 
 class Learner(Saveable):
@@ -34,6 +34,8 @@ class Learner(Saveable):
     def __init__(self, reader: Reader, updater: Updater, shapes: Shapes) -> None:
         if not isinstance(updater, Updater):
             raise TypeError(f"updater must be an Updater, such as egd.EG(), got {updater!r}")
+        advice = _checks.size_advice(reader.features)
+        _checks.fits_in_memory(size_of(shapes), BYTES_A_WEIGHT, "the table of weights", advice)
         self._reader = reader
         self._table = Table(updater, shapes, self._per_weight(updater))
         self._lock = self._table.lock

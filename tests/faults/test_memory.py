@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import egd
+from egd import _checks
 
 WIDTH = 50_000
 
@@ -46,3 +47,17 @@ def test_the_guard_knows_the_peak(build, monkeypatch):
     memory["SC_PHYS_PAGES"] = peak
     with pytest.raises(ValueError, match="fit in memory"):
         build()
+
+
+@pytest.mark.parametrize("cap", ["RLIMIT_AS", "RLIMIT_DATA", "container"])
+def test_the_guard_knows_a_cap_on_memory(cap, monkeypatch):
+    import resource
+
+    if cap == "container":
+        monkeypatch.setattr(_checks, "_container_memory", lambda: 2**20)
+    else:
+        limits = {getattr(resource, cap): (2**20, -1)}
+        monkeypatch.setattr(resource, "getrlimit", lambda kind: limits.get(kind, (-1, -1)))
+    _checks.fits_in_memory(2**17, 8, "it")
+    with pytest.raises(ValueError, match="at most 131,072 fit in memory here; do less"):
+        _checks.fits_in_memory(2**17 + 1, 8, "it", "do less")
