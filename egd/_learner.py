@@ -37,6 +37,7 @@ class Learner(Saveable):
         advice = _checks.size_advice(reader.features)
         _checks.fits_in_memory(size_of(shapes), BYTES_A_WEIGHT, "the table of weights", advice)
         self._reader = reader
+        reader.fills_gaps = choose.adapts(updater)
         self._table = Table(updater, shapes, self._per_weight(updater))
         self._lock = self._table.lock
 
@@ -61,6 +62,7 @@ class Learner(Saveable):
                     return
                 with uninterrupted():  # a kernel must never meet parts of the wrong types
                     table.switch(updater, self._per_weight(updater))
+                    self._reader.fills_gaps = choose.adapts(updater)
                     self._forget_kernels()
                     self._renew_step()
             else:

@@ -51,6 +51,7 @@ class Reader:
     """
 
     n_inputs = 0
+    fills_gaps = False  # the learner sets this while its step-size method adapts
 
     def __init__(self, features: Any, n_features: int) -> None:
         self.features = features
@@ -85,7 +86,13 @@ class Reader:
     def batch(self, X: Any, name: str) -> Batch:
         return self.read_aligned(self.aligned_batch(X, name), name)
 
-    def next_batch(self, states: Any, next_states: Any, ended: np.ndarray) -> Batch:
+    def batch_to_learn(self, X: Any, name: str, sample_weight: Any = None) -> Batch:
+        """Read each row as it would be read had those before it been learned. Nothing changes."""
+        return self.batch(X, name)
+
+    def next_batch(
+        self, states: Any, next_states: Any, ended: np.ndarray, here: Batch | None = None
+    ) -> Batch:
         """Check the successors of the batch just read. Where it ``ended``, they may be anything."""
         name = "next_states"
         next_states = self.aligned_batch(next_states, name, follows=True)
@@ -110,6 +117,13 @@ class Reader:
     def remember(self, x: Any) -> None:
         """Keep the column names of the input, or batch, that was just read and learned from."""
         self.names.remember(x)
+
+    def remember_rows(self, X: Any, batch: Batch, count: int) -> None:
+        """Keep what the first ``count`` rows from `batch_to_learn` showed, now learned."""
+        self.names.remember(X)
+
+    def absorb(self, others: "list[Reader]") -> None:
+        """Add what the readers of other shards know of their keys."""
 
     def export(self) -> _state.Arrays:
         return self.names.export() | self.target_names.export()

@@ -15,6 +15,32 @@ from egd._features.reader import HashedReader, Reader, VectorReader
 from egd._features.stack import Stack
 
 
+class Explained:
+    """The methods of a linear learner that show its model."""
+
+    _reader: Reader
+    _lock: Any
+    coef: Any
+    intercept: Any
+
+    def importance(self, X: Any) -> dict[Any, float]:
+        """Say how much each input moves the score. Nothing changes.
+
+        Parameters
+        ----------
+        X
+            A batch, as for ``predict_many``.
+
+        Returns
+        -------
+        dict
+            The standard deviation over ``X`` of each input's contribution, largest first. The keys
+            are the names for `Hashed` and for frames, and otherwise the column numbers.
+        """
+        with self._lock:
+            return importance(self._reader, self.coef, X)
+
+
 def importance(reader: Reader, coef: np.ndarray, X: Any) -> dict[Any, float]:
     """Return the standard deviation over ``X`` of each input's contribution, largest first.
 
