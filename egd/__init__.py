@@ -12,6 +12,8 @@ from egd._features.sparse import Sparse
 from egd._features.stack import Stack
 from egd._features.tiles import TileCoder
 from egd._loading import load
+from egd._mixing.mixture import Mixture
+from egd._mixing.report import MixtureReport
 from egd._rl.control import ExpectedSarsa, QLearning, Sarsa
 from egd._rl.history import History
 from egd._rl.horde import Horde
@@ -45,6 +47,8 @@ __all__ = [
     "Horde",
     "LinearClassifier",
     "LinearRegressor",
+    "Mixture",
+    "MixtureReport",
     "Network",
     "OneHot",
     "QLearning",

@@ -19,6 +19,8 @@ FLOORS = {
     "_learner": 3,
     "_steps": 3,
     "_supervised": 3,
+    "_mixing": 3,
+    "_bandit": 3,
     "_rl": 3,
     "envs": 4,
     "sklearn": 4,

@@ -1,0 +1,187 @@
+"""A mixture's state and kernels: copies of the rule with different memories, and a mix of those."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from egd import _checks
+from egd._compile.jit import kernel, method
+from egd._compile.parcel import Parcel, opened
+from egd._mixing.simplex import Simplex, mix
+
+MEMORIES = (4.0, 64.0, 1024.0, 16384.0)  # of the copies that mix the experts, in rows
+RATES = (1.0, 1.0, 1.0, 0.25)
+TOP_MEMORY = 1024.0  # of the copy that mixes those
+DELAYS = 4.0  # every memory lasts at least this many delays
+WILD = 20.0  # a forecast sits out if it is this many times further from the targets than most
+PENALTY_MEMORY = 64.0  # in rows
+PENALTY_POWER = 4.0  # an expert whose errors are r times the targets' range has the prior r**-4
+PENALTY_CAP = 10.0  # the most that one row adds to the mean of log(r)
+LARGEST = 1e100  # errors are cut here, so that their products stay finite
+COPIES = len(MEMORIES)
+
+
+class State(NamedTuple):
+    """The first four arrays are rings: slot ``t % delay`` is as it was after row ``t``."""
+
+    weights: np.ndarray  # each copy's weight for each expert
+    priors: np.ndarray  # for each expert, a factor that every copy applies
+    top_weights: np.ndarray  # of each copy
+    ranges: np.ndarray  # the least and the greatest target
+    rule: np.ndarray  # for each copy, the regrets and the scales of its `Simplex`
+    top_rule: np.ndarray  # the same, for the mix of the copies
+    penalties: np.ndarray  # for each expert, the recent mean of log(r), where r exceeds 1
+    counts: np.ndarray  # for each expert, the rows behind that mean
+    n_seen: np.ndarray
+    quantile: float  # or 0 for the squared loss
+    shares: np.ndarray  # of the last forecast. From here on, all is scratch
+    values: np.ndarray
+    copy_shares: np.ndarray
+    top: np.ndarray  # the copies' forecasts, their shares, and their prior of 1
+
+    @classmethod
+    def of(cls, experts: int, delay: int, quantile: float) -> "State":
+        size = delay * (COPIES + 1) * (experts + 2)
+        _checks.fits_in_memory(size, 16, f"the weights of the last {delay:,} rows")
+        return cls(
+            *(np.zeros((delay, COPIES, experts)), np.ones((delay, experts))),
+            *(np.zeros((delay, COPIES)), np.tile([np.inf, -np.inf], (delay, 1))),
+            *(np.zeros((COPIES, 2, experts)), np.zeros((2, COPIES))),
+            *(np.zeros(experts), np.zeros(experts), np.zeros(1, np.int64), quantile),
+            *(np.zeros(experts), np.zeros(experts), np.zeros((COPIES, experts))),
+            np.ones((3, COPIES)),
+        )
+
+    def widened(self, experts: int) -> "State":
+        """Return a copy with room for more experts, who have been asleep so far."""
+        wider = self.of(experts, len(self.weights), self.quantile)
+        for name in SAVED:
+            old = getattr(self, name)
+            getattr(wider, name)[..., : old.shape[-1]] = old
+        return wider
+
+    @method
+    def slot(self, rows_ago: int) -> int:
+        return (self.n_seen[0] - rows_ago) % len(self.weights)
+
+    @method
+    def forecast(self, x: np.ndarray, slot: int) -> float:
+        """Mix ``x`` by the weights in a slot, and fill ``shares``."""
+        issued, shares = self.top[0], self.shares
+        _tame(x, self.ranges[slot, 0], self.ranges[slot, 1], self.values)
+        for c in range(COPIES):
+            issued[c] = mix(
+                self.weights[slot, c], self.priors[slot], self.values, self.copy_shares[c]
+            )
+        result = mix(self.top_weights[slot], self.top[2], issued, self.top[1])
+        for k in range(len(x)):
+            shares[k] = 0.0
+            for c in range(COPIES):
+                shares[k] += self.top[1, c] * self.copy_shares[c, k]
+        return result
+
+    @method
+    def learn(self, x: np.ndarray, y: float) -> None:
+        """Learn from ``y``, after a `forecast` from the oldest slot, which becomes the newest."""
+        slot, last, errors, issued = self.slot(0), self.slot(1), self.values, self.top[0]
+        for c in range(COPIES):
+            self.top_weights[slot, c] = self.top_weights[last, c]
+            _copy(self.weights[last, c], self.weights[slot, c])
+        _copy(self.priors[last], self.priors[slot])
+        low = self.ranges[slot, 0] = min(self.ranges[last, 0], y)
+        high = self.ranges[slot, 1] = max(self.ranges[last, 1], y)
+        _tame(x, low, high, errors)
+        _subtract(errors, y)
+        _subtract(issued, y)
+        least = DELAYS * len(self.weights)
+        for c in range(COPIES):
+            state, memory = self.rule[c], max(MEMORIES[c], least)
+            rule = Simplex(state[0], state[1], memory, RATES[c], self.quantile, True)
+            rule.update(self.weights[slot, c], self.priors[slot], errors, self.copy_shares[c])
+        state, memory = self.top_rule, max(TOP_MEMORY, least)
+        rule = Simplex(state[0], state[1], memory, 1.0, self.quantile, False)
+        rule.update(self.top_weights[slot], self.top[2], issued, self.top[1])
+        if high > low:
+            self._penalize(x, y, high - low, self.priors[slot])
+        self.n_seen[0] += 1
+
+    @method
+    def _penalize(self, x: np.ndarray, y: float, width: float, prior: np.ndarray) -> None:
+        """Lower the prior of experts who miss by more than the targets have ever differed.
+
+        The rule alone would leave such an expert a share in inverse proportion to its errors,
+        which is just enough to spoil the mix.
+        """
+        nearest = np.inf
+        for k in range(len(x)):
+            if abs(x[k] - y) < nearest:
+                nearest = abs(x[k] - y)
+        for k in range(len(x)):
+            if x[k] == x[k]:
+                ratio = abs(x[k] - y) / (width + nearest)
+                self.counts[k] = min(self.counts[k] + 1.0, PENALTY_MEMORY)
+                if ratio > 1.0 or prior[k] < 1.0:
+                    excess = min(math.log(ratio), PENALTY_CAP) if ratio > 1.0 else 0.0
+                    self.penalties[k] += (excess - self.penalties[k]) / self.counts[k]
+                    prior[k] = math.exp(-PENALTY_POWER * self.penalties[k])
+
+
+SAVED = State._fields[: State._fields.index("quantile")]
+
+
+@kernel
+def _tame(x: np.ndarray, low: float, high: float, out: np.ndarray) -> None:
+    """Copy the forecasts, and put to sleep any that is `WILD` beside half of the awake ones."""
+    middle, radius = 0.5 * low + 0.5 * high, 0.5 * high - 0.5 * low  # NaN before any target
+    for k in range(len(x)):
+        out[k], reach = x[k], abs(x[k] - middle) / WILD - radius
+        if reach > 0.0:
+            votes = 0
+            for j in range(len(x)):
+                distance = abs(x[j] - middle)
+                votes += int(distance < reach) - int(distance >= reach)
+            if votes >= 0:
+                out[k] = np.nan
+
+
+@kernel
+def _copy(source: np.ndarray, target: np.ndarray) -> None:
+    for k in range(len(source)):
+        target[k] = source[k]
+
+
+@kernel
+def _subtract(values: np.ndarray, y: float) -> None:
+    for k in range(len(values)):
+        error = values[k] - y
+        values[k] = math.copysign(LARGEST, error) if abs(error) > LARGEST else error
+
+
+@kernel
+def step(parcel: Parcel, x: np.ndarray, y: float) -> float:
+    """Learn from a row, or only predict if ``y`` is NaN. Return infinity if ``x`` holds it."""
+    state = opened(parcel)
+    for k in range(len(x)):
+        if abs(x[k]) == np.inf:
+            return np.inf
+    result = state.forecast(x, state.slot(0 if y == y else 1))
+    if y == y:
+        state.learn(x, y)
+    return result
+
+
+def steps(
+    parcel: Parcel,
+    X: np.ndarray,
+    y: np.ndarray,
+    results: np.ndarray,
+    shares: np.ndarray,
+    done: np.ndarray,
+) -> None:
+    """Take a `step` for each row of a block. ``shares`` is filled unless it has no rows."""
+    for t in range(len(X)):
+        results[done[0]] = step(parcel, X[t], y[done[0]])
+        if len(shares):
+            _copy(opened(parcel).shares, shares[done[0]])
+        done[0] += 1

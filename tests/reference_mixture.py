@@ -1,0 +1,72 @@
+"""The mixture's rule, slowly, from the equations in docs/forecasts.md."""
+
+import copy
+
+import numpy as np
+
+
+class Copy:
+    """Keeps R and V themselves, where the package keeps R/sqrt(V) and sqrt(V)."""
+
+    def __init__(self, n, memory, rate, by_scale):
+        self.R, self.V = np.zeros(n), np.zeros(n)
+        self.keep, self.rate, self.by_scale = 1 - 1 / memory, rate, by_scale
+
+    def shares(self, x, prior):
+        awake, judged = ~np.isnan(x), self.V > 0
+        root = np.sqrt(np.where(judged, self.V, 1))
+        w = np.exp(self.rate * self.R / root) / (root if self.by_scale else 1)
+        w[~judged] = w[awake & judged].mean() if (awake & judged).any() else 1
+        w = w * prior * awake
+        return w / w.sum()
+
+    def learn(self, x, y, prior, quantile):
+        awake = ~np.isnan(x)
+        w, x, R, V = self.shares(x, prior)[awake], x[awake], self.R[awake], self.V[awake]
+        p = w @ x
+        if np.ptp(x) == 0 or abs(p - y) <= 1e-12 * np.abs(p - x).max():
+            return
+        r = (p - x) * (p - y if quantile is None else (p > y) - quantile)
+        m = w @ np.where(V > 0, np.minimum(np.abs(r), 3 * np.sqrt(V)), np.abs(r))
+        V = np.where(V > 0, V, (w @ np.sqrt(V) + m) ** 2)
+        r = np.clip(r, -3 * np.sqrt(V), 3 * np.sqrt(V))
+        self.R[awake] = self.keep * R + r
+        self.V[awake] = self.keep * V + r**2 + np.minimum((m / 1000) ** 2, 9 * V)
+
+
+def without_wild(x, labels):
+    if not len(labels):
+        return x
+    radius = np.ptp(labels) / 2
+    distance = np.abs(x - labels.min() - radius)
+    most = np.sort(distance)[(np.sum(~np.isnan(x)) - 1) // 2]
+    return np.where(distance > 20 * (radius + most), np.nan, x)
+
+
+def mixture_shares(X, y, quantile=None, delay=1):
+    """Return the shares behind each row's forecast. Some expert must be awake in each row."""
+    n = X.shape[1]
+    settings = (4, 1), (64, 1), (1024, 1), (16384, 0.25)
+    copies = [Copy(n, max(memory, 4 * delay), rate, True) for memory, rate in settings]
+    top, penalty, count = Copy(4, max(1024, 4 * delay), 1, False), np.zeros(n), np.zeros(n)
+    past, results = [], []
+    for t, x in enumerate(X):
+        prior = np.exp(-4 * penalty)
+        past.append(copy.deepcopy((copies, top, prior)))
+        known = max(0, t + 1 - delay)
+        old_copies, old_top, old_prior = past[known]
+        each = np.array([c.shares(without_wild(x, y[:known]), old_prior) for c in old_copies])
+        issued = each @ np.nan_to_num(x)
+        results.append(old_top.shares(issued, 1) @ each)
+
+        for c in copies:
+            c.learn(without_wild(x, y[: t + 1]), y[t], prior, quantile)
+        if np.ptp(issued) > 1e-13 * np.abs(issued).max():
+            top.learn(issued, y[t], 1, quantile)
+        if np.ptp(y[: t + 1]) > 0:
+            awake, errors = ~np.isnan(x), np.abs(x - y[t])
+            ratio = errors / (np.ptp(y[: t + 1]) + np.nanmin(errors))
+            count += awake
+            excess = np.log(np.clip(ratio[awake], 1, np.exp(10)))
+            penalty[awake] += (excess - penalty[awake]) / np.minimum(count[awake], 64)
+    return np.array(results)
