@@ -6,12 +6,13 @@ Run it as ``python benchmarks/quality.py``. Each part can be run on its own too.
 import quality_continual
 import quality_control
 import quality_events
+import quality_forecasts
 import quality_streams
 import quality_supervised
 import quality_swift
 
 if __name__ == "__main__":
-    supervised = quality_streams, quality_events, quality_supervised
+    supervised = quality_streams, quality_events, quality_supervised, quality_forecasts
     for part in *supervised, quality_control, quality_continual, quality_swift:
         part.main()
         print()

@@ -20,7 +20,7 @@ class Keys:
         self.declared: int | tuple[Any, ...] | None = None
         if isinstance(declared, int | np.integer):
             self.declared = _checks.integer(declared, what, 1)
-            _checks.fits_in_memory(self.declared, 256, f"the list of {what}")
+            _checks.fits_in_memory(self.declared, 256, what, f"use fewer {what}")
             self.join(range(self.declared))
         elif declared is not None:
             unordered = isinstance(declared, str | bytes | set | frozenset | Mapping)

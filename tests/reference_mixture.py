@@ -24,7 +24,7 @@ class Copy:
         awake = ~np.isnan(x)
         w, x, R, V = self.shares(x, prior)[awake], x[awake], self.R[awake], self.V[awake]
         p = w @ x
-        if np.ptp(x) == 0 or abs(p - y) <= 1e-12 * np.abs(p - x).max():
+        if np.ptp(x) == 0 or not 1e-9 < abs(p - y) / np.abs(p - x).max() < 1e9:
             return
         r = (p - x) * (p - y if quantile is None else (p > y) - quantile)
         m = w @ np.where(V > 0, np.minimum(np.abs(r), 3 * np.sqrt(V)), np.abs(r))
@@ -61,8 +61,7 @@ def mixture_shares(X, y, quantile=None, delay=1):
 
         for c in copies:
             c.learn(without_wild(x, y[: t + 1]), y[t], prior, quantile)
-        if np.ptp(issued) > 1e-13 * np.abs(issued).max():
-            top.learn(issued, y[t], 1, quantile)
+        top.learn(issued, y[t], 1, quantile)
         if np.ptp(y[: t + 1]) > 0:
             awake, errors = ~np.isnan(x), np.abs(x - y[t])
             ratio = errors / (np.ptp(y[: t + 1]) + np.nanmin(errors))

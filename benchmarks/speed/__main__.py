@@ -4,6 +4,7 @@ import argparse
 import platform
 from importlib.metadata import version
 
+import decisions
 import growth
 import named
 import optimizer
@@ -19,6 +20,7 @@ ROWS = {
         *(supervised.dense, supervised.sparse, supervised.single, named.named),
         *(reinforcement.python_loop, reinforcement.episodes, reinforcement.prediction),
         *(reinforcement.tiles, reinforcement.horde, optimizer.optimizer, threads.busy),
+        decisions.mixture,
         *(processes.cores, processes.start, processes.cold, growth.growth),
     )
 }

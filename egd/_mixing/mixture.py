@@ -23,6 +23,8 @@ from egd._mixing.state import COPIES, SAVED, State, step, steps
 from egd._pacing import blocks, counting, uninterrupted
 from egd._storage.saveable import Saveable
 
+_FLOATS = {float, np.float64}
+
 
 class Mixture(Saveable):
     """Combine rival forecasts of one quantity, with shares that follow who has been right.
@@ -180,8 +182,11 @@ class Mixture(Saveable):
     def _one(self, x: Any, y: float) -> float:
         """Learn from a row, or only predict if ``y`` is NaN."""
         with self._lock:
+            index = self._experts.index
+            if type(x) is dict and x.keys() <= index.keys() and {*map(type, x.values())} <= _FLOATS:
+                x = np.array([x.get(name, nan) for name in index])
             clean = type(x) is ndarray and x.dtype is FLOAT and x.strides == (8,)
-            if clean and len(x) == len(self._experts.keys):
+            if clean and len(x) == len(index):
                 result = self._step(self._parcel, x, y)
                 if result != inf:
                     return result

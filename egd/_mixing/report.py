@@ -79,8 +79,11 @@ class MixtureReport:
         """
         if ax is None:
             ax = require("matplotlib.pyplot", "plot").gca()
-        divider = require("mpl_toolkits.axes_grid1", "plot").make_axes_locatable(ax)
-        below = divider.append_axes("bottom", "100%", pad=0.15, sharex=ax)
+        if ax.get_subplotspec() is None:
+            raise ValueError("ax must be a subplot, since it is split in two")
+        upper, lower = ax.get_subplotspec().subgridspec(2, 1)
+        ax.set_subplotspec(upper)
+        below = ax.figure.add_subplot(lower, sharex=ax)
         named, others = np.split(
             np.argsort(-self.shares.sum(axis=0), kind="stable"), [len(_COLORS)]
         )
@@ -95,9 +98,9 @@ class MixtureReport:
         ax.stackplot(starts, layers, labels=labels, colors=colors)
         ax.set(ylabel="share", ylim=(0, 1))
         ax.tick_params(labelbottom=False)
-        ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
         for k, color in [*((k, _GREY) for k in others), *zip(named, colors, strict=False)]:
             below.plot(self.regret[:, k], color=color)
+        below.legend(*ax.get_legend_handles_labels(), loc="lower left", fontsize="small")
         below.axhline(0, color="black", linewidth=0.8)
         below.set(xlabel="row", ylabel="regret", xlim=(0, max(1, len(self.shares) - 1)))
         # A hopeless expert would flatten every other line.

@@ -9,7 +9,7 @@ from egd._compile.jit import kernel, method
 
 CLIP = 3.0  # one row's regret counts for at most this many times its expert's scale
 FLOOR = 1e-3  # of the mean regret, added to each scale, so that no leader is beyond recall
-ROUNDING = 1e-12  # an error this small beside the spread of the forecasts has no sign
+ROUNDING = 1e-9  # the error, or the spread of the forecasts, is 0 if this small beside the other
 EXPONENT = 60.0  # the most in size, which only a very long delay can reach
 SMALLEST = 1e-250  # a mean regret below this is ignored, since weights divide by it
 
@@ -32,13 +32,18 @@ def mix(weights: np.ndarray, prior: np.ndarray, values: np.ndarray, shares: np.n
         total += shares[k]
     if total == 0.0:
         return np.nan
-    mean, low, high, inverse = 0.0, np.inf, -np.inf, 1.0 / total
+    mean, inverse = 0.0, 1.0 / total
     for k in range(len(values)):
-        if values[k] == values[k]:
-            shares[k] *= inverse
-            mean += shares[k] * values[k]
-            low, high = min(low, values[k]), max(high, values[k])
-    return min(max(mean, low), high)  # so that rounding cannot move a unanimous forecast
+        shares[k] *= inverse
+        mean += shares[k] * values[k] if values[k] == values[k] else 0.0
+    return mean
+
+
+@kernel
+def clip(value: float, low: float, high: float) -> float:
+    """Return ``value`` within bounds. A value of NaN stays so, and a bound of NaN is ignored."""
+    value = low if value < low else value
+    return high if value > high else value
 
 
 class Simplex(NamedTuple):
@@ -64,19 +69,24 @@ class Simplex(NamedTuple):
         for k in range(n):
             if errors[k] == errors[k]:
                 size = abs(gradient * (error - errors[k]))
-                mean_regret += shares[k] * (min(size, CLIP * scales[k]) if scales[k] else size)
+                mean_regret += shares[k] * (
+                    clip(size, 0.0, CLIP * scales[k]) if scales[k] else size
+                )
                 mean_scale += shares[k] * scales[k]
-                spread = max(spread, abs(error - errors[k]))
-        if not (mean_regret > SMALLEST and abs(error) > ROUNDING * spread):
+                spread = clip(spread, abs(error - errors[k]), np.inf)
+        if not (mean_regret > SMALLEST and ROUNDING < abs(error) / spread < 1.0 / ROUNDING):
             return  # the row tells the experts apart in no way, so nothing is forgotten either
         keep = 1.0 - 1.0 / self.memory
         for k in range(n):
             if errors[k] == errors[k]:
                 scale = scales[k] if scales[k] else mean_scale + mean_regret
-                regret = min(max(gradient * (error - errors[k]) / scale, -CLIP), CLIP)
-                floor = min(FLOOR * mean_regret / scale, CLIP)
+                inverse = 1.0 / scale
+                regret = clip(gradient * (error - errors[k]) * inverse, -CLIP, CLIP)
+                floor = clip(FLOOR * mean_regret * inverse, 0.0, CLIP)
                 growth = math.sqrt(keep + regret * regret + floor * floor)
                 scales[k] = scale * growth
                 regrets[k] = (keep * regrets[k] + regret) / growth
-                weight = math.exp(min(max(self.rate * regrets[k], -EXPONENT), EXPONENT))
+        for k in range(n):  # apart, so that the divisions above need not wait for these calls
+            if errors[k] == errors[k]:
+                weight = math.exp(clip(self.rate * regrets[k], -EXPONENT, EXPONENT))
                 weights[k] = weight / scales[k] if self.by_scale else weight

@@ -8,7 +8,7 @@ import numpy as np
 from egd import _checks
 from egd._compile.jit import kernel, method
 from egd._compile.parcel import Parcel, opened
-from egd._mixing.simplex import Simplex, mix
+from egd._mixing.simplex import Simplex, clip, mix
 
 MEMORIES = (4.0, 64.0, 1024.0, 16384.0)  # of the copies that mix the experts, in rows
 RATES = (1.0, 1.0, 1.0, 0.25)
@@ -43,7 +43,7 @@ class State(NamedTuple):
     @classmethod
     def of(cls, experts: int, delay: int, quantile: float) -> "State":
         size = delay * (COPIES + 1) * (experts + 2)
-        _checks.fits_in_memory(size, 16, f"the weights of the last {delay:,} rows")
+        _checks.fits_in_memory(size, 16, "the past weights", "use a shorter delay")
         return cls(
             *(np.zeros((delay, COPIES, experts)), np.ones((delay, experts))),
             *(np.zeros((delay, COPIES)), np.tile([np.inf, -np.inf], (delay, 1))),
@@ -68,27 +68,31 @@ class State(NamedTuple):
     @method
     def forecast(self, x: np.ndarray, slot: int) -> float:
         """Mix ``x`` by the weights in a slot, and fill ``shares``."""
-        issued, shares = self.top[0], self.shares
-        _tame(x, self.ranges[slot, 0], self.ranges[slot, 1], self.values)
+        issued, values, each = self.top[0], self.values, self.copy_shares
+        _tame(x, self.ranges[slot, 0], self.ranges[slot, 1], values)
+        low, high = np.inf, -np.inf  # so that rounding cannot move a unanimous forecast
+        for k in range(len(x)):
+            low, high = clip(low, -np.inf, values[k]), clip(high, values[k], np.inf)
         for c in range(COPIES):
-            issued[c] = mix(
-                self.weights[slot, c], self.priors[slot], self.values, self.copy_shares[c]
-            )
+            mean = mix(self.weights[slot, c], self.priors[slot], values, each[c])
+            issued[c] = clip(mean, low, high)
         result = mix(self.top_weights[slot], self.top[2], issued, self.top[1])
         for k in range(len(x)):
-            shares[k] = 0.0
+            share = 0.0
             for c in range(COPIES):
-                shares[k] += self.top[1, c] * self.copy_shares[c, k]
-        return result
+                share += self.top[1, c] * each[c, k]
+            self.shares[k] = share
+        return clip(result, low, high)
 
     @method
     def learn(self, x: np.ndarray, y: float) -> None:
         """Learn from ``y``, after a `forecast` from the oldest slot, which becomes the newest."""
         slot, last, errors, issued = self.slot(0), self.slot(1), self.values, self.top[0]
-        for c in range(COPIES):
-            self.top_weights[slot, c] = self.top_weights[last, c]
-            _copy(self.weights[last, c], self.weights[slot, c])
-        _copy(self.priors[last], self.priors[slot])
+        if slot != last:
+            for c in range(COPIES):
+                _copy(self.weights[last, c], self.weights[slot, c])
+            _copy(self.top_weights[last], self.top_weights[slot])
+            _copy(self.priors[last], self.priors[slot])
         low = self.ranges[slot, 0] = min(self.ranges[last, 0], y)
         high = self.ranges[slot, 1] = max(self.ranges[last, 1], y)
         _tame(x, low, high, errors)
@@ -115,12 +119,11 @@ class State(NamedTuple):
         """
         nearest = np.inf
         for k in range(len(x)):
-            if abs(x[k] - y) < nearest:
-                nearest = abs(x[k] - y)
+            nearest = clip(nearest, 0.0, abs(x[k] - y))
         for k in range(len(x)):
             if x[k] == x[k]:
                 ratio = abs(x[k] - y) / (width + nearest)
-                self.counts[k] = min(self.counts[k] + 1.0, PENALTY_MEMORY)
+                self.counts[k] = clip(self.counts[k] + 1.0, 1.0, PENALTY_MEMORY)
                 if ratio > 1.0 or prior[k] < 1.0:
                     excess = min(math.log(ratio), PENALTY_CAP) if ratio > 1.0 else 0.0
                     self.penalties[k] += (excess - self.penalties[k]) / self.counts[k]
@@ -154,8 +157,7 @@ def _copy(source: np.ndarray, target: np.ndarray) -> None:
 @kernel
 def _subtract(values: np.ndarray, y: float) -> None:
     for k in range(len(values)):
-        error = values[k] - y
-        values[k] = math.copysign(LARGEST, error) if abs(error) > LARGEST else error
+        values[k] = clip(values[k] - y, -LARGEST, LARGEST)
 
 
 @kernel

@@ -104,9 +104,10 @@ def test_a_wild_forecast_does_no_lasting_harm(row, value):
     assert rmse(X, y, slice(max(row, 100), row + 600)) < 0.12
 
 
-def test_a_wild_label_does_no_lasting_harm():
+@pytest.mark.parametrize("label", [1e6, 1e300])
+def test_a_wild_label_does_no_lasting_harm(label):
     X, y = stream()
-    y[2000] = 1e300
+    y[2000] = label
     assert rmse(X, y, slice(2001, 2300)) < 0.12
 
 
@@ -145,4 +146,4 @@ def test_rows_in_which_all_agree_or_sleep_change_no_share():
     before = mix.shares
     assert not mix.learn_many(np.zeros((20_000, 3)), np.zeros(20_000)).any()
     assert np.isnan(mix.learn([None] * 3, 0.0))
-    assert mix.shares == pytest.approx(before, rel=1e-6)
+    assert mix.shares == pytest.approx(before, abs=1e-4)

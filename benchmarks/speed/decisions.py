@@ -1,0 +1,53 @@
+"""`Mixture` against river's exponentially weighted average."""
+
+from typing import Any
+
+import numpy as np
+from river import base, ensemble
+from timing import Contender, race, report
+
+import egd
+
+
+class Given(base.Regressor):
+    """An expert that costs river nothing: its forecast is in the row."""
+
+    def __init__(self, key: int) -> None:
+        self.key = key
+
+    def learn_one(self, x: dict[int, float], y: float) -> None:
+        pass
+
+    def predict_one(self, x: dict[int, float]) -> float:
+        return x[self.key]
+
+
+def mixture(repeats: int) -> None:
+    rng = np.random.default_rng(0)
+    y = rng.normal(size=20_000)
+    X = y[:, None] + rng.normal(size=(len(y), 12)) * np.linspace(0.3, 2, 12)
+    rows, targets = [dict(enumerate(x)) for x in X.tolist()], y.tolist()
+
+    def loop(predict: Any, learn: Any, inputs: Any) -> int:
+        for x, target in zip(inputs, targets, strict=True):
+            predict(x)
+            learn(x, target)
+        return len(y)
+
+    def ours(run: Any) -> Contender:
+        return Contender(
+            lambda: egd.Mixture(12), run, lambda mix: np.mean((mix.predict_many(X) - y) ** 2)
+        )
+
+    contenders = {
+        "river": Contender(
+            lambda: ensemble.EWARegressor([Given(k) for k in range(12)]),
+            lambda model: loop(model.predict_one, model.learn_one, rows),
+        ),
+        "a batch": ours(lambda mix: len(mix.learn_many(X, y))),
+        "one vector": ours(lambda mix: loop(mix.predict, mix.learn, X)),
+        "one dict": ours(lambda mix: loop(mix.predict, mix.learn, rows)),
+    }
+    seconds = race("Mixing 12 forecasts, to predict and learn a row", contenders, repeats)
+    for name, target in ("a batch", 8), ("one vector", None), ("one dict", None):
+        report(f"{name} / river, throughput", seconds["river"] / seconds[name], at_least=target)
