@@ -1,23 +1,18 @@
-"""What the two linear estimators share: epochs, averaging and the stopping rule."""
+"""What the two linear estimators share: their settings, their learner and its weights."""
 
 import math
 import numbers
 import warnings
-from collections.abc import Iterator
 from typing import Any, Literal
 
 import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state, check_scalar
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils import check_scalar, check_X_y
+from sklearn.utils.validation import check_is_fitted
 
-from egd import EG
-from egd.sklearn._inputs import by_column, checked_matrix, checked_weight
+from egd import EG, LinearRegressor
+from egd.sklearn._inputs import Data, by_column, checked_weight, encoded, numeric, raw
 
-# An epoch is learned in this many slices. Only one is copied at a time, and the weights after
-# each go into the average.
-_SLICES = 16
 _EPOCH_SETTINGS = ("max_iter", "tol", "n_iter_no_change", "shuffle", "average", "random_state")
 
 
@@ -32,12 +27,14 @@ class LinearEstimator(BaseEstimator):
     _used: dict[str, Any]
     # The learner's keywords. It cannot change them, so a new one takes over the weights.
     _keywords: tuple[str, ...] = ("fit_intercept", "l1", "l2")
-    l1 = l2 = 0.0  # for a pickle from version 0.1
+    l1 = l2 = 0.0  # these three are for a pickle from version 0.1
+    features: Any = None
 
     def __init__(
         self,
         step_size: Any = "auto",
         *,
+        features: Any = None,
         magnitude: float | Literal["auto"] = "auto",
         fit_intercept: bool = True,
         l1: float = 0.0,
@@ -51,6 +48,7 @@ class LinearEstimator(BaseEstimator):
         random_state: Any = None,
     ) -> None:
         self.step_size = step_size
+        self.features = features
         self.magnitude = magnitude
         self.fit_intercept = fit_intercept
         self.l1 = l1
@@ -65,7 +63,9 @@ class LinearEstimator(BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        inputs, named = tags.input_tags, getattr(self.features, "_by_name", False)
+        inputs.sparse = self.features is None
+        inputs.allow_nan = inputs.string = inputs.categorical = inputs.dict = named
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -77,47 +77,61 @@ class LinearEstimator(BaseEstimator):
             self._keep(self.learner_)
             self._published = self._table(self.learner_.weights.value)
 
-    def _new_learner(self, updater: EG, **keywords: Any) -> Any:
-        raise NotImplementedError
-
-    def _objective(self, scores: Any, y: Any, weight: Any, penalty: float) -> float:
-        """Return the mean loss plus ``penalty``, in units that ignore the scale of ``y``."""
+    def _new_learner(self, features: Any, updater: EG, **keywords: Any) -> Any:
         raise NotImplementedError
 
     def _table(self, weights: np.ndarray) -> np.ndarray:
         """Return a learner's weights with a row for each score, and always an intercept last."""
-        table = np.zeros((len(np.atleast_2d(weights)), self.n_features_in_ + 1))
+        width = self.n_features_in_ if self.features is None else self.features.n_features
+        table = np.zeros((len(np.atleast_2d(weights)), width + 1))
         table[:, : weights.shape[-1]] = weights
         return table
 
     def _keep(self, learner: Any) -> None:
         self.learner_ = learner
-        names = "magnitude", *self._keywords, *_EPOCH_SETTINGS
+        names = "features", "magnitude", *self._keywords, *_EPOCH_SETTINGS
         self._used = {name: getattr(self, name) for name in names}
 
     def _changed(self, names: tuple[str, ...]) -> list[str]:
         used = getattr(self, "_used", {})
-        return [name for name in names if name in used and getattr(self, name) != used[name]]
+        return [
+            name for name in names if name in used and not _same(getattr(self, name), used[name])
+        ]
+
+    def _fitted(self, name: str) -> Any:
+        """Return a setting as it was when the weights were learned."""
+        return getattr(self, "_used", {}).get(name, getattr(self, name))
 
     def _publish(self, weights: np.ndarray) -> None:
         table = self._published = self._table(weights)
-        self.coef_ = (table[:, :-1] if is_classifier(self) else table[0, :-1]).copy()
+        several = is_classifier(self) or weights.ndim > 1
+        self.coef_ = (table[:, :-1] if several else table[0, :-1]).copy()
         self.intercept_ = table[:, -1].copy()
 
     def _scores(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        X = validate_data(self, checked_matrix(X), accept_sparse="csr", reset=False)
+        if self._fitted("features") is None:
+            X = numeric(self, X, reset=False)
+        else:
+            X = encoded(getattr(self, "learner_", None) or LinearRegressor(self.features), X)
         return X @ by_column(self, "coef_").T + self.intercept_
 
-    def _start(self, X: Any, y: Any, sample_weight: Any, resume: bool, **checks: Any) -> Any:
+    def _start(self, X: Any, y: Any, sample_weight: Any, resume: bool, **checks: Any) -> Data:
         """Check the settings and the data. Without ``resume``, forget any earlier weights."""
         self._check_settings()
         if not resume:
             for name in {"learner_", "coef_", "intercept_", "_published", "_used"} & {*vars(self)}:
                 delattr(self, name)
         reset = not hasattr(self, "learner_")
-        X, y = validate_data(self, checked_matrix(X), y, accept_sparse="csr", reset=reset, **checks)
-        return X, y, checked_weight(sample_weight, len(y))
+        if not reset and not _same(self.features, self._used.get("features")):
+            raise ValueError(
+                f"the weights for features={self._used.get('features')!r} are no start for "
+                f"{self.features!r}: call fit with warm_start=False"
+            )
+        X = numeric(self, X, reset) if self.features is None else raw(self, X, reset)
+        rows = X.shape[0] if hasattr(X, "shape") else len(X)
+        _, y = check_X_y(np.zeros((rows, 1)), y, estimator=self, **checks)
+        return Data(X, y, checked_weight(sample_weight, rows))
 
     def _check_settings(self) -> None:
         check_scalar(self.max_iter, "max_iter", numbers.Integral, min_val=1)
@@ -137,7 +151,8 @@ class LinearEstimator(BaseEstimator):
         old = getattr(self, "learner_", None)
         renew = old is None or self._changed(("magnitude", *self._keywords))
         keywords = {name: getattr(self, name) for name in self._keywords}
-        learner: Any = self._new_learner(updater, **keywords) if renew else old
+        features = self.n_features_in_ if self.features is None else self.features
+        learner: Any = self._new_learner(features, updater, **keywords) if renew else old
         table = self._table((old or learner).weights.value)
         assigned = self._take_assigned(table)
         learner.step_size = updater.step_size
@@ -164,75 +179,19 @@ class LinearEstimator(BaseEstimator):
         np.copyto(table, wanted, where=changed)
         return bool(changed.any())
 
-    def _learn_once(self, X: Any, y: np.ndarray, weight: np.ndarray) -> None:
+    def _learn_once(self, data: Data) -> None:
         unused = {*self._changed(_EPOCH_SETTINGS), *(["average"] if self.average is True else [])}
         if unused:
             message = f"partial_fit makes one pass, in order: {sorted(unused)} apply only to fit"
             warnings.warn(message, stacklevel=3)
         self._keep(self._learner())
         try:
-            self.learner_.learn_many(X, y, sample_weight=weight)
+            self.learner_.learn_many(data.X, data.y, sample_weight=data.weight)
         finally:  # After a divergence or Ctrl-C, the learner keeps the rows that it finished.
             self._publish(self.learner_.weights.value)
         self.n_iter_ = 1
 
-    def _learn_epochs(self, X: Any, y: np.ndarray, weight: np.ndarray) -> None:
-        if not weight.any():
-            raise ValueError("sample_weight is all zero: at least one weight must be positive")
-        learner, best, stalled = self._learner(), math.inf, 0
-        for epoch, weights in enumerate(self._epochs(learner, X, y, weight), start=1):
-            self.n_iter_ = epoch
-            self._keep(learner)
-            self._publish(weights)
-            if self.tol is not None:
-                coef = self.coef_
-                penalty = self.l1 * np.abs(coef).sum() + self.l2 / 2 * np.vdot(coef, coef)
-                loss = self._objective(X @ coef.T + self.intercept_, y, weight, penalty)
-                stalled = 0 if loss < best - self.tol else stalled + 1
-                best = min(best, loss)
-            if stalled == self.n_iter_no_change:
-                break
-        if self._averages():
-            learner.weights.value = weights
-        if self.tol is not None and stalled < self.n_iter_no_change:
-            warnings.warn(
-                f"the stopping rule was not met in max_iter={self.max_iter} epochs: "
-                "raise max_iter or tol, or pass tol=None",
-                ConvergenceWarning,
-                stacklevel=3,
-            )
 
-    def _epochs(self, learner: Any, X: Any, y: Any, weight: Any) -> Iterator[np.ndarray]:
-        """Learn, and yield the model's weights after each epoch."""
-        rng = check_random_state(self.random_state)
-        rows = np.flatnonzero(weight)
-        if not isinstance(self.step_size, numbers.Real):
-            rows, weight = _spread(weight / weight[rows].mean())
-        weights, count = learner.weights.value, 0
-        for _ in range(self.max_iter):
-            if self.shuffle:
-                rng.shuffle(rows)
-            for part in np.array_split(rows, min(_SLICES, len(rows))):
-                learner.learn_many(X[part], y[part], sample_weight=weight[part])
-                if self._averages():
-                    # Later weights count for more, so that the start is soon forgotten.
-                    count += 1
-                    weights = weights + (learner.weights.value - weights) * (3 / (count + 2))
-            last = learner.weights.value
-            if not self._averages():
-                yield last
-            else:  # an average would blur the zeros that l1 gives
-                yield np.where(last == 0, 0, weights) if self.l1 else weights
-
-    def _averages(self) -> bool:
-        return self.step_size == "auto" if self.average == "auto" else bool(self.average)
-
-
-def _spread(weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Turn each heavy row into several visits of weight 1 or less; return the visits and weights.
-
-    Several small steps are less noisy than one large one, and end nearer the weighted optimum.
-    With a mean weight of 1, this at most doubles an epoch.
-    """
-    visits = np.ceil(weight * (1 - 1e-9)).astype(np.intp)
-    return np.repeat(np.arange(len(weight)), visits), weight / np.maximum(visits, 1)
+def _same(first: Any, second: Any) -> bool:
+    """Compare two settings. A coder has no ``==``, but its ``repr`` has all its arguments."""
+    return np.array_equal(first, second) or (callable(first) and repr(first) == repr(second))

@@ -12,17 +12,20 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from egd import EG, LinearClassifier
-from egd.sklearn._base import LinearEstimator
-from egd.sklearn._inputs import checked_weight, class_weights, distinct_labels, exact_labels
+from egd.sklearn._epochs import EpochEstimator
+from egd.sklearn._inputs import Data, checked_weight, class_weights, distinct_labels, exact_labels
 
 
-class EGClassifier(ClassifierMixin, LinearEstimator):
+class EGClassifier(ClassifierMixin, EpochEstimator):
     """Logistic or softmax regression, learned by `egd.LinearClassifier` with the `egd.EG` rule.
 
     Parameters
     ----------
-    step_size : float, egd.Relative or "auto", default "auto"
+    step_size : float, egd.Relative, "auto" or "adagrad", default "auto"
         As for `egd.EG`.
+    features : coder or None, default None
+        With ``egd.Hashed()``, ``X`` is a raw frame or a list of dicts, with strings, dates and
+        gaps. ``coef_`` then has an entry for each of the coder's features.
     magnitude : float or "auto", default "auto"
         As for `egd.EG`.
     fit_intercept : bool, default True
@@ -35,13 +38,15 @@ class EGClassifier(ClassifierMixin, LinearEstimator):
     tol : float or None, default 1e-3
         `fit` stops once ``n_iter_no_change`` epochs in a row fail to lower the training loss by
         this much. The loss is the mean log loss, with any penalty.
+        With an automatic step size, `fit` also stops at the epoch after which a trial fit got
+        clearly worse on held-out rows. None turns both rules off.
     n_iter_no_change : int, default 5
         See ``tol``.
     shuffle : bool, default True
         Whether `fit` shuffles the rows before each epoch.
     average : bool or "auto", default "auto"
         Whether `fit` returns an average of the weights along the way, which removes the noise of
-        the last steps. "auto" averages if ``step_size`` is "auto".
+        the last steps. "auto" averages if ``step_size`` is "auto" or "adagrad".
     warm_start : bool, default False
         Whether `fit` goes on from the last fit.
     class_weight : dict, "balanced" or None, default None
@@ -83,6 +88,7 @@ class EGClassifier(ClassifierMixin, LinearEstimator):
         self,
         step_size: Any = "auto",
         *,
+        features: Any = None,
         magnitude: float | Literal["auto"] = "auto",
         fit_intercept: bool = True,
         l1: float = 0.0,
@@ -98,6 +104,7 @@ class EGClassifier(ClassifierMixin, LinearEstimator):
     ) -> None:
         super().__init__(
             step_size,
+            features=features,
             magnitude=magnitude,
             fit_intercept=fit_intercept,
             l1=l1,
@@ -113,12 +120,12 @@ class EGClassifier(ClassifierMixin, LinearEstimator):
         self.class_weight = class_weight
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Learn in epochs, until the training loss stops falling.
+        """Learn in epochs, until the training loss stops falling or overfitting begins.
 
         Parameters
         ----------
         X : array_like or sparse matrix of shape (n_samples, n_features)
-            The inputs.
+            The inputs, or a batch for ``features``.
         y : array_like of shape (n_samples,)
             The labels.
         sample_weight : array_like of shape (n_samples,), optional
@@ -129,7 +136,7 @@ class EGClassifier(ClassifierMixin, LinearEstimator):
         EGClassifier
             This estimator.
         """
-        self._learn_epochs(*self._data(X, y, sample_weight, self.warm_start, classes=None))
+        self._learn_epochs(self._data(X, y, sample_weight, self.warm_start, classes=None))
         return self
 
     def partial_fit(
@@ -144,7 +151,7 @@ class EGClassifier(ClassifierMixin, LinearEstimator):
         Parameters
         ----------
         X : array_like or sparse matrix of shape (n_samples, n_features)
-            The inputs.
+            The inputs, or a batch for ``features``.
         y : array_like of shape (n_samples,)
             The labels.
         classes : array_like, optional
@@ -167,7 +174,7 @@ class EGClassifier(ClassifierMixin, LinearEstimator):
                 "class_weight='balanced' needs all the labels at once: for partial_fit, pass a "
                 "dict, such as one from sklearn.utils.class_weight.compute_class_weight"
             )
-        self._learn_once(*self._data(X, y, sample_weight, True, classes))
+        self._learn_once(self._data(X, y, sample_weight, True, classes))
         return self
 
     def decision_function(self, X: Any) -> np.ndarray:
@@ -176,7 +183,7 @@ class EGClassifier(ClassifierMixin, LinearEstimator):
         Parameters
         ----------
         X : array_like or sparse matrix of shape (n_samples, n_features)
-            The inputs.
+            The inputs, or a batch for ``features``.
 
         Returns
         -------
@@ -192,7 +199,7 @@ class EGClassifier(ClassifierMixin, LinearEstimator):
         Parameters
         ----------
         X : array_like or sparse matrix of shape (n_samples, n_features)
-            The inputs.
+            The inputs, or a batch for ``features``.
 
         Returns
         -------
@@ -208,7 +215,7 @@ class EGClassifier(ClassifierMixin, LinearEstimator):
         Parameters
         ----------
         X : array_like or sparse matrix of shape (n_samples, n_features)
-            The inputs.
+            The inputs, or a batch for ``features``.
 
         Returns
         -------
@@ -223,7 +230,7 @@ class EGClassifier(ClassifierMixin, LinearEstimator):
         Parameters
         ----------
         X : array_like or sparse matrix of shape (n_samples, n_features)
-            The inputs.
+            The inputs, or a batch for ``features``.
 
         Returns
         -------
@@ -238,7 +245,7 @@ class EGClassifier(ClassifierMixin, LinearEstimator):
         Parameters
         ----------
         X : array_like or sparse matrix of shape (n_samples, n_features)
-            The inputs.
+            The inputs, or a batch for ``features``.
         y : array_like of shape (n_samples,)
             The labels.
         sample_weight : array_like of shape (n_samples,), optional
@@ -261,7 +268,7 @@ class EGClassifier(ClassifierMixin, LinearEstimator):
     def _has_classes(self) -> bool:
         return hasattr(self, "classes_") and (hasattr(self, "coef_") or hasattr(self, "learner_"))
 
-    def _data(self, X: Any, y: Any, sample_weight: Any, resume: bool, classes: Any) -> Any:
+    def _data(self, X: Any, y: Any, sample_weight: Any, resume: bool, classes: Any) -> Data:
         X, y, weight = self._start(X, exact_labels(y), sample_weight, resume)
         if y.dtype != object or not all(isinstance(label, str | int | Enum) for label in y):
             check_classification_targets(y)
@@ -282,15 +289,15 @@ class EGClassifier(ClassifierMixin, LinearEstimator):
             totals = np.bincount(coded, weight, len(known))
             weight = weight * class_weights(self.class_weight, list(codes), totals)[coded]
         self.classes_ = known
-        return X, coded, weight
+        return Data(X, coded, weight)
 
-    def _new_learner(self, updater: EG, **keywords: Any) -> LinearClassifier:
+    def _new_learner(self, features: Any, updater: EG, **keywords: Any) -> LinearClassifier:
         classes = list(range(len(self.classes_)))
-        return LinearClassifier(self.n_features_in_, updater, classes=classes, **keywords)
+        return LinearClassifier(features, updater, classes=classes, **keywords)
 
-    def _objective(self, scores: Any, y: Any, weight: Any, penalty: float) -> float:
-        log_likelihood = log_softmax(_logits(scores), axis=1)[np.arange(len(y)), y]
-        return penalty - float(np.average(log_likelihood, weights=weight))
+    def _losses(self, scores: np.ndarray, data: Data, penalties: np.ndarray) -> np.ndarray:
+        log_likelihoods = log_softmax(_logits(scores), axis=1)[np.arange(len(scores)), data.y]
+        return penalties.sum() - log_likelihoods
 
 
 def _logits(scores: np.ndarray) -> np.ndarray:

@@ -2,14 +2,64 @@
 
 import copy
 import numbers
-from collections.abc import Mapping
-from typing import Any
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
+from sklearn.utils.validation import validate_data
 
 from egd._features.matrices import as_csr
+from egd._features.reader import reader_for
+
+# What scikit-learn and NumPy say of a gap, a string, a date beside numbers, and a list of dicts.
+_NOT_NUMBERS = re.compile(r"contains NaN|string|could not be promoted|array=\[\{")
+
+
+class Data(NamedTuple):
+    X: Any  # a matrix, or whatever the features take
+    y: np.ndarray
+    weight: np.ndarray
+
+
+def numeric(estimator: Any, X: Any, reset: bool) -> Any:
+    """Check a matrix of numbers. If it is a raw table, say how to pass one."""
+    try:
+        return validate_data(estimator, checked_matrix(X), accept_sparse="csr", reset=reset)
+    except (TypeError, ValueError) as error:
+        if not _NOT_NUMBERS.search(str(error)):
+            raise
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(
+            f"{str(error).splitlines()[0].rstrip('.:')}. For a frame or dicts with strings, dates "
+            f"or gaps, use {type(estimator).__name__}(features=egd.Hashed())"
+        ) from error
+
+
+def raw(estimator: Any, X: Any, reset: bool) -> Any:
+    """Check a batch for the estimator's features, before any slice of it is learned."""
+    if not callable(estimator.features):
+        raise TypeError(f"features must be None or a coder, got {estimator.features!r}")
+    X = list(X) if isinstance(X, Iterator) else X
+    if reset:
+        reader_for(estimator.features).batch(X, "X").check()
+        for name in {"n_features_in_", "feature_names_in_"} & {*vars(estimator)}:
+            delattr(estimator, name)
+        if hasattr(X, "shape"):  # and so has columns, which dicts have not
+            validate_data(estimator, X, skip_check_array=True)
+    return X
+
+
+def encoded(learner: Any, X: Any) -> sparse.csr_array:
+    """Return the feature vectors that a learner makes of a batch, with its gaps filled in."""
+    reader = learner._reader
+    with learner._lock:
+        batch = reader.batch(X, "X")
+        batch.check()
+        bounds, indices, values = batch.sparse(0, batch.length)
+    return sparse.csr_array((values, indices, bounds), (batch.length, reader.n_features))
 
 
 def checked_matrix(X: Any) -> Any:

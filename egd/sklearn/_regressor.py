@@ -1,31 +1,37 @@
 """Linear regression by exponentiated gradient, as an estimator."""
 
+from collections.abc import Sequence
 from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import kl_div
 from sklearn.base import RegressorMixin
+from sklearn.metrics import d2_pinball_score
 
 from egd import EG, LinearRegressor
-from egd.sklearn._base import LinearEstimator
+from egd.sklearn._epochs import EpochEstimator
+from egd.sklearn._inputs import Data
 
 
-class EGRegressor(RegressorMixin, LinearEstimator):
+class EGRegressor(RegressorMixin, EpochEstimator):
     """Linear regression, learned by `egd.LinearRegressor` with the `egd.EG` rule.
 
     Parameters
     ----------
-    step_size : float, egd.Relative or "auto", default "auto"
+    step_size : float, egd.Relative, "auto" or "adagrad", default "auto"
         As for `egd.EG`.
+    features : coder or None, default None
+        With ``egd.Hashed()``, ``X`` is a raw frame or a list of dicts, with strings, dates and
+        gaps. ``coef_`` then has an entry for each of the coder's features.
     magnitude : float or "auto", default "auto"
         As for `egd.EG`.
     fit_intercept : bool, default True
         Whether to learn an intercept.
     loss : {"squared", "huber", "quantile", "poisson"}, default "squared"
         As for `egd.LinearRegressor`. "poisson" has a log link, and predicts the rate.
-    quantile : float, default 0.5
-        The quantile that ``loss="quantile"`` predicts.
+    quantile : float or sequence of floats, default 0.5
+        The quantile that ``loss="quantile"`` predicts. Several give a column each, and never cross.
     l1, l2 : float, default 0
         Add ``l1*sum(|w|) + l2/2*sum(w*w)``, without the intercept, to the mean loss. ``l1`` gives
         weights of exactly 0.
@@ -35,13 +41,15 @@ class EGRegressor(RegressorMixin, LinearEstimator):
         `fit` stops once ``n_iter_no_change`` epochs in a row fail to lower the training loss by
         this much. The loss, with any penalty, is relative to that of predicting the mean: for
         "squared", the root mean squared error over the standard deviation of ``y``.
+        With an automatic step size, `fit` also stops at the epoch after which a trial fit got
+        clearly worse on held-out rows. None turns both rules off.
     n_iter_no_change : int, default 5
         See ``tol``.
     shuffle : bool, default True
         Whether `fit` shuffles the rows before each epoch.
     average : bool or "auto", default "auto"
         Whether `fit` returns an average of the weights along the way, which removes the noise of
-        the last steps. "auto" averages if ``step_size`` is "auto".
+        the last steps. "auto" averages if ``step_size`` is "auto" or "adagrad".
     warm_start : bool, default False
         Whether `fit` goes on from the last fit.
     random_state : int, RandomState or None, default None
@@ -49,10 +57,10 @@ class EGRegressor(RegressorMixin, LinearEstimator):
 
     Attributes
     ----------
-    coef_ : ndarray of shape (n_features,)
+    coef_ : ndarray of shape (n_features,), or (k, n_features) for k targets or quantiles
         The weights, in the units of the inputs.
-    intercept_ : ndarray of shape (1,)
-        The intercept.
+    intercept_ : ndarray of shape (1,) or (k,)
+        The intercepts.
     learner_ : egd.LinearRegressor
         The online learner, which `partial_fit` goes on with.
     n_iter_ : int
@@ -74,17 +82,20 @@ class EGRegressor(RegressorMixin, LinearEstimator):
 
     __module__ = "egd.sklearn"
 
-    _keywords = (*LinearEstimator._keywords, "loss", "quantile")
-    loss, quantile = "squared", 0.5  # for a pickle from version 0.1
+    _keywords = (*EpochEstimator._keywords, "loss", "quantile")
+    loss: str = "squared"  # these three are for a pickle from version 0.1
+    quantile: Any = 0.5
+    _outputs: int | None = None  # the columns of y, if it has several
 
     def __init__(
         self,
         step_size: Any = "auto",
         *,
+        features: Any = None,
         magnitude: float | Literal["auto"] = "auto",
         fit_intercept: bool = True,
         loss: Literal["squared", "huber", "quantile", "poisson"] = "squared",
-        quantile: float = 0.5,
+        quantile: float | Sequence[float] = 0.5,
         l1: float = 0.0,
         l2: float = 0.0,
         max_iter: int = 1000,
@@ -97,6 +108,7 @@ class EGRegressor(RegressorMixin, LinearEstimator):
     ) -> None:
         super().__init__(
             step_size,
+            features=features,
             magnitude=magnitude,
             fit_intercept=fit_intercept,
             l1=l1,
@@ -115,16 +127,17 @@ class EGRegressor(RegressorMixin, LinearEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.positive_only = self.loss == "poisson"
+        tags.target_tags.multi_output = not np.ndim(self.quantile)
         return tags
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Learn in epochs, until the training loss stops falling.
+        """Learn in epochs, until the training loss stops falling or overfitting begins.
 
         Parameters
         ----------
         X : array_like or sparse matrix of shape (n_samples, n_features)
-            The inputs.
-        y : array_like of shape (n_samples,)
+            The inputs, or a batch for ``features``.
+        y : array_like of shape (n_samples,) or (n_samples, n_targets)
             The targets.
         sample_weight : array_like of shape (n_samples,), optional
             A weight for each row.
@@ -134,15 +147,18 @@ class EGRegressor(RegressorMixin, LinearEstimator):
         EGRegressor
             This estimator.
         """
-        X, targets, weight = self._data(X, y, sample_weight, self.warm_start)
-        self._learn_epochs(X, targets, weight)
+        data = self._data(X, y, sample_weight, self.warm_start)
+        self._learn_epochs(data)
         if self.loss == "quantile" and self.fit_intercept and self._averages():
             # An average of noisy weights lies too near the median. Given the others, the best
             # intercept is known exactly.
-            errors = targets - (X @ self.coef_ + self.intercept_)
-            order = errors.argsort()
-            below = weight[order].cumsum()
-            self.intercept_ += errors[order[below.searchsorted(self.quantile * below[-1])]]
+            errors = _columns(data.y) - self._apply(self.learner_, self._published, data.X)
+            for k, (column, level) in enumerate(
+                zip(errors.T, np.resize(self.quantile, errors.shape[1]), strict=True)
+            ):
+                order = column.argsort()
+                below = data.weight[order].cumsum()
+                self.intercept_[k] += column[order[below.searchsorted(level * below[-1])]]
             self._publish(self._learner().weights.value)
         return self
 
@@ -152,8 +168,8 @@ class EGRegressor(RegressorMixin, LinearEstimator):
         Parameters
         ----------
         X : array_like or sparse matrix of shape (n_samples, n_features)
-            The inputs.
-        y : array_like of shape (n_samples,)
+            The inputs, or a batch for ``features``.
+        y : array_like of shape (n_samples,) or (n_samples, n_targets)
             The targets.
         sample_weight : array_like of shape (n_samples,), optional
             A weight for each row.
@@ -163,7 +179,7 @@ class EGRegressor(RegressorMixin, LinearEstimator):
         EGRegressor
             This estimator.
         """
-        self._learn_once(*self._data(X, y, sample_weight, resume=True))
+        self._learn_once(self._data(X, y, sample_weight, resume=True))
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -172,52 +188,95 @@ class EGRegressor(RegressorMixin, LinearEstimator):
         Parameters
         ----------
         X : array_like or sparse matrix of shape (n_samples, n_features)
-            The inputs.
+            The inputs, or a batch for ``features``.
 
         Returns
         -------
-        ndarray of shape (n_samples,)
-            The predictions.
+        ndarray of shape (n_samples,), or (n_samples, k) for k targets or quantiles
+            The predictions. Quantiles that would cross are put in order.
         """
-        scores = self._scores(X)
-        fitted_loss = self._used["loss"] if self._changed(("loss",)) else self.loss
-        return np.exp(scores) if fitted_loss == "poisson" else scores
+        scores, levels = self._scores(X), self._fitted("quantile")
+        if np.ndim(levels):
+            return np.sort(scores, axis=1)[:, np.argsort(np.argsort(levels))]
+        return np.exp(scores) if self._fitted("loss") == "poisson" else scores
 
-    def _data(self, X: Any, y: Any, sample_weight: Any, resume: bool) -> Any:
-        X, y, weight = self._start(X, y, sample_weight, resume, y_numeric=True)
-        if y.dtype.kind not in "biuf":
-            raise ValueError(f"y must hold numbers, got {y.dtype}: for labels, use EGClassifier")
-        if self.loss == "poisson" and y.min() < 0:  # here, before any row is learned
+    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return R²; or, for several quantiles, the mean of their ``d2_pinball_score``.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`.
+
+        Returns
+        -------
+        float
+            1 for a perfect model, and 0 for the best constant.
+        """
+        if not np.ndim(levels := self._fitted("quantile")):
+            return super().score(X, y, sample_weight)
+        pairs = zip(self.predict(X).T, levels, strict=True)
+        scores = [d2_pinball_score(y, z, sample_weight=sample_weight, alpha=q) for z, q in pairs]
+        return float(np.mean(scores))
+
+    def _data(self, X: Any, y: Any, sample_weight: Any, resume: bool) -> Data:
+        shape = getattr(y, "shape", None) or np.asarray(y).shape
+        outputs = shape[1] if len(shape) == 2 and shape[1] > 1 else None
+        checks = {"y_numeric": True, "multi_output": outputs is not None}
+        X, y, weight = self._start(X, y, sample_weight, resume, **checks)
+        if not isinstance(y, np.ndarray) or y.dtype.kind not in "biuf":
             raise ValueError(
-                f"y must be at least 0 for the Poisson loss, got {y.min()} in row {y.argmin()}"
+                f"y must be a dense array of numbers, got {y.dtype}: for labels, use EGClassifier"
             )
-        return X, y.astype(np.float64), weight
+        if self.loss == "poisson" and y.min() < 0:  # here, before any row is learned
+            row = _columns(y).min(axis=1).argmin()
+            raise ValueError(
+                f"y must be at least 0 for the Poisson loss, got {y.min()} in row {row}"
+            )
+        if outputs and np.ndim(self.quantile):
+            raise ValueError(f"with several quantiles, y must have one column, got {outputs}")
+        before = self._outputs, np.shape(self._fitted("quantile"))
+        if hasattr(self, "learner_") and (outputs, np.shape(self.quantile)) != before:
+            raise ValueError(
+                "the number of columns in y, or of quantiles, is not that of the last call: "
+                "call fit with warm_start=False"
+            )
+        self._outputs = outputs
+        return Data(X, y.astype(np.float64), weight)
 
-    def _new_learner(self, updater: EG, **keywords: Any) -> LinearRegressor:
+    def _new_learner(self, features: Any, updater: EG, **keywords: Any) -> LinearRegressor:
         if self._changed(("loss",)) and "poisson" in (self.loss, self._used["loss"]):
             raise ValueError(
                 f"the weights for loss={self._used['loss']!r} are no start for {self.loss!r}, "
                 "since only 'poisson' has a log link: call fit with warm_start=False"
             )
-        return LinearRegressor(self.n_features_in_, updater, **keywords)
+        if self._outputs:
+            keywords["outputs"] = self._outputs
+        return LinearRegressor(features, updater, **keywords)
 
-    def _objective(self, scores: Any, y: Any, weight: Any, penalty: float) -> float:
-        mean = np.average(y, weights=weight)
+    def _losses(self, scores: np.ndarray, data: Data, penalties: np.ndarray) -> np.ndarray:
+        y = _columns(data.y)
+        mean = np.average(y, axis=0, weights=data.weight)
         # The floor is for a constant y, whose own loss is zero or rounding.
-        start, floor = np.full(len(y), mean), (1 + 1e-10) * y
+        floor = (1 + 1e-10) * y
         if self.loss == "poisson":
             scores, floor = np.exp(scores), y + 1e-4 * mean
-        loss, *units = (
-            np.average(self._losses(y, z), weights=weight) for z in (scores, start, floor)
-        )
-        ratio = max(loss + penalty, 0) / (max(units) or 1.0)
-        return float(np.sqrt(ratio) if self.loss in ("squared", "poisson") else ratio)
+        units = np.max([np.average(self._loss(y, z), 0, data.weight) for z in (mean, floor)], 0)
+        return np.mean((self._loss(y, scores) + penalties) / np.where(units > 0, units, 1), axis=1)
 
-    def _losses(self, y: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    def _objective(self, losses: np.ndarray, weight: np.ndarray) -> float:
+        ratio = max(super()._objective(losses, weight), 0)
+        return ratio**0.5 if self.loss in ("squared", "poisson") else ratio
+
+    def _loss(self, y: np.ndarray, predicted: np.ndarray) -> np.ndarray:
         if self.loss == "poisson":
             return kl_div(y, predicted)
         errors = y - predicted
         if self.loss == "quantile":
-            return errors * (self.quantile - (errors < 0))
+            return errors * (np.asarray(self.quantile) - (errors < 0))
         # Huber's threshold moves with the errors, so its own loss could not be compared over time.
         return np.abs(errors) if self.loss == "huber" else errors**2 / 2
+
+
+def _columns(array: np.ndarray) -> np.ndarray:
+    return array.reshape(len(array), -1)
