@@ -1,11 +1,17 @@
-"""Programs and checkpoints of every release go on working."""
+"""Programs and checkpoints of every release go on working, and its pickles open."""
 
+import functools
 import json
+import os
 import pkgutil
+import subprocess
+import sys
+import zipfile
 from pathlib import Path
 
+import numpy as np
 import pytest
-from fixtures.record_release import RESULTS, parameters, progressive_loss
+from fixtures.record_release import RESULTS, observed, parameters, progressive_loss
 
 import egd
 
@@ -13,20 +19,47 @@ RELEASES = sorted(Path(__file__).with_name("fixtures").glob("release_*"))
 
 
 def recorded(kind):
+    """List each release's records. The later ones have more kinds of learner to compile."""
+    first = json.loads((RELEASES[0] / f"{kind}.json").read_text())
     return [
-        pytest.param(folder, name, record, id=f"{folder.name}-{name}")
+        pytest.param(
+            *(folder, name, record),
+            id=f"{folder.name}-{name}",
+            marks=() if name in first else pytest.mark.slow,
+        )
         for folder in RELEASES
         for name, record in json.loads((folder / f"{kind}.json").read_text()).items()
     ]
 
 
+def pickles():
+    for folder in RELEASES:
+        with zipfile.ZipFile(folder / "pickles.zip") as archive:
+            for name, expected in json.loads(archive.read("expected.json")).items():
+                yield pytest.param(folder, name, expected, id=f"{folder.name}-{name}")
+
+
+def near(items):
+    return [pytest.approx(x, rel=1e-9, abs=1e-12) if isinstance(x, float) else x for x in items]
+
+
+@functools.cache
+def reopened(folder):
+    """Use a release's pickles in a new process, uncompiled, since they are of so many kinds."""
+    command = [sys.executable, "-m", "fixtures.record_pickles", folder / "pickles.zip"]
+    variables = {"NUMBA_DISABLE_JIT": "1", "PYTHONPATH": str(Path(egd.__file__).parents[1])}
+    return json.loads(
+        subprocess.check_output(command, cwd=folder.parents[1], env=os.environ | variables)
+    )
+
+
 @pytest.mark.parametrize("folder", RELEASES, ids=lambda folder: folder.name)
-@pytest.mark.parametrize("with_torch", [False, True])
-def test_every_released_call_is_still_accepted(folder, with_torch):
-    if with_torch:
-        pytest.importorskip("torch")
+@pytest.mark.parametrize("extra", [None, "river", "torch"])
+def test_every_released_call_is_still_accepted(folder, extra):
+    if extra:
+        pytest.importorskip(extra)
     for name, old in json.loads((folder / "signatures.json").read_text()).items():
-        if name.startswith("egd.torch") != with_torch:
+        if {"river", "torch"} & set(name.split(".")) != {extra} - {None}:
             continue
         item = pkgutil.resolve_name(name)
         if old is None:
@@ -52,8 +85,30 @@ def test_a_numeric_step_size_keeps_its_results(folder, name, expected):
 
 
 @pytest.mark.parametrize(("folder", "name", "record"), recorded("late"))
-def test_a_late_checkpoint_goes_on_at_the_loss_it_had(folder, name, record):
+def test_a_late_checkpoint_goes_on_at_no_worse_a_loss(folder, name, record):
     learner = egd.load(folder / f"{name}.npz")
-    assert learner.weights.value.ravel() == pytest.approx(record["weights"], rel=1e-9)
-    tolerance = 0.1 if learner.step_size == "auto" else 1e-9
-    assert progressive_loss(learner, 1, 300) == pytest.approx(record["next_loss"], rel=tolerance)
+    for key, found in observed(learner).items():
+        if key in record:  # the first release's has no predictions
+            assert found == pytest.approx(record[key], rel=1e-9), key
+    loss = progressive_loss(learner, 1, 300)
+    if learner.step_size == "auto":  # whose method may improve
+        assert loss <= 1.05 * record["next_loss"]
+    else:
+        assert loss == pytest.approx(record["next_loss"], rel=1e-9)
+
+
+@pytest.mark.parametrize(("folder", "name", "expected"), list(pickles()))
+def test_a_pickle_opens_whole_and_goes_on(folder, name, expected):
+    if name.startswith("river"):
+        pytest.importorskip("river")
+    found = reopened(folder)[name]
+    if isinstance(found, str):
+        pytest.fail(found, pytrace=False)
+    before, after = found
+    assert before == near(expected[0])
+    if "auto" in name:  # whose method may improve
+        assert len(after) == len(expected[1])
+        assert np.isfinite(after).all()
+        assert not set(after) <= set(before)
+    else:
+        assert after == near(expected[1])
