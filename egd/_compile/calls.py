@@ -7,7 +7,7 @@ and turns every level of nesting into machine code that is never run. That is ha
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import llvmlite.binding as llvm
 import numba
@@ -15,11 +15,9 @@ from numba import types
 from numba.core import codegen, compiler, cpu_options, imputils, registry
 from numba.core.typeconv import Conversion
 from numba.core.typing import templates
-from numba.extending import lower_builtin, lower_cast, models, register_model, type_callable
+from numba.extending import lower_builtin, lower_cast, models, register_model
 
 from egd._compile.pipeline import Pipeline
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # The functions that compiled code may call, with the liberties that each takes with floats.
 _FASTMATH: dict[Callable[..., Any], set[str]] = {}
@@ -38,15 +36,12 @@ def allow(function: Callable[..., Any], fastmath: set[str]) -> None:
         return imputils.impl_ret_new_ref(context, builder, signature.return_type, result)
 
 
-def emitted(emit: Callable[..., Any], result: Callable[..., Any]) -> Callable[[Function], Function]:
-    """Give a function a compiled meaning: ``emit`` writes its code, ``result`` gives its type."""
-
-    def register(function: Function) -> Function:
-        type_callable(function)(lambda context: result)
-        lower_builtin(function, types.VarArg(types.Any))(emit)
-        return function
-
-    return register
+def options(passable: bool) -> dict[str, Any]:
+    """Return the options of an entry point, which is ``passable`` if a kernel may be handed it."""
+    # Kernels never allocate, so they are built without Numba's runtime: no reference counts in the
+    # loops, and cheaper calls from Python.
+    lean = {"_nrt": False, "no_cfunc_wrapper": not passable, "pipeline_class": Pipeline}
+    return lean | {"error_model": "numpy"}
 
 
 def processor() -> Any:

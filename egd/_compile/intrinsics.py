@@ -6,7 +6,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 
-from egd._compile.calls import emitted
+from egd._compile.jit import emitted
 
 
 def _at(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -22,6 +22,7 @@ def at(index: Any) -> Any:
 def _pick(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     if not isinstance(signature.args[0], types.Array):
         return arguments[0]
+    assert signature.args[0].layout == "C", "pick cannot read a strided vector"
     return builder.load(_address(context, builder, signature, arguments))
 
 
@@ -56,7 +57,7 @@ def _prefetch(context: Any, builder: Any, signature: Any, arguments: Any) -> Any
 
 @emitted(_prefetch, lambda array, index: types.none)
 def prefetch(array: np.ndarray, index: int) -> None:
-    """Start to load a flat entry of ``array`` into the cache. Any index is harmless."""
+    """Start to load what is ``index`` items past the first, ignoring strides. Any is harmless."""
 
 
 def _one_by_one(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

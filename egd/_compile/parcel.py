@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import types
 
-from egd._compile.calls import emitted
-from egd._compile.jit import bind, type_of
+from egd._compile.jit import bind, emitted, type_of
 
 _WORDS = 512  # several times what the largest state needs, which `_address` makes sure of
 _kinds: dict[Any, Any] = {}  # by the kernel that writes them, since finding a type is slow
@@ -62,10 +61,21 @@ def opened(parcel: Parcel) -> Any:
     return parcel.contents
 
 
+def _unowned(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+    """Drop the reference counts that Numba's runtime gives arrays, which end with this call."""
+    if isinstance(kind, types.Array):
+        position = context.data_model_manager[kind].get_field_position("meminfo")
+        return builder.insert_value(value, value.type.elements[position](None), position)
+    for position, inner in enumerate(kind if isinstance(kind, types.BaseTuple) else ()):
+        field = _unowned(context, builder, inner, builder.extract_value(value, position))
+        value = builder.insert_value(value, field, position)
+    return value
+
+
 def _store(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     array, kind = signature.args
     address = _address(context, builder, array, arguments[0], kind)
-    context.pack_value(builder, kind, arguments[1], address)
+    context.pack_value(builder, kind, _unowned(context, builder, kind, arguments[1]), address)
     return context.get_dummy_value()
 
 

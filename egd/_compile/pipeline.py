@@ -40,12 +40,12 @@ class _Lower(lowering.Lower):
         return self.context.pack_value(self.builder, dtype, self._cast_var(item, dtype), address)
 
     def _address(self, array: Any, index: Any) -> Any:
-        """Return the address of one entry of a contiguous vector, or None for other indexing.
+        """Return the address of one entry of a vector, or None for other indexing.
 
         Only a constant index may be negative. The test for others would stop loops vectorising.
         """
         kind, index_kind, builder = self.typeof(array.name), self.typeof(index.name), self.builder
-        vector = isinstance(kind, types.Array) and kind.ndim == 1 and kind.layout == "C"
+        vector = isinstance(kind, types.Array) and kind.ndim == 1
         integer = isinstance(index_kind, types.Integer)
         if not (vector and integer) or getattr(index_kind, "literal_value", 0) < 0:
             return None
@@ -54,7 +54,13 @@ class _Lower(lowering.Lower):
         if self.context.enable_boundscheck:
             length = builder.extract_value(model.get(builder, value, "shape"), 0)
             cgutils.do_boundscheck(self.context, builder, position, length)
-        return builder.gep(model.get(builder, value, "data"), [position], inbounds=True)
+        data = model.get(builder, value, "data")
+        if kind.layout == "C":
+            return builder.gep(data, [position], inbounds=True)
+        stride = builder.extract_value(model.get(builder, value, "strides"), 0)
+        start = builder.bitcast(data, cgutils.voidptr_t)
+        entry = builder.gep(start, [builder.mul(position, stride)], inbounds=True)
+        return builder.bitcast(entry, data.type)
 
 
 @compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
