@@ -66,7 +66,8 @@ def _unowned(context: Any, builder: Any, kind: Any, value: Any) -> Any:
     if isinstance(kind, types.Array):
         position = context.data_model_manager[kind].get_field_position("meminfo")
         return builder.insert_value(value, value.type.elements[position](None), position)
-    for position, inner in enumerate(kind if isinstance(kind, types.BaseTuple) else ()):
+    fields: Any = kind if isinstance(kind, types.BaseTuple) else ()
+    for position, inner in enumerate(fields):
         field = _unowned(context, builder, inner, builder.extract_value(value, position))
         value = builder.insert_value(value, field, position)
     return value

@@ -94,6 +94,8 @@ def read(source: str | IO[bytes], path: str) -> tuple[int, Header, Arrays]:
         if not _ZIP_MAGIC.startswith(file.read(len(_ZIP_MAGIC))):
             raise ValueError(f"{path} is not an egd checkpoint, or any .npz file")
         size = file.seek(0, os.SEEK_END)
+        if not size and not isinstance(source, str):
+            raise ValueError(f"{path} is truncated: it has nothing to read, or needs seek(0)")
         with blaming(path, "truncated or corrupt, for its table of contents is unreadable"):
             archive = zipfile.ZipFile(file)
         if f"{_VERSION_NAME}.npy" not in archive.namelist():
