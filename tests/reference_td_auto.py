@@ -65,10 +65,12 @@ class AutoTD:
             pace = a * g * self.slopes()
             self.second += pace / (1 + pace) * (delta * self.e - self.second @ x * x - self.second)
         self.continues, self.old_value = not terminated, next_value
+        return delta
 
     def fit_magnitude(self, x, reward, c):
         self.R = c * self.R + reward
-        self.largest_R = max(0.9998 * self.largest_R, abs(self.R))
+        if self.R:
+            self.largest_R = max(0.9998 * self.largest_R, abs(self.R))
         wanted = (self.largest_R + 2 * self.T) / self.X
         if wanted > 0 and not (self.adopted and wanted / 2 <= self.m <= 2 * wanted):
             before = self.slopes()[x != 0].sum()
@@ -119,3 +121,46 @@ class AutoTD:
             self.Z, self.E = max(c * self.Z, abs(marks).max()), c * self.E + delta
             bound = max(bound, self.Z * max(abs(delta), abs(self.E)))
         return 1 / bound if bound else 0.0
+
+
+class AutoSarsa:
+    """Sarsa as `AutoTD` on pairs of a state and an action, with what keeps it optimistic."""
+
+    def __init__(self, n, n_actions, *, gamma, average_reward=False):
+        settings = {"multiplies": False, "gamma": gamma, "lam": 0.9, "trace": "accumulating"}
+        self.td, self.n_actions = AutoTD(n * n_actions, **settings), n_actions
+        self.average_reward, self.rate, self.rise = average_reward, 0.0, 0.0
+        self.lowest = self.worst = self.findings = self.stalls = 0
+        self.stall_limit, self.halved = 16, []
+
+    def learn(self, x, action, reward, next_x, next_action, terminated):
+        td, choices = self.td, np.eye(self.n_actions)
+        pair, next_pair = np.kron(choices[action], x), np.kron(choices[next_action], next_x)
+        value = td.w @ pair
+        delta = td.learn(pair, reward - self.rate, next_pair, terminated)
+        if self.average_reward:
+            self.rise += 0.01 * (value - self.rise)
+            self.rate += max(1 / td.t, 0.001) * delta
+            self.rate = max(self.rate, self.rise / 100)
+            return delta
+        self.lowest = min(self.lowest, value + delta)
+        self.worst = min(self.worst, reward if terminated else reward / (1 - td.gamma))
+        if terminated:
+            self.stalls, self.stall_limit = 0, 16
+        if td.t % 32 == 0:
+            values = td.w.reshape(self.n_actions, -1) @ x
+            values[action] = value
+            self.check(value, values)
+        return delta
+
+    def check(self, value, values):
+        if value < values.max() + 0.01 * self.lowest:
+            self.findings = self.stalls = 0
+        self.findings += values.min() < 1.01 * self.lowest < 0
+        self.stalls += values.min() < 0.99 * max(self.lowest, self.worst) < 0
+        stalled = self.stalls >= self.stall_limit
+        if stalled or self.findings >= 16:
+            self.halved.append("stalled" if stalled else "too low")
+            self.stall_limit *= 1 + stalled
+            self.findings = self.stalls = 0
+            self.td.w, self.td.last, self.td.continues = self.td.w / 2, self.td.last / 2, False

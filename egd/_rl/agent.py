@@ -8,6 +8,7 @@ from egd._compile.jit import method
 from egd._features.rows import SparseRow
 from egd._rl import policy
 from egd._rl.critic import CONTINUING, TERMINATED, TRUNCATED, Critic
+from egd._steps.td.base import Choice
 
 SAMPLED, GREEDY, EXPECTED = range(3)  # what a step bootstraps from
 
@@ -86,4 +87,23 @@ class Agent(NamedTuple):
             for other in range(len(values)):
                 if other != action:
                     critic.traces.clear(critic.rule, row, other * settings.n_features)  # type: ignore[attr-defined]
-        return now.td_error if critic.learn(row, start, next_row) else np.nan
+        rate = critic.carried[0].reward_rate
+        if not critic.learn(row, start, next_row):
+            return np.nan
+        if len(values) > 1:
+            visit = critic.visit(row, start, 0)
+            choice = Choice(
+                row,
+                action,
+                settings.n_features,
+                values,
+                visit.reward,
+                now.discount,
+                ending == TERMINATED,
+                visit.value,
+                now.td_error,
+                critic.options.average_reward,
+                rate,
+            )
+            critic.step.review(critic.rule, critic.traces, choice, critic.carried[0])
+        return now.td_error

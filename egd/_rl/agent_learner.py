@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from egd import _checks
+from egd._compile.denormals import flush_denormals, restore_denormals
 from egd._compile.parcel import Parcel, opened
 from egd._features.reader import fill
 from egd._rl.agent import SAMPLED, Agent, Settings
@@ -37,23 +38,11 @@ class AgentLearner(CriticLearner):
             _checks.flag(clear_other_actions, "clear_other_actions"),
         )
         count = actions[0] if actions else 1
-        _checks.fits_in_memory(count, 24, "the table of actions")
+        _checks.fits_in_memory(count, 24, "the table of actions", "use fewer actions")
         values, allowed, old_values = np.zeros(count), np.ones(count, bool), np.zeros(count)
         self._agent = Agent(None, policy, values, allowed, old_values)  # type: ignore[arg-type]
         super().__init__(features, actions, updater, **settings)
         self._set_policy(n_features=self._reader.n_features)
-
-    @property
-    def reward_rate(self) -> float:
-        """The learned reward a step, which is 0 without ``average_reward``. It can be assigned."""
-        return self._critic.carried["reward_rate"].item()
-
-    @reward_rate.setter
-    def reward_rate(self, reward_rate: float) -> None:
-        if not self._critic.options.average_reward:
-            raise AttributeError("reward_rate is not used without average_reward=True")
-        with self._lock:
-            self._critic.carried["reward_rate"] = _checks.number(reward_rate, "reward_rate")
 
     def _set_policy(self, **changes: Any) -> None:
         with self._lock:
@@ -75,13 +64,21 @@ class AgentLearner(CriticLearner):
         gamma: float | None,
         rho: float,
     ) -> float:
+        """Return the TD error, or infinity if the step was learned but broke the path."""
         if not (isinstance(reward, float) and isfinite(reward)):
             reward = _checks.number(reward, "reward")
-        gamma = OWN_GAMMA if gamma is None else self._undiscounted(self._shares(gamma, "gamma"))
+        gamma = (
+            OWN_GAMMA if gamma is None else self._undiscounted(self._numbers(gamma, "gamma", 0, 1))
+        )
         ended = ending == TERMINATED
         return self._take(
             _transition, state, next_state, ended, action, reward, next_action, ending, gamma, rho
         )
+
+    def _off_path(self) -> float:
+        """Warn of the step for which `_learn` returned infinity, and return its TD error."""
+        self._critic.path.warn()
+        return self._critic.now["td_error"].item()
 
     def _parts(self) -> dict[str, Any]:
         return super()._parts() | {"old_values": self._agent.old_values}
@@ -110,7 +107,11 @@ def _transition(
     rho: float,
 ) -> float:
     agent, (encoder, here, there) = opened(learner), opened(reader)
-    if not (fill(encoder, state, here) and fill(encoder, next_state, there)):
-        return np.nan
-    row, next_row = here.held(), there.held()
-    return agent.transition(row, action, reward, next_row, next_action, ending, gamma, rho)
+    mode, error = flush_denormals(), np.nan
+    if fill(encoder, state, here) and fill(encoder, next_state, there):
+        row, next_row = here.held(), there.held()
+        error = agent.transition(row, action, reward, next_row, next_action, ending, gamma, rho)
+        if error == error and agent.critic.path.follow(row, next_row, agent.critic.now):
+            error = np.inf
+    restore_denormals(mode)
+    return error

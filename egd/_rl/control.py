@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
+from math import inf
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,11 +10,13 @@ from numpy.typing import ArrayLike
 
 from egd import _checks, _random
 from egd._arguments import argument
+from egd._compile.denormals import flush_denormals, restore_denormals
 from egd._compile.parcel import Parcel, opened
 from egd._features.reader import fill
+from egd._rl import batches
 from egd._rl.agent import EXPECTED, GREEDY, SAMPLED
 from egd._rl.agent_learner import AgentLearner, ending_of
-from egd._rl.critic import CONTINUING, TERMINATED
+from egd._rl.critic import CONTINUING, TERMINATED, TRUNCATED
 from egd._rl.learner import Trace
 from egd._updaters.base import Updater
 from egd._updaters.eg import EG
@@ -28,7 +31,6 @@ class Control(AgentLearner):
     _rng: np.ndarray
     _seed: int | None
 
-    average_reward = argument("average_reward", "Whether the values are differential.")
     clear_other_actions = argument("clear_other_actions", "Whether a step clears their traces.")
     seed = argument("seed", "The seed that was given, if it was an integer.")
 
@@ -76,16 +78,6 @@ class Control(AgentLearner):
     @epsilon.setter
     def epsilon(self, epsilon: float) -> None:
         self._set_policy(epsilon=_checks.number(epsilon, "epsilon", 0, 1))
-
-    @property
-    def initial_value(self) -> float:
-        """The constant in every action value. Assigning it moves them all."""
-        return self._critic.options.initial_value
-
-    @initial_value.setter
-    def initial_value(self, initial_value: float) -> None:
-        if "_critic" in vars(self):  # or else a subclass is noting what it will pass to __init__
-            self._set_options(initial_value=_checks.number(initial_value, "initial_value"))
 
     def act(self, state: Any, mask: ArrayLike | None = None, *, explore: bool = True) -> int:
         """Choose an action. Ties are broken uniformly.
@@ -140,6 +132,7 @@ class Control(AgentLearner):
             The discount for this bootstrap and for the next call's trace decay.
         next_mask : array_like of bool, optional
             Which actions are allowed in ``next_state``. Only they are bootstrapped from.
+            After ``truncated``, a mask that allows none counts as no mask.
 
         Returns
         -------
@@ -152,11 +145,53 @@ class Control(AgentLearner):
         if type(next_action) is not int or not 0 <= next_action < self._n_actions:
             next_action = self._next_action(next_action, ending)
         if next_mask is None or ending == TERMINATED:
-            return self._learn(state, action, reward, next_state, next_action, ending, gamma, 1.0)
-        with self._masked(next_mask, "next_mask") as allowed:
+            error = self._learn(state, action, reward, next_state, next_action, ending, gamma, 1.0)
+            return error if error != inf else self._off_path()
+        with self._masked(next_mask, "next_mask", may_be_empty=ending == TRUNCATED) as allowed:
             if self._bootstrap != EXPECTED and next_action >= 0 and not allowed[next_action]:
                 raise ValueError(f"next_action is {next_action}, which next_mask does not allow")
-            return self._learn(state, action, reward, next_state, next_action, ending, gamma, 1.0)
+            error = self._learn(state, action, reward, next_state, next_action, ending, gamma, 1.0)
+        return error if error != inf else self._off_path()
+
+    def learn_many(
+        self,
+        states: Any,
+        actions: ArrayLike,
+        rewards: ArrayLike,
+        next_states: Any,
+        next_actions: ArrayLike | None = None,
+        *,
+        terminated: ArrayLike = False,
+        truncated: ArrayLike = False,
+    ) -> np.ndarray:
+        """Learn from logged transitions in order, as a loop over `learn` would, in compiled code.
+
+        Traces join each row to the one before it, so shuffled rows need ``lam=0``.
+
+        Parameters
+        ----------
+        states, actions, rewards, next_states
+            One row for each transition. Where ``terminated``, the next state may be anything.
+        next_actions : array_like of int, optional
+            The actions taken next. An entry that `learn` would not use may be anything.
+        terminated, truncated : bool or array_like of bool
+            Where episodes end.
+
+        Returns
+        -------
+        ndarray
+            The TD errors.
+        """
+
+        def read_actions(endings: np.ndarray) -> np.ndarray:
+            every, needed = np.ones(len(endings), bool), self._needs_next_action(endings)
+            taken = batches.actions_of(np.asarray(actions), "actions", self._n_actions, every)
+            following = batches.actions_of(next_actions, "next_actions", self._n_actions, needed)
+            return np.array([taken, following])
+
+        given, named = {"terminated": terminated, "truncated": truncated}, ("rewards", rewards)
+        errors = batches.learn_many(self, states, named, next_states, given, "error", read_actions)
+        return errors.ravel()
 
     def predict(self, state: Any) -> np.ndarray:
         """Return the value of each action in a state."""
@@ -187,15 +222,17 @@ class Control(AgentLearner):
 
     def _next_action(self, value: Any, ending: int) -> int:
         """Return the next action, or -1 if it is neither given nor needed."""
-        needed = ending != TERMINATED
-        if self._bootstrap == GREEDY:  # only to know whether to cut the traces
-            needed = ending == CONTINUING and self.lam > 0
-        if self._bootstrap == EXPECTED or (value is None and not needed):
+        if self._bootstrap == EXPECTED or (value is None and not self._needs_next_action(ending)):
             return -1
         return self._checked_action(value, "next_action")
 
+    def _needs_next_action(self, ending: Any) -> Any:
+        if self._bootstrap == GREEDY:  # only to know whether to cut the traces
+            return (ending == CONTINUING) & (self.lam > 0)
+        return (ending != TERMINATED) & (self._bootstrap == SAMPLED)
+
     @contextlib.contextmanager
-    def _masked(self, mask: Any, name: str) -> Iterator[np.ndarray]:
+    def _masked(self, mask: Any, name: str, may_be_empty: bool = False) -> Iterator[np.ndarray]:
         """Allow only the actions of a mask, until the block ends."""
         array = _checks.real_array(mask, name)
         if array.shape != (self._n_actions,):
@@ -203,12 +240,12 @@ class Control(AgentLearner):
         flags = set(array.tolist())
         if not flags <= {0, 1}:
             raise ValueError(f"{name} must hold True or False, got {(flags - {0, 1}).pop()}")
-        if 1 not in flags:
+        if 1 not in flags and not may_be_empty:
             raise ValueError(f"{name} must allow at least one action, got {array.tolist()}")
         with self._lock:
             allowed = self._agent.allowed
             try:
-                allowed[:] = array
+                allowed[:] = array if 1 in flags else True
                 yield allowed
             finally:
                 allowed[:] = True
@@ -297,4 +334,7 @@ def _act(
     learner: Parcel, reader: Parcel, state: np.ndarray, epsilon: float, rng: np.ndarray
 ) -> int:
     agent, (encoder, here, _) = opened(learner), opened(reader)
-    return agent.act(here.held(), epsilon, rng) if fill(encoder, state, here) else -1
+    mode = flush_denormals()
+    action = agent.act(here.held(), epsilon, rng) if fill(encoder, state, here) else -1
+    restore_denormals(mode)
+    return action

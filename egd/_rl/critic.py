@@ -11,6 +11,7 @@ import numpy as np
 
 from egd._compile.jit import method
 from egd._features.rows import SparseRow
+from egd._rl.path import Path
 from egd._rl.traces import Traces
 from egd._state import aligned_zeros, records
 from egd._steps.td.base import Marks, TDMethod, Visit
@@ -28,7 +29,6 @@ class Options(NamedTuple):
     dutch: bool
     emphatic: bool
     average_reward: bool
-    initial_value: float
 
 
 class Parts(NamedTuple):
@@ -38,6 +38,7 @@ class Parts(NamedTuple):
     options: Options
     second: np.ndarray  # TDRC's second weights, or nothing
     stage: Stage
+    path: Path
     # The rest has one entry for each prediction.
     settings: np.ndarray
     carried: np.ndarray  # from one step to the next
@@ -71,8 +72,8 @@ class Critic(Parts):
         found = ("continues", "decay", "follow_on", "discount", "td_error", "step")
         tdrc = ("second_rate", "second_value")
         return cls(
-            *(rule, step, traces, options, aligned_zeros(size * second), Stage.of(size)),
-            records(count, gamma=1, lam=0),
+            *(rule, step, traces, options, aligned_zeros(size * second), Stage.of(size), Path.of()),
+            records(count, gamma=1, lam=0, initial_value=0),
             carried,
             records(count, **given, **dict.fromkeys(found + tdrc, 0)),
             *(aligned_zeros(count) for _ in range(3)),
@@ -82,7 +83,7 @@ class Critic(Parts):
     def read(self, row: SparseRow, start: int, values: np.ndarray) -> None:
         """Write each prediction's value of a state. Nothing changes."""
         for p in range(self.traces.n_predictions()):
-            values[p] = self.options.initial_value
+            values[p] = self.settings[p].initial_value
         self.traces.read(self.rule, row, start, values)
 
     @method
@@ -107,15 +108,12 @@ class Critic(Parts):
                 now.follow_on = 1.0 + (gamma * carried.follow_on if carried.continues else 0.0)
                 emphasis = settings.lam + (1.0 - settings.lam) * now.follow_on
             self.scales[p] = now.rho * emphasis
-            self.values[p] = self.options.initial_value
+            self.values[p] = self.settings[p].initial_value
         self.traces.touch(self.rule, row, start, self.now, self.values)
 
     @method
-    def learn(self, row: SparseRow, start: int, next_row: SparseRow) -> bool:
-        """Finish a step. On overflow, move no weight, clear the traces and return false.
-
-        The TD error, marking and the step are lines 3 and 5 of the paper's Figure 6.
-        """
+    def find_errors(self) -> bool:
+        """Put the TD errors in ``now``, and say whether all are finite. Nothing else changes."""
         good = True
         for p in range(self.traces.n_predictions()):
             carried, now = self.carried[p], self.now[p]
@@ -126,6 +124,15 @@ class Critic(Parts):
             now.td_error = target - self.values[p]
             now.step = now.td_error * self.scales[p]
             good &= abs(now.step) < np.inf
+        return good
+
+    @method
+    def learn(self, row: SparseRow, start: int, next_row: SparseRow) -> bool:
+        """Finish a step. On overflow, move no weight, clear the traces and return false.
+
+        The TD error, marking and the step are lines 3 and 5 of the paper's Figure 6.
+        """
+        good = self.find_errors()
         if good:
             for p in range(self.traces.n_predictions()):
                 self.step.observe(self.rule, self.traces, self.visit(row, start, p))
@@ -153,6 +160,7 @@ class Critic(Parts):
     @method
     def visit(self, row: SparseRow, start: int, p: int) -> Visit:
         options, now, first = self.options, self.now[p], self.traces.position(start, p)
+        initial_value = self.settings[p].initial_value
         return Visit(
             row,
             first,
@@ -163,9 +171,8 @@ class Critic(Parts):
             now.continues * now.decay,
             now.rho,
             self.scales[p],
-            now.reward - self.carried[p].reward_rate,
-            options.initial_value,
-            self.values[p],
+            now.reward - self.carried[p].reward_rate - (1.0 - now.discount) * initial_value,
+            self.values[p] - initial_value,
             now.td_error,
         )
 

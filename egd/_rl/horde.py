@@ -1,6 +1,5 @@
 """Many TD predictions from one set of features."""
 
-from math import inf
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -8,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from egd import _checks
 from egd._arguments import argument
+from egd._compile.denormals import flush_denormals, restore_denormals
 from egd._compile.parcel import Parcel, opened
 from egd._features.reader import fill
 from egd._rl import batches
@@ -45,6 +45,10 @@ class Horde(CriticLearner):
         The discount and the trace decay, in [0, 1]: one value, or one for each prediction.
     trace, correction : str, optional
         As for `TD`.
+    average_reward : bool
+        As for `TD`. `reward_rate` then has an entry for each prediction.
+    initial_value : float or array_like
+        As for `TD`: one value, or one for each prediction.
 
     References
     ----------
@@ -75,11 +79,21 @@ class Horde(CriticLearner):
         lam: ArrayLike = 0.9,
         trace: Trace | None = None,
         correction: Correction | None = None,
+        average_reward: bool = False,
+        initial_value: ArrayLike = 0.0,
     ) -> None:
         self._n_predictions = count = _checks.integer(n_predictions, "n_predictions", 1)
-        _checks.fits_in_memory(count, BYTES_A_PREDICTION, "the table of predictions")
+        _checks.fits_in_memory(count, BYTES_A_PREDICTION, "the table of predictions", "use fewer")
         super().__init__(
-            features, (count,), updater, gamma=gamma, lam=lam, trace=trace, correction=correction
+            features,
+            (count,),
+            updater,
+            gamma=gamma,
+            lam=lam,
+            trace=trace,
+            correction=correction,
+            average_reward=average_reward,
+            initial_value=initial_value,
         )
 
     @property
@@ -127,13 +141,17 @@ class Horde(CriticLearner):
             )
             ending = np.where(stopped, TERMINATED, np.where(cut, TRUNCATED, CONTINUING))  # type: ignore[assignment]
             ended = bool(np.all(stopped))
-        gamma = OWN_GAMMA if gamma is None else self._shares(gamma, "gamma")
-        rho = self._shares(rho, "rho", inf)
+        gamma = (
+            OWN_GAMMA if gamma is None else self._undiscounted(self._numbers(gamma, "gamma", 0, 1))
+        )
+        rho = self._numbers(rho, "rho", 0)
         with self._lock:
             now, rewards = self._critic.now, self._cumulants(cumulants)
             now["reward"], now["ending"], now["gamma"], now["rho"] = rewards, ending, gamma, rho
-            self._take(_transition, state, next_state, ended)
+            off_path = self._take(_transition, state, next_state, ended)
             self._reader.target_names.remember(cumulants)
+            if off_path:
+                self._critic.path.warn()
             return now["td_error"].copy()
 
     def learn_many(
@@ -187,26 +205,25 @@ class Horde(CriticLearner):
             raise ValueError(f"cumulants must have shape ({count},), got {array.shape}")
         return array
 
-    def _shares(self, value: Any, name: str, high: float = 1) -> Any:
-        """Check one number in ``[0, high]``, or one for each prediction."""
+    def _numbers(self, value: Any, name: str, *bounds: float) -> Any:
         if type(value) is float or (array := _checks.floats(value, name)).ndim == 0:
-            return _checks.number(value, name, 0, high)
+            return _checks.number(value, name, *bounds)
         if array.shape != (self._n_predictions,):
             raise ValueError(
                 f"{name} must be one value, or one for each of {self._n_predictions} predictions, "
                 f"got shape {array.shape}"
             )
         for p in (array.argmin(), array.argmax()):
-            _checks.number(array[p], f"{name} of prediction {p}", 0, high)
+            _checks.number(array[p], f"{name} of prediction {p}", *bounds)
         return array
 
     def _flags(self, value: Any, name: str) -> Any:
         if not np.isin(_checks.real_array(value, name), (0, 1)).all():
             raise ValueError(f"{name} must be True or False, got {value!r}")
-        return self._shares(value, name) == 1
+        return self._numbers(value, name) == 1
 
-    def _setting(self, name: str) -> np.ndarray:
-        values = self._critic.settings[name].copy()
+    def _shown(self, values: np.ndarray) -> np.ndarray:
+        values = values.copy()
         values.flags.writeable = False
         return values
 
@@ -231,15 +248,20 @@ class Horde(CriticLearner):
 
     def _settings(self) -> dict[str, Any]:
         settings = {"features": None, "n_predictions": self._n_predictions} | super()._settings()
-        for name in ("gamma", "lam"):
-            values = self._setting(name).tolist()
+        settings |= self._prediction_settings()
+        for name in settings.keys() & {"gamma", "lam", "initial_value"}:
+            values = settings[name].tolist()
             settings[name] = values if len(set(values)) > 1 else values[0]
-        return settings | {"correction": self._correction}
+        return settings
 
 
 def _transition(
     learner: Parcel, reader: Parcel, state: np.ndarray, next_state: np.ndarray
 ) -> float:
     critic, (encoder, here, there) = opened(learner).critic, opened(reader)
+    mode, outcome = flush_denormals(), np.nan
     filled = fill(encoder, state, here) and fill(encoder, next_state, there)
-    return 0.0 if filled and critic.learn_state_values(here.held(), there.held()) else np.nan
+    if filled and critic.learn_state_values(here.held(), there.held()):
+        outcome = 1.0 if critic.path.follow(here.held(), there.held(), critic.now) else 0.0
+    restore_denormals(mode)
+    return outcome

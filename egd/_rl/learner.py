@@ -9,11 +9,12 @@ from numpy import ndarray  # by name: a look-up in NumPy is slow enough to show 
 
 from egd import _checks
 from egd._arguments import argument
+from egd._compile.denormals import flush_denormals, restore_denormals
 from egd._compile.jit import bind
 from egd._compile.kernels import Kernels
 from egd._compile.parcel import Parcel, opened
 from egd._features.names import warn
-from egd._features.reader import FILLED, fill, reader_for
+from egd._features.reader import FILLED, HashedReader, fill, reader_for
 from egd._features.rows import SparseRows
 from egd._learner import Learner
 from egd._pacing import blocks
@@ -46,6 +47,7 @@ class CriticLearner(Learner):
     _unwatched: int
     _n_values: int  # that a state has
 
+    average_reward = argument("average_reward", "Whether the values are differential.")
     features = argument("features", "The count or the coder that was given as ``features``.")
 
     def __init__(
@@ -59,7 +61,7 @@ class CriticLearner(Learner):
         trace: str | None,
         correction: str | None = None,
         average_reward: bool = False,
-        initial_value: float = 0.0,
+        initial_value: Any = 0.0,
     ) -> None:
         reader = reader_for(features)
         if correction is not None:
@@ -67,17 +69,13 @@ class CriticLearner(Learner):
         self._correction = correction
         self._n_values = rows[0] if rows else 1
         size = self._n_values * reader.n_features
-        auto = choose.adapts(updater)
-        _checks.fits_in_memory(
-            size, _BYTES_A_WEIGHT + auto * _BYTES_FOR_AUTO, "the table of weights"
-        )
+        _check_memory(size, updater, features)
         super().__init__(reader, updater, ((*rows, reader.n_features),))
         options = Options(
             False,
             False,
             correction == "emphatic",
             _checks.flag(average_reward, "average_reward"),
-            _checks.number(initial_value, "initial_value"),
         )
         self._table.debts = traces = self._new_traces(size)
         self._step = self._new_step()
@@ -85,8 +83,12 @@ class CriticLearner(Learner):
             self._table.rule, self._step, traces, options, size, correction == "tdrc"
         )
         self._kernels = Kernels(None)
-        self.gamma, self.lam = gamma, lam
-        self._set_trace(reader.default_trace if trace is None else trace)
+        self.gamma, self.lam, self.initial_value = gamma, lam, initial_value
+        if trace is None:  # the corrections are derived for accumulating traces
+            trace = "accumulating" if correction else reader.default_trace
+        self._set_trace(trace)
+        # `Hashed` may code one state in two ways, as it learns how to fill gaps.
+        self._critic.path.state["watched"] = not isinstance(reader, HashedReader)
 
     @property
     def weights(self) -> Weights:
@@ -116,7 +118,7 @@ class CriticLearner(Learner):
 
     @gamma.setter
     def gamma(self, gamma: Any) -> None:
-        self._schedule("gamma", self._undiscounted(self._shares(gamma, "gamma")))
+        self._schedule("gamma", self._undiscounted(self._numbers(gamma, "gamma", 0, 1)))
 
     @property
     def lam(self) -> Any:
@@ -126,9 +128,31 @@ class CriticLearner(Learner):
     @lam.setter
     def lam(self, lam: Any) -> None:
         had_traces = self._critic.settings["lam"].any()
-        self._schedule("lam", self._shares(lam, "lam"))
+        self._schedule("lam", self._numbers(lam, "lam", 0, 1))
         if not had_traces:
             self._unwatched = _WATCHED_STATES * (self.trace == "replacing")
+
+    @property
+    def initial_value(self) -> Any:
+        """The constant in every value. Assigning it moves them all."""
+        return self._setting("initial_value")
+
+    @initial_value.setter
+    def initial_value(self, value: Any) -> None:
+        if "_critic" in vars(self):  # or else a subclass is noting what it will pass to __init__
+            self._schedule("initial_value", self._numbers(value, "initial_value"))
+
+    @property
+    def reward_rate(self) -> Any:
+        """The learned reward a step, which is 0 without ``average_reward``. It can be assigned."""
+        return self._shown(self._critic.carried["reward_rate"])
+
+    @reward_rate.setter
+    def reward_rate(self, reward_rate: Any) -> None:
+        if not self._critic.options.average_reward:
+            raise AttributeError("reward_rate is not used without average_reward=True")
+        with self._lock:
+            self._critic.carried["reward_rate"] = self._numbers(reward_rate, "reward_rate")
 
     @property
     def trace(self) -> Trace:
@@ -150,12 +174,16 @@ class CriticLearner(Learner):
         with self._lock:
             self._critic.forget()
 
-    def _shares(self, value: Any, name: str) -> Any:
-        """Check a ``gamma`` or a ``lam``."""
-        return _checks.number(value, name, 0, 1)
+    def _numbers(self, value: Any, name: str, *bounds: float) -> Any:
+        """Check a setting, of which a horde may have one for each prediction."""
+        return _checks.number(value, name, *bounds)
+
+    def _shown(self, values: np.ndarray) -> Any:
+        """Return a number for each prediction in its public form."""
+        return values.item()
 
     def _setting(self, name: str) -> Any:
-        return self._critic.settings[name].item()
+        return self._shown(self._critic.settings[name])
 
     def _schedule(self, name: str, value: Any) -> None:
         with self._lock:
@@ -179,12 +207,9 @@ class CriticLearner(Learner):
     def _set_trace(self, trace: str) -> None:
         self._checked_trace(trace)
         self._unwatched = _WATCHED_STATES * (trace == "replacing")
-        self._set_options(accumulating=trace == "accumulating", dutch=trace == "dutch")
-
-    def _set_options(self, **changes: Any) -> None:
-        with self._lock:
-            self._critic = self._critic._replace(options=self._critic.options._replace(**changes))
-            self._assemble()
+        kinds = {"accumulating": trace == "accumulating", "dutch": trace == "dutch"}
+        self._critic = self._critic._replace(options=self._critic.options._replace(**kinds))
+        self._assemble()
 
     def _take(
         self, kernel: Callable[..., float], state: Any, next_state: Any, ended: bool, *given: Any
@@ -263,6 +288,8 @@ class CriticLearner(Learner):
 
     def _admit(self, updater: Updater) -> None:
         choose.td_method(updater, self._table.rule, self._per_weight(updater))
+        if choose.adapts(updater):
+            _check_memory(math.prod(self._table.shapes[0]), updater, self._reader.features)
 
     def _per_weight(self, updater: Updater) -> bool:
         return self._correction == "tdrc" and choose.adapts(updater)
@@ -301,19 +328,35 @@ class CriticLearner(Learner):
             "trace": self.trace,
         }
 
+    def _prediction_settings(self) -> dict[str, Any]:
+        """Return the further arguments of `TD` and `Horde`."""
+        initial = {"initial_value": self.initial_value} if np.any(self.initial_value) else {}
+        average_reward = self._critic.options.average_reward
+        return {"correction": self._correction, "average_reward": average_reward} | initial
+
     def _parts(self) -> dict[str, Any]:
         critic = self._critic
         second = {"second_weights": critic.second} if len(critic.second) else {}
         return super()._parts() | {"traces": critic.traces, "carried": critic.carried} | second
 
 
+def _check_memory(size: int, updater: Updater, features: Any) -> None:
+    each = _BYTES_A_WEIGHT + choose.adapts(updater) * _BYTES_FOR_AUTO
+    _checks.fits_in_memory(size, each, "the table of weights", _checks.size_advice(features))
+
+
 def _read_rows(critic: Critic, rows: SparseRows, n_features: int, values: np.ndarray) -> None:
+    mode = flush_denormals()
     for t in range(rows.n_rows()):
         critic.read_all(rows.row(t), n_features, values[t])
+    restore_denormals(mode)
 
 
 def _read_state(
     learner: Parcel, reader: Parcel, state: np.ndarray, n_features: int, values: np.ndarray
 ) -> bool:
     critic, (encoder, here, _) = opened(learner).critic, opened(reader)
-    return fill(encoder, state, here) and critic.read_all(here.held(), n_features, values)
+    mode = flush_denormals()
+    finite = fill(encoder, state, here) and critic.read_all(here.held(), n_features, values)
+    restore_denormals(mode)
+    return finite

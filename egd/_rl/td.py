@@ -33,13 +33,18 @@ class TD(AgentLearner):
         The discount and the trace decay, in [0, 1].
     trace : {"replacing", "accumulating", "dutch"}, optional
         Whether marking sets a trace to the feature's value or adds to it. ``"dutch"`` is true
-        online TD, for `GD` only. The default is replacing, and accumulating for `Fourier`.
+        online TD, for `GD` only. The default is replacing, and accumulating for `Fourier` or with
+        a ``correction``.
     correction : {"emphatic", "tdrc"}, optional
-        What keeps learning stable off-policy, where ``rho`` is not 1. Emphatic TD keeps the traces
-        lazy. TDRC has less variance, and its step costs O(all features).
+        A method against divergence off-policy, where ``rho`` is not 1. Emphatic TD keeps the traces
+        lazy. TDRC has less variance, and its step costs O(all features). It is no guarantee: it
+        diverges where plain TD diverges fast, and large ratios can leave its values far off.
     average_reward : bool
         Learn differential values: `reward_rate` is learned and taken off each reward. It needs
         ``gamma=1``.
+    initial_value : float
+        A constant added to every value. For rewards with a mean far from 0, give that mean over
+        ``1 - gamma``, so that the weights have only the rest to learn.
 
     References
     ----------
@@ -63,7 +68,6 @@ class TD(AgentLearner):
     """
 
     correction = argument("correction", "The off-policy correction, or None.")
-    average_reward = argument("average_reward", "Whether the values are differential.")
 
     def __init__(
         self,
@@ -75,6 +79,7 @@ class TD(AgentLearner):
         trace: Trace | None = None,
         correction: Correction | None = None,
         average_reward: bool = False,
+        initial_value: float = 0.0,
     ) -> None:
         super().__init__(
             features,
@@ -85,6 +90,7 @@ class TD(AgentLearner):
             trace=trace,
             correction=correction,
             average_reward=average_reward,
+            initial_value=initial_value,
         )
 
     def learn(
@@ -122,7 +128,8 @@ class TD(AgentLearner):
         if type(rho) is not float or not 0.0 <= rho < inf:
             rho = _checks.number(rho, "rho", 0)
         ending = ending_of(terminated, truncated)
-        return self._learn(state, 0, reward, next_state, 0, ending, gamma, rho)
+        error = self._learn(state, 0, reward, next_state, 0, ending, gamma, rho)
+        return error if error != inf else self._off_path()
 
     def learn_many(
         self,
@@ -137,6 +144,8 @@ class TD(AgentLearner):
         output: Literal["error", "prediction"] = "error",
     ) -> np.ndarray:
         """Learn from transitions in order, as a loop over `learn` would, in compiled code.
+
+        Traces join each row to the one before it, so shuffled rows need ``lam=0``.
 
         Parameters
         ----------
@@ -167,8 +176,4 @@ class TD(AgentLearner):
         return self._many_values(states).ravel()
 
     def _settings(self) -> dict[str, Any]:
-        average_reward = self._critic.options.average_reward
-        return super()._settings() | {
-            "correction": self._correction,
-            "average_reward": average_reward,
-        }
+        return super()._settings() | self._prediction_settings()

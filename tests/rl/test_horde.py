@@ -92,7 +92,7 @@ def test_error_spikes_and_large_ratios_are_followed_exactly(name):
 @pytest.mark.parametrize("correction", [None, pytest.param("tdrc", marks=slow)])
 def test_ratios_whose_product_overflows_do_no_harm_to_traces_that_are_replaced(correction):
     x, cumulants = np.eye(2)[np.arange(601) % 2], np.ones((600, 2))
-    horde = egd.Horde(2, 2, egd.GD(1e-4), gamma=0.9, correction=correction)
+    horde = egd.Horde(2, 2, egd.GD(1e-4), gamma=0.9, trace="replacing", correction=correction)
     td = OffPolicyTD(pairs.rule("gd", 2, 1e-4), 0.9, 0.9, "replacing", correction)
     errors = horde.learn_many(x[:-1], cumulants, x[1:], rho=7.0)
     assert_close(errors[:, 1], [td.learn(x[t], 1.0, x[t + 1], rho=7.0) for t in range(600)])

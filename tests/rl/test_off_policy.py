@@ -120,11 +120,11 @@ def test_a_checkpoint_and_a_pickle_go_on_exactly(tmp_path, options, updater):
         assert len({each.learn(*arguments, **more) for each in (td, *copies)}) == 1
 
 
-def baird(updater, correction, steps=20_000):
+def baird(updater, correction, steps=20_000, lam=0.0):
     """Return the largest value before and after learning on Baird's counterexample."""
     features = np.hstack([2 * np.eye(7), np.ones((7, 1))])
     features[6, 6:] = 1, 2
-    td = egd.TD(8, updater, gamma=0.99, lam=0.0, correction=correction)
+    td = egd.TD(8, updater, gamma=0.99, correction=correction, lam=lam)
     td.weights.value = [1, 1, 1, 1, 1, 1, 10, 1]
     states = np.random.default_rng(0).integers(7, size=steps + 1)
     before = np.abs(td.predict_many(features)).max()

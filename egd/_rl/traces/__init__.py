@@ -18,9 +18,6 @@ class Traces(TraceView, Debts, Protocol):
     ) -> None:
         """Decay the traces, bring the active weights up to date, and add their ``values``."""
 
-    def read(self, rule: Any, row: SparseRow, start: int, values: np.ndarray) -> None:
-        """Add each prediction's value of any state to ``values``, and change nothing."""
-
     def set_trace(self, i: int, p: int, trace: float) -> None:
         """Set the trace of a weight that was just touched."""
 

@@ -81,6 +81,10 @@ class DenseTraces(_State):
         return rule.apply(stage.theta, stage.undo)
 
     @method
+    def settle_all(self, rule: Rule) -> None:
+        pass
+
+    @method
     def set_magnitude(self, rule: Rule, p: int, magnitude: float) -> None:
         for feature in range(self.n_features):
             rule.set_unit(self.position(feature, p), magnitude)

@@ -11,10 +11,12 @@ import numpy as np
 
 from egd._compile.jit import method
 from egd._features.rows import SparseRow
-from egd._steps.td import gains, shared
-from egd._steps.td.base import Marks, TDMethod, TraceView, Visit
+from egd._steps.td import gains, optimism, shared
+from egd._steps.td.base import Choice, Marks, Record, TDMethod, TraceView, Visit
 from egd._steps.td.gains import Gains
 from egd._steps.td.magnitude import Magnitude
+from egd._steps.td.optimism import Optimism
+from egd._steps.td.reward_rate import RateAnchor
 from egd._steps.td.shared import SharedStep
 from egd._steps.td.sizes import Sizes
 from egd._updaters.base import Updater
@@ -32,13 +34,15 @@ class _Fields(NamedTuple):
     magnitude: Magnitude
     gains: Gains
     shared: SharedStep
+    optimism: Optimism
+    anchor: RateAnchor
     work: np.ndarray  # a record for each group of predictions
 
 
 class AutoRate(_Fields, TDMethod):
     __slots__ = ()
     name = "auto"
-    saved = ("sizes", "magnitude", "gains", "shared")
+    saved = ("sizes", "magnitude", "gains", "shared", "optimism", "anchor")
 
     @classmethod
     def of(cls, updater: Updater, rule: Rule, n_predictions: int, n_weights: int) -> Self:
@@ -48,6 +52,8 @@ class AutoRate(_Fields, TDMethod):
             Magnitude.of(n_predictions, geometry.adapts_magnitude),
             Gains.of(n_predictions, n_weights),
             SharedStep.of(n_predictions, geometry.multiplies),
+            Optimism.of(geometry.free),
+            RateAnchor.of(),
             np.zeros(-(-n_predictions // _GROUP), _WORK),
         )
 
@@ -100,3 +106,14 @@ class AutoRate(_Fields, TDMethod):
             self.sizes.measure_turnover(visit, work.earlier[j] if visit.dutch else work.overlap[j])
         self.gains.finish(p, steps, active, work, j)
         return self.shared.choose(visit, steps, work.energy[j], work, j)
+
+    @method
+    def review(self, rule: Rule, traces: TraceView, choice: Choice, carried: Record) -> None:
+        if choice.average_reward:
+            rate = carried.reward_rate
+            carried.reward_rate = self.anchor.corrected(choice.reward_rate, rate, choice.value)
+        elif self.optimism.is_spent(rule, traces, choice):
+            traces.settle_all(rule)
+            for i in range(len(choice.values) * choice.n_features):
+                self.gains.scale_weight(rule, i, optimism.KEPT)
+            carried.continues = 0.0  # which clears the traces

@@ -28,6 +28,12 @@ class TraceView(Protocol):
     def trace(self, i: int) -> float:
         """Return the trace of a weight that was just touched."""
 
+    def read(self, rule: Any, row: SparseRow, start: int, values: np.ndarray) -> None:
+        """Add each prediction's value of any state to ``values``, and change nothing."""
+
+    def settle_all(self, rule: Any) -> None:
+        """Bring every weight up to date."""
+
     def set_magnitude(self, rule: Any, p: int, magnitude: float) -> None:
         """Change EG's magnitude for a prediction, after the steps taken under the old one."""
 
@@ -54,10 +60,25 @@ class Visit(NamedTuple):
     decay: float  # rho * gamma * lam, or 0 on an episode's first step
     rho: float
     scale: float  # rho times the emphasis
-    reward: float  # less the reward rate
-    initial_value: float
+    reward: float  # less the reward rate, and less the reward that would earn `initial_value`
+    value: float  # less `initial_value`
+    td_error: float
+
+
+class Choice(NamedTuple):
+    """A control learner's finished step. ``reward`` and ``value`` are as in `Visit`."""
+
+    row: SparseRow
+    action: int
+    n_features: int  # the weights of action ``a`` begin at ``a * n_features``
+    values: np.ndarray  # scratch space, with an entry for each action
+    reward: float
+    discount: float
+    terminated: bool
     value: float
     td_error: float
+    average_reward: bool
+    reward_rate: float  # before the step
 
 
 class TDMethod:
@@ -89,6 +110,10 @@ class TDMethod:
     def choose(self, rule: Rule, traces: TraceView, visit: Visit) -> float:
         """Return the step size: each weight then steps by it, times the TD error and its trace."""
         raise NotImplementedError
+
+    @method
+    def review(self, rule: Rule, traces: TraceView, choice: Choice, carried: Record) -> None:
+        """End a control learner's step. ``carried`` is what its critic takes to the next."""
 
     @method
     def gain(self, i: int) -> float:

@@ -14,7 +14,7 @@ from egd._compile.jit import method
 from egd._state import records
 from egd._steps.td.base import Record
 from egd._steps.td.sizes import TINY, follow
-from egd._updaters.rule import LIMIT
+from egd._updaters.rule import LIMIT, Rule
 
 # How a gain moves.
 META_RATE = 0.25  # how strongly a move that agrees with the trend raises it
@@ -102,6 +102,13 @@ class Gains(_Fields):
     def rescale(self, p: int, growth: float) -> None:
         """Take note that a prediction's slopes have grown."""
         self.state[p].energy = min(growth * self.state[p].energy, LIMIT)
+
+    @method
+    def scale_weight(self, rule: Rule, i: int, factor: float) -> None:
+        """Multiply a weight, in such a way that its gain sees no move."""
+        if rule.value(i) != 0.0:  # memory that is never written to costs nothing
+            rule.overwrite(i, factor * rule.value(i))
+            self.weights[i].last_value *= factor
 
     @method
     def begin(self, p: int, sizes: Record, work: Record, j: int) -> None:

@@ -40,11 +40,9 @@ class Magnitude(_Fields):
         state = self.state[visit.prediction]
         returned = visit.decay * state.recent_return + visit.reward
         state.recent_return = returned if abs(returned) < LIMIT else 0.0
-        state.largest_return = max(
-            (1.0 - RETURN_FADING) * state.largest_return,
-            abs(state.recent_return),
-            abs(visit.initial_value),
-        )
+        if state.recent_return != 0.0:  # a long silence says nothing of how large rewards are
+            faded = (1.0 - RETURN_FADING) * state.largest_return
+            state.largest_return = max(faded, abs(state.recent_return))
         wanted = (state.largest_return + TARGET_WEIGHT * sizes.target) / max(sizes.inputs, TINY)
         if wanted / SLACK <= state.magnitude <= SLACK * wanted or not 1e-290 < wanted < 1e290:
             return 1.0

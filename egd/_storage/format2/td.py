@@ -1,5 +1,7 @@
 """The state of the reinforcement learners."""
 
+import numpy as np
+
 from egd._state import Arrays
 from egd._storage.archive import Header
 
@@ -11,6 +13,11 @@ _PARTS = {
     "shared": ("peak", "curvature", "largest_trace", "recent_error"),
 }
 _OF_A_WEIGHT = "gain", "last_value", "spread", "trend", "visits"
+# Parts that format 2 did not have. They start afresh, from the values that they find.
+_FRESH = {
+    "optimism": ("steps", "lowest", "worst", "trusted", "findings", "stalls", "stall_limit"),
+    "anchor": ("start_rate", "start_value", "rise"),
+}
 
 
 def migrate(header: Header, arrays: Arrays) -> tuple[Header, Arrays]:
@@ -20,4 +27,7 @@ def migrate(header: Header, arrays: Arrays) -> tuple[Header, Arrays]:
                 arrays[f"step.{part}.state.{name}"] = arrays.pop(f"step.shared.{name}")
         for name in _OF_A_WEIGHT:
             arrays[f"step.gains.weights.{name}"] = arrays.pop(f"step.weights.{name}")
+        for part, names in _FRESH.items():
+            arrays |= {f"step.{part}.state.{name}": np.zeros(1) for name in names}
+        arrays["step.anchor.state.last_rate"] = np.full(1, 1e300)
     return header, arrays
