@@ -9,7 +9,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from egd._compile.intrinsics import emitted
+from egd._compile.jit import emitted
 
 _FLUSH_TO_ZERO = 1 << 15  # a bit of the register MXCSR
 _WORD = ir.IntType(32)

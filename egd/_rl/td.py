@@ -38,7 +38,8 @@ class TD(AgentLearner):
     correction : {"emphatic", "tdrc"}, optional
         A method against divergence off-policy, where ``rho`` is not 1. Emphatic TD keeps the traces
         lazy. TDRC has less variance, and its step costs O(all features). It is no guarantee: it
-        diverges where plain TD diverges fast, and large ratios can leave its values far off.
+        diverges on the two-state ``w -> 2w`` example, and large ratios can leave its values far
+        off, even in sign.
     average_reward : bool
         Learn differential values: `reward_rate` is learned and taken off each reward. It needs
         ``gamma=1``.
