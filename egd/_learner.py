@@ -1,7 +1,7 @@
 """What every learner has: an updater, a step size to schedule, and state that can be copied."""
 
 import functools
-import itertools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from egd._steps import choose
 from egd._storage.saveable import Saveable
 from egd._updaters.base import Updater
 from egd._updaters.step_size import StepSize
-from egd._updaters.table import BYTES_A_WEIGHT, Shapes, Table, size_of
+from egd._updaters.table import Shapes, Table
 
 
 class Learner(Saveable):
@@ -27,18 +27,24 @@ class Learner(Saveable):
     _table: Table
     _lock: Any
     _step: Any  # the step-size policy: a named tuple that kernels call
-    _quiet = frozenset({"loss", "quantile", "l1", "l2", "correction", "average_reward"})
+    _quiet = frozenset(
+        {"loss", "quantile", "average", "outputs", "l1", "l2", "correction", "average_reward"}
+    )
     # A user's updater may keep what it likes, and "auto" the scraps of a step that it refused.
     _may_hold_nan = "rule.state.", "step."
 
     def __init__(self, reader: Reader, updater: Updater, shapes: Shapes) -> None:
+        advice = _checks.size_advice(reader.features)
+        self._start(
+            reader, updater, lambda: Table(updater, shapes, self._per_weight(updater), advice)
+        )
+
+    def _start(self, reader: Reader, updater: Updater, table: Callable[[], Table]) -> None:
         if not isinstance(updater, Updater):
             raise TypeError(f"updater must be an Updater, such as egd.EG(), got {updater!r}")
-        advice = _checks.size_advice(reader.features)
-        _checks.fits_in_memory(size_of(shapes), BYTES_A_WEIGHT, "the table of weights", advice)
         self._reader = reader
         reader.fills_gaps = choose.adapts(updater)
-        self._table = Table(updater, shapes, self._per_weight(updater))
+        self._table = table()
         self._lock = self._table.lock
 
     @property
@@ -57,17 +63,22 @@ class Learner(Saveable):
             table = self._table
             updater = table.updater._with_step_size(step_size)
             self._admit(updater)
-            if choose.adapts(table.updater) or choose.adapts(updater):
-                if table.updater._step_size() == updater._step_size():
-                    return
+            switches = choose.adapts(table.updater) or choose.adapts(updater)
+            if not switches:
+                self._change_updater(updater, switches)
+            elif table.updater._step_size() != updater._step_size():
                 with uninterrupted():  # a kernel must never meet parts of the wrong types
-                    table.switch(updater, self._per_weight(updater))
+                    self._change_updater(updater, switches)
                     self._reader.fills_gaps = choose.adapts(updater)
-                    self._forget_kernels()
-                    self._renew_step()
-            else:
-                table.retune(updater)
-                self._renew_step()
+
+    def _change_updater(self, updater: Updater, switches: bool) -> None:
+        """Take on another step size. It ``switches`` if the method is another too."""
+        if switches:
+            self._table.switch(updater, self._per_weight(updater))
+            self._forget_kernels()
+        else:
+            self._table.retune(updater)
+        self._renew_step()
 
     def _renew_step(self) -> None:
         self._step = self._new_step()
@@ -110,19 +121,17 @@ class Learner(Saveable):
 
     @classmethod
     def _least_weights(cls, arguments: dict[str, Any]) -> int:
-        if "layers" in arguments:
-            sizes = [_checks.integer(size, "layers", 1) for size in arguments["layers"]]
-            return sum(below * above for below, above in itertools.pairwise(sizes))
         features = arguments["features"]
         size = _checks.integer(getattr(features, "n_features", features), "features", 1)
         for name in "n_actions", "n_predictions":
             size *= _checks.integer(arguments.get(name, 1), name, 1)
-        classes = len(arguments.get("classes") or arguments.get("_found", ()))
-        return size * (classes if classes > 2 else 1)
+        return size
 
     def _check_state(self) -> None:
         super()._check_state()
         with np.errstate(all="ignore"):
-            positive, negative = self._table.current().halves(slice(None))
-            if not np.isfinite(positive - negative).all():
+            if not np.isfinite(self._stored_weights()).all():
                 raise ValueError("its weights are not finite")
+
+    def _stored_weights(self) -> np.ndarray:
+        return self._table.current().values(slice(None))

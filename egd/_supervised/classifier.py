@@ -8,10 +8,11 @@ from numpy.typing import ArrayLike
 
 from egd import _checks
 from egd._pacing import counting, uninterrupted
-from egd._state import copy_rows
+from egd._state import Arrays
+from egd._supervised import kernels
 from egd._supervised.labels import Labels
 from egd._supervised.learner import Examples
-from egd._supervised.linear import Linear, shape_of
+from egd._supervised.linear import Linear
 from egd._supervised.losses.log_loss import LogLoss
 from egd._updaters.base import Updater
 from egd._updaters.eg import EG
@@ -41,6 +42,9 @@ class LinearClassifier(Linear):
     l1, l2 : float
         Add ``l1*sum(|w|) + l2/2*sum(w*w)``, without the intercept, to the mean loss. ``l1`` gives
         weights of exactly 0. They need `GD` or a signed `EG`, and cost O(non-zeros) for a row.
+    average : bool
+        Predict with weights that do not follow the last rows: for a model that will be frozen, or
+        whose labels come late. With a numeric step size they are the mean of those after each row.
 
     Examples
     --------
@@ -62,11 +66,14 @@ class LinearClassifier(Linear):
         fit_intercept: bool = True,
         l1: float = 0.0,
         l2: float = 0.0,
+        average: bool = False,
     ) -> None:
         self._labels = Labels((), is_open=True) if classes is None else Labels.declared(classes)
-        outputs = max(len(self.classes), 2)
-        loss = LogLoss(int(outputs == 2))
-        super().__init__(features, updater, fit_intercept, loss, outputs, l1, l2)
+        outputs = len(self.classes) if len(self.classes) > 2 else None  # one row serves two classes
+        settings = {"fit_intercept": fit_intercept, "l1": l1, "l2": l2, "average": average}
+        super().__init__(
+            features, updater, LogLoss(), outputs, coupled=True, one_target=True, **settings
+        )
 
     @property
     def classes(self) -> tuple[Any, ...]:
@@ -119,6 +126,7 @@ class LinearClassifier(Linear):
         *,
         sample_weight: ArrayLike | None = None,
         output: Literal["label", "proba"] = "label",
+        progress: bool = False,
     ) -> np.ndarray:
         """Learn from examples in order, as a loop over `learn` would, in compiled code.
 
@@ -132,6 +140,8 @@ class LinearClassifier(Linear):
             One for each row.
         output : {"label", "proba"}
             What to return.
+        progress : bool
+            Show a progress bar, with the error rate so far, or the log loss for ``"proba"``.
 
         Returns
         -------
@@ -141,13 +151,14 @@ class LinearClassifier(Linear):
         proba = _checks.choice(output, "output", _OUTPUTS) == "proba"
         with counting() as done, self._lock:
             indices, arrivals = self._labels.indices(y)
+            self._labels.check_arrivals(arrivals.values(), self.n_seen + len(indices))
             examples = self._examples(X, indices, sample_weight)
             width = max(len(self.classes) + len(arrivals), 2) if proba else 1
             results = np.zeros((len(indices), width))
             if arrivals or len(self.classes) < 2:
-                self._learn_with_arrivals(examples, arrivals, results, done)
+                self._learn_with_arrivals(examples, arrivals, results, done, progress)
             else:
-                self._learn_all(examples, results, done)
+                self._learn_all(examples, results, done, progress)
             return results[:, : len(self.classes)] if proba else self._labels.at(results)
 
     def predict(self, x: Any) -> Any:
@@ -170,7 +181,7 @@ class LinearClassifier(Linear):
     def predict_proba_many(self, X: Any) -> np.ndarray:
         """Return one row of probabilities for each row of a batch."""
         with self._lock:
-            results = self._among_known(self._predict_many(X, self._n_outputs))
+            results = self._among_known(self._predict_many(X, len(self._model.outputs)))
             return results[:, : len(self.classes)]
 
     def _among_known(self, results: np.ndarray) -> np.ndarray:
@@ -185,71 +196,68 @@ class LinearClassifier(Linear):
         weight, before = _checks.number(weight, "sample_weight", 0), self.predict_proba(x)
         label = self.classes[before.argmax()] if len(before) else None
         if is_new:
+            self._labels.check_arrivals([y], self.n_seen + 1)
             self._add_class(y)
         self._learn(x, self._labels.index_of[y], weight)
         return label if output == "label" else np.pad(before, (0, int(is_new)))
 
     def _learn_with_arrivals(
-        self, examples: Examples, arrivals: dict[int, Any], results: np.ndarray, done: np.ndarray
+        self,
+        examples: Examples,
+        arrivals: dict[int, Any],
+        results: np.ndarray,
+        done: np.ndarray,
+        progress: bool,
     ) -> None:
         batch = examples.batch
         batch.check()
-        for row in [*arrivals, batch.length]:
-            start = done.item()
-            self._learn_until(row, examples, results, done)
-            self._among_known(results[start:row])
-            if row in arrivals:  # it is predicted before its class exists
-                before = np.zeros((1, results.shape[1]))
-                self._kernels.forward_rows(batch.rows(row, row + 1), before, np.zeros(1, np.int64))
-                self._among_known(before)
-                self._add_class(arrivals[row])
-                self._learn_until(row + 1, examples, results, done)
-                results[row] = before
+        self._table.check_outputs(len(self.classes) + len(arrivals))
+        with self._learning(examples, results, done, progress) as learn_until:
+            for row in [*arrivals, batch.length]:
+                start = done.item()
+                learn_until(row)
+                self._among_known(results[start:row])
+                if row in arrivals:  # it is predicted before its class exists
+                    before, one = np.zeros((1, results.shape[1])), batch.rows(row, row + 1)
+                    self._table.kernels.run_block(
+                        kernels.forward_rows, one, before, np.zeros(1, np.int64)
+                    )
+                    self._among_known(before)
+                    self._add_class(arrivals[row])
+                    learn_until(row + 1)
+                    results[row] = before
 
     def _add_class(self, label: Any) -> None:
-        known = len(self.classes)
-        # Scores of (0, w.x) are those of the two classes that one row stood for.
-        sources = [None, 0, None] if known == 2 else [*range(known), None]
+        known, labels = len(self.classes), Labels((*self.classes, label), is_open=True)
         with uninterrupted():
-            if known >= 2:
-                self._rearrange(sources)
-            self._labels = Labels((*self.classes, label), is_open=True)
+            if known >= 2:  # scores of (0, w.x) are those of the two that one row stood for
+                self._table.rearrange([None, 0, None] if known == 2 else [*range(known), None])
+            self._labels = labels
 
     def _adopt_classes(self, classes: tuple[Any, ...]) -> None:
         """Take on classes that include the present ones, in any order, keeping their odds."""
-        own, value = self.classes, self.weights.value
+        own, table = self.classes, self._table
         if len(classes) > 2:
             rows = {label: row if len(own) > 2 else 0 for row, label in enumerate(own)}
-            # By way of a spare row, since only a change of height shows which arrays have rows.
-            self._rearrange([*map(rows.get, classes), None])
-            self._rearrange([*range(len(classes))])
-            if len(own) <= 2:  # the one row was the difference of two
-                halves = dict(zip(own, (-value / 2, value / 2), strict=False))
-                self.weights.value = [halves.get(label, 0 * value) for label in classes]
-        elif own and own[0] != classes[0]:
-            self.weights.value = -value
+            table.rearrange([*map(rows.get, classes)])
+        # One row was the difference of two.
+        if len(own) <= 2 and (len(classes) > 2 or (own and own[0] != classes[0])):
+            columns = table.parts.layout.columns()
+            halves = dict(zip(own, (-0.5, 0.5), strict=False))
+            factors = [[halves.get(label, 0.0)] for label in classes] if len(classes) > 2 else -1.0
+            table.write(table.read(columns) * factors, columns)
         self._labels = Labels(classes, is_open=True)
-
-    def _rearrange(self, sources: list[int | None]) -> None:
-        """Give each of three or more classes the row that ``sources`` names, or a fresh one."""
-        old, rows = {"step": self._step, "penalty": self._penalty}, self._n_rows()
-        self._table.rearrange(shape_of(len(sources), self._layout), sources)
-        self._n_outputs, self._loss = len(sources), LogLoss(0)
-        self._penalty = None
-        self._forget_kernels()
-        self._renew_step()
-        copy_rows(old, rows, {"step": self._step, "penalty": self._penalty}, sources)
 
     def _settings(self) -> dict[str, Any]:
         labels = self._labels
         found = {"classes": None, "_found": labels.classes}
         return super()._settings() | (found if labels.is_open else {"classes": labels.classes})
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        settings = dict(state["settings"])
+    def _restore(self, arguments: dict[str, Any], arrays: Arrays) -> None:
+        settings = dict(arguments)
         found = settings.pop("_found", None)
         if found is not None and len(found) > 2:
             settings["classes"] = found
-        super().__setstate__(state | {"settings": settings})
+        super()._restore(settings, arrays)
         if found is not None:
             self._labels = Labels(found, is_open=True)

@@ -1,10 +1,15 @@
 """A classifier's labels, and their indices."""
 
 import math
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sized
 from typing import Any
 
 import numpy as np
+
+from egd import _checks
+
+_BYTES_A_CLASS = 1000  # at the least, for its label and its state
+_MOST_FRACTIONS = 50  # labels that are fractions, before they are taken for a continuous target
 
 
 class Labels:
@@ -20,6 +25,8 @@ class Labels:
     def declared(cls, classes: Iterable[Any]) -> "Labels":
         if isinstance(classes, str | set | frozenset) or not isinstance(classes, Iterable):
             raise TypeError(f"classes must be a sequence of labels, or None, got {classes!r}")
+        if isinstance(classes, Sized):
+            _checks.fits_in_memory(len(classes), _BYTES_A_CLASS, "classes", "use fewer classes")
         labels = tuple(c.item() if _is_boxed(c) else c for c in classes)
         if not all(isinstance(label, Hashable) for label in labels):
             raise TypeError(f"classes must be hashable labels, got {labels!r}")
@@ -44,6 +51,16 @@ class Labels:
         wanted = "a hashable label that is not missing or infinite"
         wanted = wanted if self.is_open else f"one of the classes {self.classes!r}"
         raise ValueError(f"y must be {wanted}, got {label!r}{place}")
+
+    def check_arrivals(self, arrivals: Iterable[Any], rows: int) -> None:
+        """Raise if, in so many rows, most labels are fractions that have not come before."""
+        fractions = [label for label in arrivals if isinstance(label, float) and label % 1]
+        count = fractions and len(fractions) + sum(isinstance(c, float) for c in self.classes)
+        if count and count > max(_MOST_FRACTIONS, rows / 2):
+            raise ValueError(
+                f"y looks continuous: {count:,} of its {rows:,} labels are distinct numbers, such "
+                f"as {fractions[0]}. Use a LinearRegressor, or declare the classes"
+            )
 
     def indices(self, y: Any) -> tuple[np.ndarray, dict[int, Any]]:
         """Return the index of each label, and each new class under the row where it first comes."""

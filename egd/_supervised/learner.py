@@ -1,5 +1,7 @@
 """What the supervised learners share: checking examples, and running a model's kernels on them."""
 
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,17 +15,11 @@ from egd._features.batch import Batch, DenseBatch
 from egd._features.reader import Reader, VectorReader, is_sparse
 from egd._learner import Learner
 from egd._pacing import blocks, uninterrupted
-from egd._steps.example import Layout
-from egd._steps.fixed import FixedStep
-from egd._steps.supervised import AutoStep
-from egd._supervised.kernels import Kernels
-from egd._supervised.losses import Loss
+from egd._supervised import kernels
+from egd._supervised.kernels import forward_buffer, forward_vector, learn_buffer, learn_vector
+from egd._supervised.progress import progress_bar
+from egd._supervised.table import ModelTable
 from egd._updaters.base import Updater
-from egd._updaters.rule import Stage
-from egd._updaters.step_size import rate_and_kind
-from egd._updaters.table import Shapes, size_of
-
-_SCRATCH_BYTES = 96  # a weight, for the stage of a dense step and for reading the weights
 
 
 class Examples(NamedTuple):
@@ -36,42 +32,42 @@ class Examples(NamedTuple):
 class Supervised(Learner):
     """Base of `LinearRegressor`, `LinearClassifier` and `Network`."""
 
-    _is_network = False  # a row is then the gradient of the output, not the input
-    _layout: Layout
-    _loss: Loss
-    _kernels: Kernels
-    _widest: int  # the longest row that the stage has room for
+    _table: ModelTable
     _vector_length: int  # of the vectors that can go straight to a kernel, or -1 for none
 
-    def __init__(
-        self, reader: Reader, updater: Updater, shapes: Shapes, layout: Layout, loss: Loss
-    ) -> None:
-        super().__init__(reader, updater, shapes)
-        self._layout, self._loss = layout, loss
-        self._widest, self._vector_length = 0, -1
-        self._admit(updater)
-        self._renew_step()
+    def __init__(self, reader: Reader, updater: Updater, table: Callable[[], ModelTable]) -> None:
+        self._vector_length = -1
+        self._start(reader, updater, table)
+
+    @property
+    def n_seen(self) -> int:
+        """The number of rows learned from. A row whose sample weight is 0 does not count."""
+        return int(self._table.seen[0])
 
     def _learn(self, x: Any, y: float, weight: Any) -> float:
         """Learn from one example whose first target is ``y``, and return the answer."""
         if type(weight) is not float or not 0.0 <= weight < 1e308:
             weight = _checks.number(weight, "sample_weight", 0)
         with self._lock:
+            table = self._table
             clean = type(x) is ndarray and x.dtype is FLOAT and x.strides == (8,)
             if clean and len(x) == self._vector_length:
-                row, kernels = x, self._kernels
-                answer = kernels.learn_vector(kernels.parcel, x, y, weight)
-            else:
-                row = self._read(x)
-                dense = isinstance(row, ndarray)
-                self._make_room(len(row if dense else row.indices))
-                if dense:
-                    self._vector_length = len(row)
-                kernels = self._kernels
-                learn = kernels.learn_vector if dense else kernels.learn_buffer
-                answer = learn(kernels.parcel, row, y, weight)
+                row, learn = x, learn_vector
+                answer = table.kernels[learn_vector](x, y, weight)
                 if answer == answer:
-                    self._reader.remember(x)
+                    return answer
+            else:
+                row, learn = self._read(x), learn_buffer
+                if isinstance(row, ndarray):
+                    table.make_room(len(row))
+                    self._vector_length, learn = len(row), learn_vector
+                elif len(row.indices) > table.widest:
+                    table.make_room(len(row.indices))
+                answer = table.kernels[learn](row, y, weight)
+            while answer != answer and table.grow():
+                answer = table.kernels[learn](row, y, weight)
+            if answer == answer and weight:
+                self._reader.remember(x)
         if answer != answer:
             if isinstance(row, ndarray):
                 _checks.floats(row, "x")
@@ -81,10 +77,9 @@ class Supervised(Learner):
     def _predict(self, x: Any) -> float:
         """Return the answer for one input. The model's outputs are then its own."""
         with self._lock:
-            row, kernels = self._read(x), self._kernels
+            row = self._read(x)
             dense = isinstance(row, ndarray)
-            forward = kernels.forward_vector if dense else kernels.forward_buffer
-            answer = forward(kernels.parcel, row)
+            answer = self._table.kernels[forward_vector if dense else forward_buffer](row)
         if answer != answer:
             if dense:
                 _checks.floats(row, "x")
@@ -104,9 +99,9 @@ class Supervised(Learner):
         return reader.read(x, "x")
 
     def _examples(self, X: Any, y: Any, sample_weight: ArrayLike | None) -> Examples:
-        batch = self._reader.batch(X, "X")
+        batch = self._reader.batch_to_learn(X, "X", sample_weight)
         targets = _checks.per_row(y, "y", batch.length, len(self._model.targets))
-        _checks.rows_at_least(targets, "y", self._loss.least_target)
+        _checks.rows_at_least(targets, "y", self._table.parts.loss.least_target)
         if sample_weight is None or np.ndim(sample_weight) == 0:
             weight = _checks.number(
                 1.0 if sample_weight is None else sample_weight, "sample_weight", 0
@@ -116,40 +111,56 @@ class Supervised(Learner):
         _checks.rows_at_least(weights, "sample_weight", 0)
         return Examples(X, batch, targets, weights.ravel())
 
-    def _learn_all(self, examples: Examples, results: np.ndarray, done: np.ndarray) -> None:
+    @contextlib.contextmanager
+    def _learning(
+        self, examples: Examples, results: np.ndarray, done: np.ndarray, progress: bool
+    ) -> Iterator[Callable[[int], None]]:
+        """Yield a function that learns from a batch up to a row. The lock is held."""
+        source, batch, targets, weights = examples
+        table, shown = self._table, _checks.flag(progress, "progress") if progress else False
+
+        def learn_until(end: int) -> None:
+            for start, stop in blocks(end, batch.rows_block, done):
+                rows = batch.rows(start, stop)
+                table.kernels.run_block(kernels.learn_rows, rows, targets, weights, results, done)
+                if done.item() < stop and not table.grow():
+                    raise table.diverged(f" for row {done.item()}")
+                show(done.item())
+
+        table.make_room(batch.widest)
+        with progress_bar(shown, table.parts.loss, results, targets, weights) as show:
+            try:
+                yield learn_until
+            finally:
+                if done.item():
+                    self._reader.remember_rows(source, batch, done.item())
+
+    def _learn_all(
+        self, examples: Examples, results: np.ndarray, done: np.ndarray, progress: bool = False
+    ) -> None:
         """Learn from a whole batch, or from none of it if a row is bad. The lock is held."""
         batch = examples.batch
         # The kernel stops at a dense row that is not finite, and the batch is then rolled back.
         # That is quicker than reading a long batch twice.
-        if not (isinstance(batch, DenseBatch) and batch.length > 64):
+        late = isinstance(batch, DenseBatch) and batch.length > 64
+        saved = None
+        if late and not self._table.parts.layout.n_slots:
+            saved = _state.snapshot(self._parts())
+        else:
             batch.check()
-            return self._learn_until(batch.length, examples, results, done)
-        saved = _state.snapshot(self._parts())
         try:
-            self._learn_until(batch.length, examples, results, done)
+            with self._learning(examples, results, done, progress) as learn_until:
+                learn_until(batch.length)
         except DivergenceError:
             try:
                 batch.check()
             except ValueError as error:
+                assert saved is not None
                 with uninterrupted():
                     _state.restore(self._parts(), saved)
                     done[0] = 0
                 raise error from None
             raise
-
-    def _learn_until(
-        self, end: int, examples: Examples, results: np.ndarray, done: np.ndarray
-    ) -> None:
-        source, batch, targets, weights = examples
-        self._make_room(batch.widest)
-        try:
-            for start, stop in blocks(end, batch.rows_block, done):
-                self._kernels.learn_rows(batch.rows(start, stop), targets, weights, results, done)
-                if done.item() < stop:
-                    raise self._table.diverged(f" for row {done.item()}")
-        finally:
-            if done.item():
-                self._reader.remember(source)
 
     def _predict_many(self, X: Any, width: int) -> np.ndarray:
         """Return a column of answers if ``width`` is 1, or else the outputs."""
@@ -157,7 +168,9 @@ class Supervised(Learner):
             batch = self._reader.batch(X, "X")
             results, done = np.empty((batch.length, width)), np.zeros(1, np.int64)
             for start, stop in blocks(batch.length, batch.rows_block, done):
-                self._kernels.forward_rows(batch.rows(start, stop), results, done)
+                self._table.kernels.run_block(
+                    kernels.forward_rows, batch.rows(start, stop), results, done
+                )
                 if done.item() < stop:
                     batch.check()
                     raise self._overflowed(f"row {done.item()} of X")
@@ -165,50 +178,14 @@ class Supervised(Learner):
 
     @property
     def _model(self) -> Any:
-        return self._kernels.model
+        """The named tuple that kernels take, as `egd._supervised.kernels` describes."""
+        return self._table.kernels.contents
 
-    def _new_model(self, stage: Stage) -> Any:
-        """Return the named tuple that kernels take, as `egd._supervised.kernels` describes."""
-        raise NotImplementedError
+    def _change_updater(self, updater: Updater, switches: bool) -> None:
+        (self._table.switch if switches else self._table.retune)(updater)
 
-    def _make_room(self, widest: int) -> None:
-        if widest > self._widest:
-            self._widest = widest
-            self._assemble()
-
-    def _n_rows(self) -> int:
-        return size_of(self._table.shapes) // self._layout.width
-
-    def _per_weight(self, updater: Updater) -> bool:
-        return updater._step_size() == "auto"
-
-    def _new_step(self) -> Any:
-        step_size = self.updater._step_size()
-        if step_size == "auto":
-            return AutoStep.of(
-                self._table.rule, self._layout, self._n_rows(), self._loss, self._is_network
-            )
-        return FixedStep(*rate_and_kind(step_size), self._table.rule.geometry().multiplies)
-
-    def _assemble(self) -> None:
-        room = self._step.room(self._n_rows(), self._widest)
-        if "_kernels" not in vars(self):
-            model = self._new_model(Stage.of(room))
-            self._check_memory()
-            self._kernels = Kernels(model)
-        else:
-            stage = self._model.stage if len(self._model.stage.theta) >= room else Stage.of(room)
-            self._kernels.refill(self._new_model(stage))
-
-    def _check_memory(self) -> None:
-        """Refuse a learner whose state is still untouched zeros, if using it would not fit."""
-        size = size_of(self._table.shapes)
-        state = sum(array.nbytes for array in _state.export(self._parts()).values())
-        # A dense batch keeps a copy of the state to roll back to, and so does a checkpoint.
-        _checks.fits_in_memory(size, 2 * state // size + _SCRATCH_BYTES, "the table of weights")
-
-    def _forget_kernels(self) -> None:
-        del self._kernels
+    def _method(self) -> str:
+        return self._table.parts.step.name
 
     def _parts(self) -> dict[str, Any]:
-        return super()._parts() | {"loss": self._loss}
+        return self._table.state() | {"reader": self._reader}

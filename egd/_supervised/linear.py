@@ -4,44 +4,60 @@ from typing import Any
 
 import numpy as np
 
-from egd import _checks
-from egd._features.reader import reader_for
-from egd._steps.example import Layout
-from egd._steps.fixed import FixedStep
-from egd._supervised.importance import importance
+from egd import _checks, _state
+from egd._arguments import argument
+from egd._features.reader import VectorReader, reader_for
+from egd._steps.supervised.base import Task
+from egd._steps.supervised.layouts import ByOutput
+from egd._supervised.importance import Explained
 from egd._supervised.learner import Supervised
-from egd._supervised.linear_model import LinearModel
+from egd._supervised.linear_table import LinearTable
 from egd._supervised.losses import Loss
-from egd._supervised.penalty import Penalized, PenalizedStep, PenaltyState
 from egd._updaters.base import Updater
-from egd._updaters.rule import Stage
 from egd._updaters.step_size import Relative
 from egd._updaters.weights import Weights
 
 
-class Linear(Supervised):
+class Linear(Explained, Supervised):
     """Base of `LinearRegressor` and `LinearClassifier`."""
 
-    _n_outputs: int
-    _strengths: dict[str, float]  # l1 and l2
-    _penalty: PenaltyState | None = None
+    _table: LinearTable
+
+    features = argument("features", "The number of inputs, or the coder that reads them.")
+    fit_intercept = argument("fit_intercept", "Whether the last weight is an intercept.")
+    l1 = argument("l1", "The strength of the penalty on the weights' sizes.")
+    l2 = argument("l2", "The strength of the penalty on their squares.")
+    average = argument("average", "Whether the weights are an average over the rows.")
 
     def __init__(
         self,
         features: Any,
         updater: Updater,
-        fit_intercept: bool,
         loss: Loss,
-        outputs: int,
-        l1: float,
-        l2: float,
+        outputs: int | None,
+        *,
+        coupled: bool,
+        one_target: bool,
+        **settings: Any,
     ) -> None:
+        """``outputs`` is the number of rows of weights, or None for a vector of them."""
         reader = reader_for(features)
-        intercept = _checks.flag(fit_intercept, "fit_intercept")
-        layout = Layout(reader.n_features + intercept, intercept)
-        self._n_outputs = outputs
-        self._strengths = {"l1": _checks.number(l1, "l1", 0), "l2": _checks.number(l2, "l2", 0)}
-        super().__init__(reader, updater, (shape_of(outputs, layout),), layout, loss)
+        intercept = _checks.flag(settings["fit_intercept"], "fit_intercept")
+        layout = ByOutput(reader.n_features + intercept, intercept, outputs or 1)
+        l1, l2 = (_checks.number(settings[name], name, 0) for name in ("l1", "l2"))
+        task = Task(
+            layout, loss, coupled, False, _checks.flag(settings["average"], "average"), l1, l2
+        )
+        advice = _checks.size_advice(reader.features)
+        if coupled or outputs:
+            advice += f", or fewer {'classes' if coupled else 'outputs'}"
+
+        def table() -> LinearTable:
+            _admit(updater, task)
+            sparse = not isinstance(reader, VectorReader)
+            return LinearTable(updater, task, advice, sparse, coupled or not outputs, one_target)
+
+        super().__init__(reader, updater, table)
 
     @property
     def weights(self) -> Weights:
@@ -55,64 +71,67 @@ class Linear(Supervised):
 
     @property
     def intercept(self) -> Any:
-        """The intercept, 0 if none is fitted. Beyond two classes, one for each."""
-        value = self.weights.value
-        last = value[..., -1] if self._layout.intercept else np.zeros(value.shape[:-1])
+        """The intercept, 0 if none is fitted. With several rows of weights, one for each."""
+        with self._lock:
+            last = self._weights_at(np.array([self._reader.n_features - (not self.fit_intercept)]))
+            last = (
+                last.reshape(self._table.shapes[0][:-1])
+                if self.fit_intercept
+                else np.zeros(self._table.shapes[0][:-1])
+            )
         return last if last.ndim else float(last)
 
-    def importance(self, X: Any) -> dict[Any, float]:
-        """Say how much each input moves the score. Nothing changes.
-
-        Parameters
-        ----------
-        X
-            A batch, as for ``predict_many``.
-
-        Returns
-        -------
-        dict
-            The standard deviation over ``X`` of each input's contribution, largest first. The keys
-            are the names for `Hashed` and for frames, and otherwise the column numbers.
-        """
+    def _weights_at(self, columns: np.ndarray) -> np.ndarray:
+        """Return the weights of some columns, with a row for each output."""
         with self._lock:
-            return importance(self._reader, self.coef, X)
+            return self._table.read(columns)
 
     def _admit(self, updater: Updater) -> None:
-        relative = isinstance(updater._step_size(), Relative)
-        penalties = [f"{name}={value}" for name, value in self._strengths.items() if value]
-        if penalties and not self._table.rule.geometry().free:
-            raise ValueError(f"{penalties[0]} needs GD or a signed EG, got {updater!r}")
-        if relative and (penalties or not self._loss.allows_relative):
-            other = penalties[0] if penalties else f"loss={type(self._loss).__name__.lower()!r}"
-            raise ValueError(
-                f"a Relative step_size cannot be combined with {other}: use a number or 'auto'"
-            )
-
-    def _new_model(self, stage: Stage) -> LinearModel:
-        rule: Any = self._table.rule
-        step, layout = self._step, self._layout
-        if any(self._strengths.values()):
-            self._penalty = self._penalty or PenaltyState.of(self._n_rows(), layout)
-            step_size = step.step_size if isinstance(step, FixedStep) else -1.0
-            l1, l2 = self._strengths.values()
-            rule = Penalized(rule, step, self._penalty, l1, l2, layout.width, step_size)
-            self._table.debts, step = rule, PenalizedStep(step, np.empty_like(stage.theta))
-        parts = rule, step, stage, layout, self._loss
-        sizes = 1, self._n_outputs, *[self._n_rows()] * 3
-        return LinearModel(*parts, *map(np.zeros, sizes))
+        _admit(updater, self._table.task)
 
     def _settings(self) -> dict[str, Any]:
+        task = self._table.task
         return {
             "features": self._reader.features,
             "updater": self.updater,
-            "fit_intercept": self._layout.intercept,
-            **self._strengths,
+            "fit_intercept": task.layout.intercept,
+            "l1": task.l1,
+            "l2": task.l2,
+            "average": task.average,
         }
 
-    def _parts(self) -> dict[str, Any]:
-        return super()._parts() | {"penalty": self._penalty}
+    @classmethod
+    def _least_weights(cls, arguments: dict[str, Any]) -> int:
+        features = arguments["features"]
+        n_features = _checks.integer(getattr(features, "n_features", features), "features", 1)
+        return max(n_features, _checks.integer(arguments.get("outputs") or 1, "outputs", 1))
+
+    def _restore(self, arguments: dict[str, Any], arrays: _state.Arrays) -> None:
+        self._built_in().__init__(self, **arguments)
+        table, room = self._table, np.zeros(2, np.int64)
+        _state.fill(room, arrays, "room")
+        height, n_slots = room.tolist()
+        cells = max(array.size for name, array in arrays.items() if name.startswith("rule.cells"))
+        if n_slots < 0 or n_slots == 1 or height * (n_slots or table.task.layout.width) != cells:
+            raise ValueError(
+                f"its {cells:,} weights do not fill the table that its settings declare"
+            )
+        if (height, n_slots) != (table.parts.layout.height, table.parts.layout.n_slots):
+            table.arrange(table.outputs, height, n_slots)
+        _state.restore(self._parts(), arrays)
+
+    def _stored_weights(self) -> np.ndarray:
+        return self._table.read(self._table.parts.layout.columns())
 
 
-def shape_of(outputs: int, layout: Layout) -> tuple[int, ...]:
-    """Return the shape of the weights. One row serves two classes."""
-    return (outputs, layout.width) if outputs > 2 else (layout.width,)
+def _admit(updater: Updater, task: Task) -> None:
+    """Raise if a learner's loss or penalty rules out an updater."""
+    relative = isinstance(updater._step_size(), Relative)
+    penalties = [f"{name}={value}" for name, value in (("l1", task.l1), ("l2", task.l2)) if value]
+    if penalties and not updater._rule(((1,),), False).geometry().free:
+        raise ValueError(f"{penalties[0]} needs GD or a signed EG, got {updater!r}")
+    if relative and (penalties or not task.loss.allows_relative):  # type: ignore[attr-defined]
+        other = penalties[0] if penalties else f"loss={type(task.loss).__name__.lower()!r}"
+        raise ValueError(
+            f"a Relative step_size cannot be combined with {other}: use a number or 'auto'"
+        )

@@ -1,62 +1,67 @@
 """The kernels of a linear model."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from egd._compile.jit import method, reduction
+from egd._compile.jit import method
 from egd._features.rows import Row
-from egd._steps.example import Example, Layout
+from egd._steps.supervised.base import Example, Outcome, StepMethod
+from egd._steps.supervised.layouts import Layout
 from egd._supervised.losses import Loss
 from egd._updaters.rule import Rule, Stage
 
 
-@reduction
-def dot(rule: Rule, start: int, row: Row) -> float:
-    """Return the product of a row with the weights that begin at ``start``."""
-    total = 0.0
-    for k in range(len(row.values)):
-        total += rule.value(start + row.column(k)) * row.values[k]
-    return total
-
-
 class LinearModel(NamedTuple):
     rule: Rule
-    step: Any
+    step: StepMethod
     stage: Stage
     layout: Layout
     loss: Loss
-    targets: np.ndarray  # one number: y, or the index of the class
+    seen: np.ndarray  # one number: the rows learned from
+    targets: np.ndarray  # one for each output, or one for all: y, or the index of the class
     outputs: np.ndarray  # the prediction, or the probability of each class
+    spare: np.ndarray  # as long as that
     scores: np.ndarray  # this and the rest have one entry for each row of weights
     errors: np.ndarray
     curvatures: np.ndarray
 
     @method
-    def forward(self, row: Row) -> bool:
-        layout = self.layout
+    def score(self, row: Row) -> bool:
+        self.step.score(self.rule, self.layout, row, self.scores)
+        finite = 0
         for r in range(len(self.scores)):
-            score = dot(self.rule, r * layout.width, row)
-            if layout.intercept:
-                score += self.rule.value((r + 1) * layout.width - 1)
-            if not abs(score) < np.inf:
-                return False
-            self.scores[r] = score
-        return self.loss.predict(self.scores, self.outputs)
+            finite += abs(self.scores[r]) < np.inf
+        return finite == len(self.scores) and self.loss.link(self.scores, self.outputs)
+
+    @method
+    def forward(self, row: Row) -> bool:
+        finite = self.score(row)
+        self.loss.finish(self.outputs)
+        return finite
 
     @method
     def fit(self, row: Row, weight: float, following: Row) -> bool:
-        if not self.forward(row):
+        """Also return false, having learned nothing, if the table needs room for a new column."""
+        if not self.score(row):
             return False
-        if weight == 0.0:
-            return True
-        target, errors = self.targets[0], self.errors
-        for r in range(len(errors)):
-            errors[r], self.curvatures[r] = self.loss.derivatives(self.outputs, target, r)
-        example = Example(row, following, self.scores, errors, self.curvatures, target, weight)
-        return abs(errors[0]) < np.inf and self.step.take(
-            self.rule, self.layout, self.stage, example
-        )
+        if weight != 0.0:
+            self.loss.differentiate(self.outputs, self.targets, self.errors, self.curvatures)
+            if not (abs(self.errors[0]) < np.inf and self.layout.admit(row)):
+                return False
+            outcome = Outcome(self.scores, self.errors, self.curvatures, self.targets, weight)
+            example = Example(row, following, outcome, self.loss, self.spare)
+            if not self.step.take(self.rule, self.layout, self.stage, example):
+                return False
+            self.step.conclude(self.rule)
+            for r in range(len(self.scores)):
+                if outcome.target(r) == outcome.target(r):
+                    self.loss.observe(
+                        self.step.learning_score(self.scores, r), outcome.target(r), r
+                    )
+            self.seen[0] += 1
+        self.loss.finish(self.outputs)
+        return True
 
     @method
     def answer(self) -> float:
@@ -64,7 +69,7 @@ class LinearModel(NamedTuple):
 
     @method
     def prefetch(self, row: Row) -> None:
-        if not row.is_dense():
+        if not row.is_dense() and self.layout.by_output():
             for r in range(len(self.errors)):
                 for k in range(len(row.values)):
-                    self.rule.prefetch(r * self.layout.width + row.column(k))
+                    self.rule.prefetch(self.layout.position(r, row.column(k)))

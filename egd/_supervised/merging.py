@@ -6,10 +6,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from egd._steps.fixed import FixedStep
+from egd._features.reader import VectorReader
+from egd._steps.supervised.base import Shard
 from egd._storage.settings import encode_arguments
 from egd._supervised.classifier import LinearClassifier
 from egd._supervised.linear import Linear
+from egd._supervised.linear_table import LinearTable
 
 Learner = TypeVar("Learner", bound=Linear)
 
@@ -17,13 +19,14 @@ Learner = TypeVar("Learner", bound=Linear)
 def merge(learners: Iterable[Learner]) -> Learner:
     """Combine linear learners that learned from different data. They are not changed.
 
-    Each weight is an average. With ``"auto"`` it is weighted by how much each learner saw of that
-    feature. Otherwise the learners whose weight has moved count equally.
+    Each weight is an average. With an adaptive step size it is weighted by how much each learner
+    saw of that feature. Otherwise the learners whose weight has moved count equally.
 
     Parameters
     ----------
     learners : iterable of LinearRegressor, or of LinearClassifier
-        With the same settings. With ``classes=None`` they may have met different classes.
+        With the same settings. With ``classes=None`` they may have met different classes, and
+        named columns may differ in their order.
 
     Returns
     -------
@@ -48,16 +51,44 @@ def merge(learners: Iterable[Learner]) -> Learner:
     copies: list[Any] = [copy.deepcopy(learner) for learner in given]
     _check_match(copies)
     known = _align_classes(copies)
-    merged = max(copies, key=lambda learner: len(learner._reader.names.known))  # any with names
-    shape, steps = merged.weights.shape, [learner._step for learner in copies]
-    values = np.array([np.atleast_2d(learner.weights.value) for learner in copies])
-    shares = _evidence(copies, values) * known
-    shares = np.where(shares.any(axis=0), shares, known)
-    merged.weights.value = (shares / shares.sum(axis=0) * values).sum(axis=0).reshape(shape)
-    if not isinstance(merged._step, FixedStep):
-        merged._renew_step()
-        merged._step.absorb(steps)
+    first = max(copies, key=lambda learner: len(learner._reader.names.known))  # any with names
+    merged = copy.deepcopy(first)
+    table, tables = merged._table, [learner._table for learner in copies]
+    orders = [_order(first, learner) for learner in copies]
+    used = [
+        np.argsort(order)[own.parts.layout.columns()]
+        for own, order in zip(tables, orders, strict=True)
+    ]
+    columns = np.unique(np.concatenate(used))
+    values = np.array([own.read(order[columns]) for own, order in zip(tables, orders, strict=True)])
+    shards = [
+        Shard(own.parts.step, order, own.parts.layout.positions(table.outputs, order[columns]))
+        for own, order in zip(tables, orders, strict=True)
+    ]
+    evidence = _evidence(table, shards, columns, values) * known
+    shares = np.where(evidence.any(axis=0), evidence, known)
+    table.write((shares / shares.sum(axis=0) * values).sum(axis=0), columns)
+    positions = table.parts.layout.positions(table.outputs, columns)
+    table.parts.step.absorb(shards, positions, evidence.sum(axis=0))
+    table.seen[0] = sum(learner.n_seen for learner in copies)
+    if table.parts.average is not None:
+        table.parts.average.settle(table.seen)
+    merged._reader.absorb([learner._reader for learner in copies if learner is not first])
     return merged
+
+
+def _order(first: Linear, learner: Linear) -> np.ndarray:
+    """Return a learner's column for each of the first's."""
+    order, names = np.arange(first._table.task.layout.width), learner._reader.names.known
+    if names and names != first._reader.names.known:
+        if not isinstance(first._reader, VectorReader) or len(set(names)) < len(names):
+            raise ValueError(
+                f"learners must have their columns in one order, got {names!r} against "
+                f"{first._reader.names.known!r}"
+            )
+        places = {name: place for place, name in enumerate(names)}
+        order[: len(names)] = [places[name] for name in first._reader.names.known]
+    return order
 
 
 def _check_match(learners: list[Linear]) -> None:
@@ -67,7 +98,7 @@ def _check_match(learners: list[Linear]) -> None:
         parts = {name: settings[name] for name in ("features", "updater")}
         found = {"class": learner._built_in().__name__} | settings | encode_arguments(parts)
         if learner._reader.names.known:
-            found["column names"] = learner._reader.names.known
+            found["column names"] = sorted(learner._reader.names.known, key=repr)
         for name, value in found.items():
             if wanted.setdefault(name, value) != value:
                 raise ValueError(
@@ -90,11 +121,13 @@ def _align_classes(learners: list[Any]) -> np.ndarray:
     return known
 
 
-def _evidence(learners: list[Any], values: np.ndarray) -> np.ndarray:
+def _evidence(
+    table: LinearTable, shards: list[Shard], columns: np.ndarray, values: np.ndarray
+) -> np.ndarray:
     """Return how much each learner saw of each weight, as far as that is known."""
-    first = learners[0]
-    if not first._table.rule.geometry().free:  # unequal shares could break a fixed total
+    counts = [shard.method.evidence(shard, columns) for shard in shards]
+    if counts[0] is not None:
+        return np.array(counts)
+    if not table.rule.geometry().free:  # unequal shares could break a fixed total
         return np.ones(values.shape)
-    if not isinstance(first._step, FixedStep):
-        return np.array([learner._step.evidence() for learner in learners])
-    return (values != 0) | (first._strengths["l1"] > 0)
+    return (values != 0) | (table.task.l1 > 0)

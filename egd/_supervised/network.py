@@ -1,22 +1,45 @@
 """A feed-forward network."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import numpy as np
 
 from egd import _checks, _random
+from egd._arguments import argument
 from egd._features.reader import reader_for
-from egd._steps.example import Layout
+from egd._state import Arrays
+from egd._steps.supervised.base import Task
+from egd._steps.supervised.layouts import ByOutput
 from egd._supervised.losses.squared import Squared
 from egd._supervised.network_model import ACTIVATIONS, NetworkModel
 from egd._supervised.regressor import Regression
+from egd._supervised.table import ModelTable, Parts
 from egd._updaters.base import Updater
 from egd._updaters.eg import EG
 from egd._updaters.rule import Stage
 from egd._updaters.table import size_of
 from egd._updaters.weights import Weights
+
+
+class _NetworkTable(ModelTable):
+    def __init__(self, updater: Updater, sizes: np.ndarray, kinds: np.ndarray) -> None:
+        shapes = tuple((above, below + 1) for below, above in itertools.pairwise(sizes.tolist()))
+        layout = ByOutput(size_of(shapes), False, 1)
+        task = Task(layout, Squared(), is_network=True)
+        # An "auto" magnitude differs between the layers.
+        super().__init__(updater, shapes, True, task, "use smaller layers")
+        self.sizes, self.kinds, self.widest = sizes, kinds, layout.width  # a row is the gradient
+        parts = self.fresh_parts(updater, self.rule, layout)
+        self.check_memory(parts)
+        self.install(parts, 1, same_types=False)
+
+    def assemble(self, parts: Parts, outputs: int, stage: Callable[[int], Stage]) -> NetworkModel:
+        sizes, width = self.sizes, parts.layout.width
+        state = parts.rule, parts.step, stage(parts.step.room(1, width)), parts.layout, parts.loss
+        scratch = sizes.sum(), sizes.sum(), width, 1, 1, 1, 1, sizes[-1], sizes[-1]
+        return NetworkModel(*state, self.seen, sizes, self.kinds, *map(np.zeros, scratch))
 
 
 class Network(Regression):
@@ -49,9 +72,16 @@ class Network(Regression):
     -0.3
     """
 
-    _is_network = True
     _options: dict[str, Any]
     _sizes: np.ndarray
+
+    layers = argument(
+        "layers", "The number of inputs, of units in each hidden layer, and of outputs."
+    )
+    activation = argument("activation", "Of the hidden units.")
+    output_activation = argument("output_activation", "Of the output units.")
+    init_scale = argument("init_scale", "How far from 0 the weights started.")
+    seed = argument("seed", "For the starting weights.")
 
     def __init__(
         self,
@@ -74,11 +104,13 @@ class Network(Regression):
             "init_scale": _checks.number(init_scale, "init_scale", 0),
             "seed": _random.plain(seed),
         }
-        shapes = tuple((above, below + 1) for below, above in itertools.pairwise(sizes.tolist()))
-        self._sizes, self._n_targets = sizes, int(sizes[-1])
-        layout = Layout(size_of(shapes), False)
-        super().__init__(reader_for(sizes[0]), updater, shapes, layout, Squared())
-        self._make_room(layout.width)  # every step is on the whole gradient
+        names = [activation] * (len(sizes) - 2) + [output_activation]
+        kinds = np.array([ACTIVATIONS.index(name) for name in names], np.int64)
+        self._sizes = sizes
+        self._n_targets = self._n_predicted = int(sizes[-1]) if sizes[-1] > 1 else 0
+        super().__init__(
+            reader_for(sizes[0]), updater, lambda: _NetworkTable(updater, sizes, kinds)
+        )
         if init_scale:
             self._scatter(_random.generator(seed), float(init_scale))
 
@@ -98,23 +130,16 @@ class Network(Regression):
             except ValueError as error:
                 raise ValueError(f"init_scale={scale} is too large: {error}") from error
 
-    def _new_model(self, stage: Stage) -> NetworkModel:
-        sizes, options = self._sizes, self._options
-        names = [options["activation"]] * (len(sizes) - 2) + [options["output_activation"]]
-        kinds = np.array([ACTIVATIONS.index(name) for name in names], np.int64)
-        scratch = sizes.sum(), sizes.sum(), self._layout.width, 1, 1, 1, sizes[-1], sizes[-1]
-        parts = self._table.rule, self._step, stage, self._layout, sizes, kinds
-        return NetworkModel(*parts, *map(np.zeros, scratch))
-
-    def _per_weight(self, updater: Updater) -> bool:
-        return True  # an "auto" magnitude differs between the layers
-
     def _settings(self) -> dict[str, Any]:
         layers = tuple(self._sizes.tolist())
         return {"layers": layers, "updater": self.updater, **self._options}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    @classmethod
+    def _least_weights(cls, arguments: dict[str, Any]) -> int:
+        sizes = [_checks.integer(size, "layers", 1) for size in arguments["layers"]]
+        return sum(below * above for below, above in itertools.pairwise(sizes))
+
+    def _restore(self, arguments: dict[str, Any], arrays: Arrays) -> None:
         # The saved weights replace the first draw, which another seed might make too large.
-        settings = state["settings"]
-        super().__setstate__(state | {"settings": settings | {"init_scale": 0.0}})
-        self._options["init_scale"] = settings["init_scale"]
+        super()._restore(arguments | {"init_scale": 0.0}, arrays)
+        self._options["init_scale"] = arguments["init_scale"]

@@ -1,14 +1,15 @@
 """The kernels of a feed-forward network: the forward pass and backpropagation."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from egd._compile.intrinsics import at
 from egd._compile.jit import kernel, method
 from egd._features.rows import DenseRow, Row
-from egd._steps.example import Example, Layout
-from egd._supervised.linear_model import dot
+from egd._steps.supervised.base import Example, Outcome, StepMethod
+from egd._steps.supervised.layouts import Layout, dot
+from egd._supervised.losses import Loss
 from egd._updaters.rule import Rule, Stage
 
 ACTIVATIONS = ("tanh", "logistic", "linear")
@@ -36,17 +37,20 @@ class NetworkModel(NamedTuple):
     """
 
     rule: Rule
-    step: Any
+    step: StepMethod
     stage: Stage
     layout: Layout
+    loss: Loss
+    seen: np.ndarray  # one number: the rows learned from
     sizes: np.ndarray  # of each layer of units, the inputs included
     kinds: np.ndarray  # the activation of each layer of weights
     units: np.ndarray  # the outputs of all layers, end to end
     deltas: np.ndarray  # likewise
     gradient: np.ndarray
-    scores: np.ndarray  # this and the next two hold one number
+    scores: np.ndarray  # this and the next three hold one number
     errors: np.ndarray
     curvatures: np.ndarray
+    target: np.ndarray  # the targets' length, if there are several
     targets: np.ndarray
     outputs: np.ndarray
 
@@ -113,9 +117,12 @@ class NetworkModel(NamedTuple):
         self.backward()
         self.scores[0], self.errors[0], self.curvatures[0] = target - error, error, 1.0
         gradient = DenseRow(self.gradient)
-        outcome = self.scores, self.errors, self.curvatures, target, weight
-        example = Example(gradient, gradient, *outcome)
-        return self.step.take(self.rule, self.layout, self.stage, example)
+        self.target[0] = target
+        outcome = Outcome(self.scores, self.errors, self.curvatures, self.target, weight)
+        example = Example(gradient, gradient, outcome, self.loss, self.scores)
+        learned = self.step.take(self.rule, self.layout, self.stage, example)
+        self.seen[0] += learned
+        return learned
 
     @method
     def answer(self) -> float:

@@ -14,12 +14,16 @@ import numpy as np
 
 from egd._compile.intrinsics import at, prefetch
 from egd._compile.jit import bind, method
+from egd._features.rows import Row
 from egd._state import records
-from egd._steps.example import Example, Layout
+from egd._steps.supervised.base import Example, StepMethod
+from egd._steps.supervised.layouts import Layout
 from egd._updaters.rule import Rule, Stage, shrunk_linearly
 
 _LIMIT_SHARE = 0.25  # the limit, as a share of `l1` summed over the recent rows
-_MEMORY = 20_000  # rows that count as recent
+_MEMORY = 20_000.0  # rows that count as recent, with a numeric step size
+ADAPTIVE_MEMORY = 200_000.0  # the same with an adaptive one, whose steps stay large
+DORMANT = 0.5  # a weight at 0 whose gradients add up to less than this share of the limit
 
 
 class _Fields(NamedTuple):
@@ -31,13 +35,13 @@ class _Fields(NamedTuple):
 
 class PenaltyState(_Fields):
     __slots__ = ()
-    saved = ("clock", "weights")
+    saved, by_weight = ("clock", "weights"), ("weights",)
 
     @classmethod
-    def of(cls, outputs: int, layout: Layout) -> "PenaltyState":
-        weights = records(outputs * layout.width, time=0, rows=0, held=0)
+    def of(cls, layout: Layout) -> "PenaltyState":
+        weights = records(layout.n_weights(), time=0, rows=0, held=0)
         if layout.intercept:  # which never owes anything
-            weights["time"][layout.width - 1 :: layout.width] = np.inf
+            weights["time"][layout.positions(layout.height, np.array([layout.width - 1]))] = np.inf
         return cls(records(1, time=0, rows=0, recent=0), weights)
 
 
@@ -45,12 +49,12 @@ class Penalized(NamedTuple):
     """Stands in for a rule in a model, and shows each weight with what it owes."""
 
     rule: Rule
-    step: Any
+    step: StepMethod
     state: PenaltyState
+    layout: Layout
     l1: float
     l2: float
-    width: int
-    step_size: float  # -1 for "auto", whose steps are linear in a weight
+    step_size: float  # -1 for an adaptive method, whose steps are linear in a weight
 
     @method
     def value(self, i: int) -> float:
@@ -60,7 +64,8 @@ class Penalized(NamedTuple):
             return weight
         if self.step_size >= 0.0:
             return self.rule.shrunk(i, self.l1 * owed, self.l2 * owed)
-        owed *= self.step.rate(self.rule, i, i % self.width)
+        r, j = self.layout.owner(i)
+        owed *= self.step.rate(self.rule, i, r, j)
         return shrunk_linearly(weight, self.l1 * owed, self.l2 * owed)
 
     @method
@@ -76,14 +81,15 @@ class Penalized(NamedTuple):
             record.time = self.state.clock[0].time
 
     @method
-    def penalize(self, i: int, column: int, before: float) -> None:
+    def penalize(self, r: int, j: int, before: float) -> None:
         """Apply this row's penalty to a weight that it has just stepped from ``before``."""
+        i = self.layout.position(r, j)
         record, clock = self.state.weights[at(i)], self.state.clock[0]
         stepped, weight = self.rule.value(i), self.value(i)
         if self.l1 > 0.0:
             limit = _LIMIT_SHARE * self.l1 * clock.recent
             held = math.copysign(limit, before) if before != 0.0 else record.held
-            rate = self.step.rate(self.rule, i, column)
+            rate = self.step.rate(self.rule, i, r, j)
             held += (stepped - before) / rate if rate > 0.0 else 0.0
             held = shrunk_linearly(held, self.l1 * (clock.rows - record.rows), 0.0)
             side = before if before != 0.0 or abs(held) <= limit else held
@@ -91,7 +97,15 @@ class Penalized(NamedTuple):
                 weight = 0.0
             record.held = min(max(held, -limit), limit)
         record.time, record.rows = clock.time, clock.rows
-        self.step.shift(self.rule, i, column, weight - stepped)
+        self.step.shift(self.rule, self.layout, r, j, weight - stepped)
+
+    @method
+    def is_dormant(self, i: int) -> bool:
+        """Say whether ``l1`` holds a weight at 0, and not by a narrow margin."""
+        record, clock = self.state.weights[at(i)], self.state.clock[0]
+        held = abs(record.held) - self.l1 * (clock.rows - record.rows)
+        near = held > DORMANT * _LIMIT_SHARE * self.l1 * clock.recent
+        return not near and record.time < np.inf and self.value(i) == 0.0
 
     def paid_copy(self, rule: Any) -> Rule:
         copy = rule._replace(cells=rule.cells.copy())
@@ -107,31 +121,46 @@ class Penalized(NamedTuple):
 class PenalizedStep(NamedTuple):
     """Stands in for a step-size method in a model whose rule is `Penalized`."""
 
-    step: Any
-    before: np.ndarray  # scratch, as large as the stage
+    step: StepMethod
+    before: np.ndarray  # scratch, for each output and entry of a row
+
+    @method
+    def score(self, weights: Penalized, layout: Layout, row: Row, scores: np.ndarray) -> None:
+        self.step.score(weights, layout, row, scores)  # type: ignore[arg-type]
 
     @method
     def take(self, weights: Penalized, layout: Layout, stage: Stage, example: Example) -> bool:
-        row, length, outputs = example.row, len(example.row.values), len(example.errors)
+        row, length, outputs = example.row, len(example.row.values), len(example.outcome.errors)
         for r in range(outputs):
             for k in range(length):
                 if row.values[k] != 0.0:
-                    i = r * layout.width + row.column(k)
-                    prefetch(weights.state.weights, r * layout.width + example.following.near(k))
+                    i = layout.position(r, row.column(k))
+                    prefetch(weights.state.weights, layout.position(r, example.following.near(k)))
                     weights.settle(i)
                     self.before[r * length + k] = weights.rule.value(i)
         if not self.step.take(weights.rule, layout, stage, example):
             return False
-        clock = weights.state.clock[0]
-        clock.time += example.weight * abs(weights.step_size)
-        clock.rows += example.weight
-        clock.recent += example.weight - clock.recent / _MEMORY
+        clock, weight = weights.state.clock[0], example.outcome.weight
+        clock.time += weight * abs(weights.step_size)
+        clock.rows += weight
+        memory = _MEMORY if weights.step_size >= 0.0 else ADAPTIVE_MEMORY
+        clock.recent += weight - clock.recent / memory
         for r in range(outputs):
             for k in range(length):
                 if row.values[k] != 0.0:
-                    column = row.column(k)
-                    weights.penalize(r * layout.width + column, column, self.before[r * length + k])
+                    weights.penalize(r, row.column(k), self.before[r * length + k])
         return True
+
+    @method
+    def learning_score(self, scores: np.ndarray, r: int) -> float:
+        return self.step.learning_score(scores, r)
+
+    @method
+    def conclude(self, weights: Penalized) -> None:
+        if self.step.conclude(weights) and weights.l1 > 0.0:  # type: ignore[arg-type]
+            for i in range(len(weights.state.weights)):
+                if weights.is_dormant(i):
+                    self.step.clear(weights.layout, i)
 
 
 def _pay_into(weights: Penalized, rule: Rule) -> None:

@@ -1,5 +1,6 @@
 """Learners of real-valued targets."""
 
+from collections.abc import Sequence
 from math import inf
 from typing import Any, Literal
 
@@ -7,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from egd import _checks
+from egd._arguments import argument
 from egd._pacing import counting
 from egd._supervised.learner import Supervised
 from egd._supervised.linear import Linear
@@ -18,8 +20,9 @@ from egd._updaters.eg import EG
 class Regression(Supervised):
     """The methods of `LinearRegressor` and `Network`. With one output, a prediction is a float."""
 
-    _n_targets = 1
-    _least_target = -inf
+    _n_targets: int = 0  # this and the next are 0 for a plain number
+    _n_predicted: int = 0
+    _least_target: float = -inf
 
     def learn(self, x: Any, y: Any, *, sample_weight: float = 1.0) -> Any:
         """Learn from one example.
@@ -29,23 +32,28 @@ class Regression(Supervised):
         x
             A feature vector (dense, `Sparse` or a SciPy sparse row), or a state for ``features``.
         y : float
-            The target. For a `Network` with several outputs, one for each.
+            The target. With several outputs, one for each.
         sample_weight : float
             Multiplies the gradient. With 0, nothing is learned.
 
         Returns
         -------
-        float
+        float or ndarray
             The prediction made before learning.
         """
-        if self._n_targets > 1:
-            return self._learn_vector_target(x, y, sample_weight)
+        if self._n_predicted:
+            return self._learn_several(x, y, sample_weight)
         if not (isinstance(y, float) and self._least_target < y < inf):
             y = _checks.number(y, "y", self._least_target)
         return self._learn(x, y, sample_weight)
 
     def learn_many(
-        self, X: Any, y: ArrayLike, *, sample_weight: ArrayLike | None = None
+        self,
+        X: Any,
+        y: ArrayLike,
+        *,
+        sample_weight: ArrayLike | None = None,
+        progress: bool = False,
     ) -> np.ndarray:
         """Learn from examples in order, as a loop over `learn` would, in compiled code.
 
@@ -57,6 +65,8 @@ class Regression(Supervised):
             An array, a SciPy sparse matrix, a list of `Sparse`, or states for ``features``.
         y, sample_weight : array_like
             One for each row.
+        progress : bool
+            Show a progress bar, with the mean loss so far.
 
         Returns
         -------
@@ -66,34 +76,36 @@ class Regression(Supervised):
         with counting() as done, self._lock:
             names, several = self._reader.target_names, self._n_targets > 1
             examples = self._examples(X, names.align_batch(y, "y") if several else y, sample_weight)
-            predictions = np.empty(examples.targets.shape)
-            self._learn_all(examples, predictions, done)
+            predictions = np.empty((len(examples.targets), self._n_predicted or 1))
+            self._learn_all(examples, predictions, done, progress)
             if several and len(predictions):
                 names.remember(y)
-        return _squeezed(predictions)
+        return predictions if self._n_predicted else predictions.ravel()
 
     def predict(self, x: Any) -> Any:
         """Return the prediction for one input."""
-        return self._outputs(x) if self._n_targets > 1 else self._predict(x)
+        return self._outputs(x) if self._n_predicted else self._predict(x)
 
     def predict_many(self, X: Any) -> np.ndarray:
         """Return the prediction for each row of a batch."""
-        return _squeezed(self._predict_many(X, self._n_targets))
+        predictions = self._predict_many(X, self._n_predicted or 1)
+        return predictions if self._n_predicted else predictions.ravel()
 
-    def _learn_vector_target(self, x: Any, y: Any, sample_weight: float) -> np.ndarray:
+    def _learn_several(self, x: Any, y: Any, sample_weight: float) -> np.ndarray:
         names = self._reader.target_names
         with self._lock:
-            targets = _checks.floats(names.align(y, "y"), "y")
-            if targets.shape != (self._n_targets,):
-                raise ValueError(f"y must have shape ({self._n_targets},), got {targets.shape}")
-            self._model.targets[:] = targets
-            self._learn(x, float(targets[0]), sample_weight)
-            names.remember(y)
+            if self._n_targets > 1:
+                targets = _checks.floats(names.align(y, "y"), "y")
+                if targets.shape != (self._n_targets,):
+                    raise ValueError(f"y must have shape ({self._n_targets},), got {targets.shape}")
+                if self._least_target > -inf:
+                    _checks.number(targets.min(), "y", self._least_target)
+                self._model.targets[:] = targets
+                self._learn(x, float(targets[0]), sample_weight)
+                names.remember(y)
+            else:
+                self._learn(x, _checks.number(y, "y", self._least_target), sample_weight)
             return self._model.outputs.copy()
-
-
-def _squeezed(outputs: np.ndarray) -> np.ndarray:
-    return outputs if outputs.shape[1] > 1 else outputs.ravel()
 
 
 class LinearRegressor(Regression, Linear):
@@ -114,11 +126,17 @@ class LinearRegressor(Regression, Linear):
     loss : {"squared", "huber", "quantile", "poisson"}
         ``"huber"`` finds its own threshold from the errors. ``"poisson"`` has a log link, and
         predicts the rate.
-    quantile : float
-        What ``loss="quantile"`` predicts, between 0 and 1.
+    quantile : float or sequence of float
+        What ``loss="quantile"`` predicts, between 0 and 1. With a sequence, a prediction has an
+        entry for each, and they never cross.
     l1, l2 : float
         Add ``l1*sum(|w|) + l2/2*sum(w*w)``, without the intercept, to the mean loss. ``l1`` gives
         weights of exactly 0. They need `GD` or a signed `EG`, and cost O(non-zeros) for a row.
+    average : bool
+        Predict with weights that do not follow the last rows: for a model that will be frozen, or
+        whose labels come late. With a numeric step size they are the mean of those after each row.
+    outputs : int, optional
+        The length of a target that is a vector. Each entry has its own weights and its own scale.
 
     Examples
     --------
@@ -131,7 +149,11 @@ class LinearRegressor(Regression, Linear):
     array([ 2., -1.])
     """
 
-    _loss_settings: dict[str, Any]
+    _own_settings: dict[str, Any]
+
+    loss = argument("loss", "The name of the loss.")
+    quantile = argument("quantile", "The level, or levels, of the quantile loss.")
+    outputs = argument("outputs", "The length of the target, or None if it is a number.")
 
     def __init__(
         self,
@@ -140,21 +162,41 @@ class LinearRegressor(Regression, Linear):
         *,
         fit_intercept: bool = True,
         loss: Literal["squared", "huber", "quantile", "poisson"] = "squared",
-        quantile: float = 0.5,
+        quantile: float | Sequence[float] = 0.5,
         l1: float = 0.0,
         l2: float = 0.0,
+        average: bool = False,
+        outputs: int | None = None,
     ) -> None:
-        kind, quantile = (
-            LOSSES[_checks.choice(loss, "loss", LOSSES)],
-            _checks.number(quantile, "quantile"),
-        )
-        if not 0 < quantile < 1:
+        kind, several = LOSSES[_checks.choice(loss, "loss", LOSSES)], np.ndim(quantile) == 1
+        levels = tuple(_checks.number(q, "quantile") for q in (quantile if several else [quantile]))  # type: ignore[union-attr]
+        quantile = levels if several else levels[0]
+        if not levels or not all(0 < level < 1 for level in levels):
             raise ValueError(f"quantile must be strictly between 0 and 1, got {quantile}")
         if quantile != 0.5 and loss != "quantile":
             raise ValueError(f"quantile={quantile} needs loss='quantile', got loss={loss!r}")
-        self._loss_settings = {"loss": loss, "quantile": quantile}
-        self._least_target = kind.least_target
-        super().__init__(features, updater, fit_intercept, kind.of(quantile), 1, l1, l2)
+        if outputs is not None:
+            outputs = _checks.integer(outputs, "outputs", 1)
+            if several:
+                raise ValueError(
+                    f"outputs={outputs} cannot be combined with several quantiles: "
+                    "use one model for each output"
+                )
+        self._own_settings = {"loss": loss, "quantile": quantile, "outputs": outputs}
+        self._least_target, self._n_targets = kind.least_target, outputs or 0
+        self._n_predicted = len(levels) if several else outputs or 0
+        super().__init__(
+            features,
+            updater,
+            kind.of(levels),
+            self._n_predicted or None,
+            coupled=False,
+            one_target=outputs is None,
+            fit_intercept=fit_intercept,
+            l1=l1,
+            l2=l2,
+            average=average,
+        )
 
     def _settings(self) -> dict[str, Any]:
-        return super()._settings() | self._loss_settings
+        return super()._settings() | self._own_settings

@@ -41,10 +41,11 @@ def flat_gradient(
 
 def apply_step(table: Table, theta: np.ndarray, indices: np.ndarray | None) -> None:
     step = (theta,) if indices is None else (indices, theta)
-    arguments = (table.settled(), *step, np.empty_like(theta))
     function: Any = _apply_whole if indices is None else _apply_part
-    if not bind(function, *arguments)(*arguments):
-        raise table.diverged()
+    with table.editing() as rule:
+        arguments = (rule, *step, np.empty_like(theta))
+        if not bind(function, *arguments)(*arguments):
+            raise table.diverged()
 
 
 def _apply_whole(rule: Rule, theta: np.ndarray, undo: np.ndarray) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from egd import _checks
 from egd._compile.jit import Interpreted
 from egd._state import fill
-from egd._updaters.rule import LIMIT, Rule, split
+from egd._updaters.rule import LIMIT, Rule, Span, split
 from egd._updaters.table import Shapes, size_of, spans_of
 
 
@@ -46,7 +46,7 @@ class CustomRule(Rule, Interpreted):
         dense[indices] = theta
         return self.apply(dense, undo)
 
-    def halves(self, span: slice) -> tuple[np.ndarray, np.ndarray]:
+    def halves(self, span: Span) -> tuple[np.ndarray, np.ndarray]:
         return split(self.cells[span])
 
     def assign(self, span: slice, value: np.ndarray) -> None:

@@ -20,6 +20,7 @@ from egd._updaters.rule import (
     SAFE_NATS,
     Geometry,
     Rule,
+    Span,
     logarithm,
     refuse_negative,
 )
@@ -131,15 +132,19 @@ class SignedRule(_SignedState, Elementwise):
         return peak + self.level[0] < ROOMY and budget < SAFE_NATS
 
     def geometry(self) -> Geometry:
-        return Geometry(free=True, adapts_magnitude=self.adapts)
+        magnitude = 0.0 if self.adapts else float(self.magnitude(0))
+        return Geometry(free=True, adapts_magnitude=self.adapts, magnitude=magnitude)
 
-    def halves(self, span: slice) -> tuple[np.ndarray, np.ndarray]:
+    def values(self, span: Span) -> np.ndarray:
+        return self.cells[span].copy()
+
+    def halves(self, span: Span) -> tuple[np.ndarray, np.ndarray]:
         w = self.cells[span]
         m = self.level[0] * np.broadcast_to(self.unit, self.cells.shape)[span]
         smaller = m * (m / ((np.hypot(w, 2 * m) + np.abs(w)) / 2))
         return smaller + np.maximum(w, 0), smaller + np.maximum(-w, 0)
 
-    def assign(self, span: slice, value: np.ndarray) -> None:
+    def assign(self, span: Span, value: np.ndarray) -> None:
         self.cells[span] = value.ravel()
 
 
@@ -175,14 +180,14 @@ class UnsignedRule(_UnsignedState, Elementwise):
     def can_defer(self, peak: float, budget: float) -> bool:
         return peak < ROOMY and budget < SAFE_NATS
 
-    def halves(self, span: slice) -> tuple[np.ndarray, np.ndarray]:
+    def halves(self, span: Span) -> tuple[np.ndarray, np.ndarray]:
         positive = np.exp(self.cells[span])
         return positive, np.zeros_like(positive)
 
     def admit(self, value: np.ndarray) -> None:
         refuse_negative(value)
 
-    def assign(self, span: slice, value: np.ndarray) -> None:
+    def assign(self, span: Span, value: np.ndarray) -> None:
         self.cells[span] = logarithm(value).ravel()
 
 
@@ -195,12 +200,13 @@ class EG(BuiltIn):
 
     Parameters
     ----------
-    step_size : float, Relative or "auto"
-        The step size :math:`a`. A number gives the textbook rule.
+    step_size : float, Relative, "auto" or "adagrad"
+        The step size :math:`a`. A number gives the textbook rule. In a supervised learner,
+        ``"auto"`` is a committee of three methods, and ``"adagrad"`` the quickest of them alone.
     magnitude : float or "auto"
         Where both halves start. The smaller it is, the more EG favours a few large weights.
-        ``"auto"`` adapts in a learner whose step size is ``"auto"`` too. Otherwise it is ``1/n``,
-        for ``n`` weights along the last axis.
+        ``"auto"`` adapts in a learner whose step size adapts too. Otherwise it is ``1/n``, for
+        ``n`` weights along the last axis.
     signed : bool
         If false, keep only :math:`w^+`, so that weights start at ``magnitude`` and stay positive.
 
@@ -238,7 +244,7 @@ class EG(BuiltIn):
         if not self.signed:
             return UnsignedRule(np.repeat(np.log(starts), sizes))
         cells = aligned_zeros(size_of(shapes))
-        adapts = self.magnitude == self.step_size == "auto"
+        adapts = isinstance(self.magnitude, str) and isinstance(self.step_size, str)
         if per_weight:
             return SignedRule(cells, np.ones(1), np.repeat(starts, sizes), adapts)
         return SignedRule(cells, np.array(starts), 1.0, adapts)

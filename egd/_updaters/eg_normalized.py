@@ -12,7 +12,7 @@ from egd._state import records
 from egd._storage.registry import register
 from egd._sums import add_exactly
 from egd._updaters.base import BuiltIn
-from egd._updaters.rule import LEAST_SLOPE, LIMIT, Geometry, Rule, logarithm, refuse_negative
+from egd._updaters.rule import LEAST_SLOPE, LIMIT, Geometry, Rule, Span, logarithm, refuse_negative
 from egd._updaters.step_size import StepSize
 from egd._updaters.table import Shapes
 
@@ -121,7 +121,7 @@ class NormalizedRule(_State, Rule):
     def geometry(self) -> Geometry:
         return Geometry(total=self.total, simplex=not self.signed)
 
-    def halves(self, span: slice) -> tuple[np.ndarray, np.ndarray]:
+    def halves(self, span: Span) -> tuple[np.ndarray, np.ndarray]:
         share = self.sums["share"][self.row_of[span]]
         upper, lower = self.cells["upper"][span], self.cells["lower"][span]
         return upper * share * self.total, lower * share * self.total
@@ -178,7 +178,7 @@ class EGNormalized(BuiltIn):
 
     Parameters
     ----------
-    step_size : float, Relative or "auto"
+    step_size : float, Relative, "auto" or "adagrad"
         The step size :math:`a`. A number gives the textbook rule.
     total : float, optional
         A bound on the sum of the weights' sizes. It is required if ``signed``, and 1 otherwise.

@@ -71,8 +71,10 @@ class Elementwise(Rule):
 
     @method
     def move_span(self, start: int, theta: np.ndarray) -> None:
-        """Like `move`, for the weights from ``start`` on."""
-        self.step_cells(start, theta, self.cells[start:])
+        """Like `move`, for the weights from ``start`` on. It overwrites ``theta``."""
+        self.step_cells(start, theta, theta)  # straight into the cells, it would not vectorise
+        for k in range(len(theta)):
+            self.cells[at(start + k)] = theta[k]
 
     @method
     def values_after(self, start: int, theta: np.ndarray) -> None:

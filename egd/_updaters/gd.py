@@ -11,7 +11,7 @@ from egd._state import aligned_zeros
 from egd._storage.registry import register
 from egd._updaters.base import BuiltIn
 from egd._updaters.elementwise import Elementwise
-from egd._updaters.rule import LIMIT, Geometry, Rule, split
+from egd._updaters.rule import LIMIT, Geometry, Rule, Span, shrunk_linearly, split
 from egd._updaters.step_size import StepSize
 from egd._updaters.table import Shapes, size_of
 
@@ -36,16 +36,20 @@ class GDRule(_State, Elementwise):
         self.cells[at(i)] = value
 
     @method
+    def shrunk(self, i: int, l1: float, l2: float) -> float:
+        return shrunk_linearly(self.value(i), l1, l2)
+
+    @method
     def can_defer(self, peak: float, budget: float) -> bool:
         return peak + budget < LIMIT
 
     def geometry(self) -> Geometry:
         return Geometry(multiplies=False, free=True)
 
-    def halves(self, span: slice) -> tuple[np.ndarray, np.ndarray]:
+    def halves(self, span: Span) -> tuple[np.ndarray, np.ndarray]:
         return split(self.cells[span])
 
-    def assign(self, span: slice, value: np.ndarray) -> None:
+    def assign(self, span: Span, value: np.ndarray) -> None:
         self.cells[span] = value.ravel()
 
 
@@ -58,8 +62,8 @@ class GD(BuiltIn):
 
     Parameters
     ----------
-    step_size : float, Relative or "auto"
-        The step size :math:`a`. A number gives the textbook rule.
+    step_size : float, Relative, "auto" or "adagrad"
+        The step size :math:`a`. A number gives the textbook rule. The names are as for `EG`.
 
     Examples
     --------

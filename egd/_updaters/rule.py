@@ -6,7 +6,7 @@ adds it to a weight, and EG to a weight's logarithm.
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -18,6 +18,8 @@ LIMIT = 1e300  # a larger weight counts as an overflow; the rest of the range is
 ROOMY = 1e150  # a weight this large survives any log-step below SAFE_NATS
 SAFE_NATS = 300.0
 LEAST_SLOPE = 1e-200  # of a weight that has underflowed, so that a chosen step size can revive it
+
+Span: TypeAlias = slice | np.ndarray  # of flat positions
 
 
 class Stage(NamedTuple):
@@ -38,6 +40,7 @@ class Geometry(NamedTuple):
     multiplies: bool = True  # steps are taken in log space
     free: bool = False  # `overwrite` can give one weight any value, whatever the others are
     adapts_magnitude: bool = False  # the magnitude is the library's to choose
+    magnitude: float = 0.0  # or else what the user fixed it at, if the rule has one
     total: float = 0.0  # that each row of weights is rescaled to, or 0 if there is none
     simplex: bool = False  # equal steps to all the weights of a row cancel
 
@@ -75,22 +78,26 @@ class Rule:
                 stage.theta[at(r * width + len(x))] = scales[r]
         return self.apply(stage.theta[: len(scales) * width], stage.undo)
 
+    # `egd._steps.choose` refuses a rule that lacks one of the next four where it is needed.
+
     @method
     def set_magnitude(self, level: float) -> None:
         """Set the magnitude, if it is the library's to choose. No weight moves."""
+        raise NotImplementedError
 
     @method
     def set_unit(self, i: int, unit: float) -> None:
         """Set a weight's magnitude, as a multiple of the level, if that is the library's."""
+        raise NotImplementedError
 
     @method
     def overwrite(self, i: int, value: float) -> None:
-        """Set a weight, unless the total is fixed. An unsigned one stays above 0."""
+        """Set one weight, whatever the others are. An unsigned one stays above 0."""
+        raise NotImplementedError
 
-    @method
     def shrunk(self, i: int, l1: float, l2: float) -> float:
         """Return a free weight after infinitely many steps on its penalty, whose sizes sum to 1."""
-        return shrunk_linearly(self.value(i), l1, l2)
+        raise NotImplementedError
 
     @method
     def prefetch(self, i: int) -> None:
@@ -109,14 +116,19 @@ class Rule:
     @method
     def move(self, i: int, theta: float) -> None:
         """Take a step that `can_defer` allowed."""
+        raise NotImplementedError
 
     def geometry(self) -> Geometry:
         """Say what kind of rule this is. Like the methods below, it is not compiled."""
         return Geometry()
 
-    def halves(self, span: slice) -> tuple[np.ndarray, np.ndarray]:
+    def halves(self, span: Span) -> tuple[np.ndarray, np.ndarray]:
         """Return new arrays of ``w+`` and ``w-``."""
         raise NotImplementedError
+
+    def values(self, span: Span) -> np.ndarray:
+        """Return a new array of weights."""
+        return np.subtract(*self.halves(span))
 
     def admit(self, value: np.ndarray) -> None:
         """Raise if one layer's weights cannot take ``value``."""

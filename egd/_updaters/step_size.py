@@ -1,8 +1,9 @@
 """The kinds of step size, and the formula for a relative one."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, cast
 
 from egd import _checks
 from egd._compile.jit import kernel
@@ -41,21 +42,25 @@ class Relative:
         return f"Relative({self.fraction})"
 
 
-StepSize: TypeAlias = float | Relative | Literal["auto"]
+StepSize: TypeAlias = float | Relative | Literal["auto", "adagrad"]
+
+NAMES: list[Collection[str]] = []  # the tables of methods, which `egd._steps.choose` puts here
 
 
 def checked_step_size(value: Any) -> StepSize:
     if isinstance(value, Relative):
         return value
     if isinstance(value, str):
-        if value != "auto":
-            raise ValueError(f"step_size must be a number, a Relative or 'auto', got {value!r}")
-        return "auto"
+        known = dict.fromkeys(name for table in NAMES for name in table)
+        if value != "auto" and value not in known:  # the default is made before the tables are
+            names = " or ".join(map(repr, known))
+            raise ValueError(f"step_size must be a number, a Relative, {names}, got {value!r}")
+        return cast(StepSize, str(value))
     return _checks.number(value, "step_size", 0)
 
 
 def rate_and_kind(step_size: StepSize) -> tuple[float, bool]:
-    """Return the number in a step size that is not ``"auto"``, and whether it is relative."""
+    """Return the number in a step size that does not name a method, and whether it is relative."""
     if isinstance(step_size, Relative):
         return step_size.fraction, True
     return float(step_size), False

@@ -1,15 +1,18 @@
 """The storage behind `Weights`: one flat rule for all of a learner's layers."""
 
+import contextlib
 import itertools
 import math
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
 from egd import _checks, _state
 from egd._errors import DivergenceError
+from egd._storage import archive, old_pickles
+from egd._storage.pickles import Packed
 from egd._updaters.rule import Rule
 
 Shapes: TypeAlias = tuple[tuple[int, ...], ...]
@@ -42,8 +45,14 @@ class Table:
     at once could corrupt memory. ``per_weight`` asks for a magnitude for each weight.
     """
 
-    def __init__(self, updater: Any, shapes: Shapes, per_weight: bool = False) -> None:
-        _checks.fits_in_memory(size_of(shapes), BYTES_A_WEIGHT, "the table of weights")
+    def __init__(
+        self,
+        updater: Any,
+        shapes: Shapes,
+        per_weight: bool = False,
+        advice: str = "use a smaller shape",
+    ) -> None:
+        _checks.fits_in_memory(size_of(shapes), BYTES_A_WEIGHT, "the table of weights", advice)
         self.updater = updater
         self.shapes = shapes
         self.per_weight = per_weight
@@ -63,6 +72,19 @@ class Table:
             self.debts.pay(self.rule)
         return self.rule
 
+    def values(self, layer: int) -> np.ndarray:
+        """Return a layer's weights, in the order in which they lie."""
+        return np.subtract(*self.current().halves(spans_of(self.shapes)[layer]))
+
+    def assign(self, layer: int, value: np.ndarray) -> None:
+        self.rule.admit(value)  # before any pending step is applied
+        self.settled().assign(spans_of(self.shapes)[layer], value.T if self.order == "F" else value)
+
+    @contextlib.contextmanager
+    def editing(self) -> Iterator[Rule]:
+        """Yield a rule for all the weights, whose changes count if the block ends well."""
+        yield self.settled()
+
     def retune(self, updater: Any) -> None:
         """Take on an updater that differs only in its step size."""
         self.updater = updater
@@ -75,22 +97,20 @@ class Table:
         weights = {name: getattr(old, name) for name in ("cells", "sums") if hasattr(old, name)}
         self.updater, self.per_weight, self.rule = updater, per_weight, new._replace(**weights)
 
-    def rearrange(self, shape: tuple[int, ...], sources: Sequence[int | None]) -> None:
-        """Give the one layer a new shape, whose rows are the old ones named, or fresh for None."""
-        _checks.fits_in_memory(math.prod(shape), BYTES_A_WEIGHT, "the table of weights")
-        rule = self.updater._rule((shape,), self.per_weight)
-        rule.copy_rows(self.settled(), math.prod(self.shapes[0][:-1]), sources)
-        self.shapes, self.rule = (shape,), rule
-
     def diverged(self, where: str = "") -> DivergenceError:
         return DivergenceError(f"the step{where} would overflow: {self.updater._advice()}")
 
-    def __getstate__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle the weights alone, as a plain table, whatever a learner keeps behind them."""
         with self.lock:
-            arrays = _state.snapshot({"rule": self.current(), "norm": self.gradient_norm})
-        return self.updater, self.shapes, self.per_weight, self.order, arrays
+            rule = self.current()
+            arrays = _state.snapshot({"rule": rule, "norm": self.gradient_norm})
+        per_weight = np.ndim(getattr(rule, "unit", None)) > 0
+        state = self.updater, self.shapes, per_weight, self.order, Packed(arrays), archive.VERSION
+        return object.__new__, (Table,), state
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
+        state = old_pickles.table(state)
         Table.__init__(self, *state[:3])
         self.order = state[3]
         _state.restore({"rule": self.rule, "norm": self.gradient_norm}, state[-1])

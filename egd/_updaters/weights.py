@@ -39,8 +39,8 @@ class Weights:
     @property
     def value(self) -> np.ndarray:
         """The weights, ``positive - negative``. Assign to it to set them."""
-        positive, negative = self._halves()
-        return self._snapshot(positive - negative)
+        with self._table.lock, np.errstate(under="ignore"):
+            return self._snapshot(self._table.values(self._layer))
 
     @value.setter
     def value(self, value: ArrayLike) -> None:
@@ -51,8 +51,7 @@ class Weights:
             raise ValueError(f"value must be below {LIMIT} in size, got {np.abs(array).max()}")
         array = np.broadcast_to(array, self.shape)
         with self._table.lock:
-            self._table.rule.admit(array)  # before any pending step is applied
-            self._table.settled().assign(self._span, array.T if self._table.order == "F" else array)
+            self._table.assign(self._layer, array)
 
     @property
     def positive(self) -> np.ndarray:

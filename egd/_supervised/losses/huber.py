@@ -1,6 +1,6 @@
 """Huber's loss, with a threshold that follows the errors."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -13,29 +13,35 @@ _LEAST_RATE = 0.02
 
 
 class _Fields(NamedTuple):
-    errors: np.ndarray
+    errors: np.ndarray = records(0, seen=0, median=0)  # a record for each output
 
 
 class Huber(_Fields, Loss, name="huber"):
     """The median moves by a bounded factor, so no error can do more than count as large."""
 
     __slots__ = ()
-    saved = ("errors",)
+    saved = by_output = ("errors",)
 
-    @classmethod
-    def of(cls, quantile: float) -> Loss:
-        return cls(records(1, seen=0, median=0))
+    def fresh(self, height: int, adapts: bool) -> Self:
+        return type(self)(records(height, seen=0, median=0))
 
     @method
     def derivatives(self, outputs: np.ndarray, target: float, r: int) -> tuple[float, float]:
-        residual, errors = target - outputs[0], self.errors[0]
-        size = abs(residual)
-        if not 1e-300 < size < np.inf:
+        residual, errors = target - outputs[r], self.errors[r]
+        if errors.seen == 0.0 or not 1e-300 < abs(residual) < np.inf:
             return residual, 1.0
-        if errors.seen == 0.0:
-            errors.median = size
-        curvature = min(_THRESHOLD * errors.median / size, 1.0)
-        errors.seen += 1.0
-        factor = 1.0 + max(1.0 / np.sqrt(errors.seen), _LEAST_RATE)
-        errors.median *= factor if size > errors.median else 1.0 / factor
+        curvature = min(_THRESHOLD * errors.median / abs(residual), 1.0)
         return curvature * residual, curvature
+
+    @method
+    def observe(self, score: float, target: float, r: int) -> None:
+        size, errors = abs(target - score), self.errors[r]
+        if size > 1e-300:
+            if errors.seen == 0.0:
+                errors.median = size
+            errors.seen += 1.0
+            factor = 1.0 + max(1.0 / np.sqrt(errors.seen), _LEAST_RATE)
+            errors.median *= factor if size > errors.median else 1.0 / factor
+
+    def summary(self, predictions: np.ndarray, targets: np.ndarray) -> tuple[str, np.ndarray]:
+        return "absolute error", np.abs(predictions - targets)

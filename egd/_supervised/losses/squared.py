@@ -17,4 +17,4 @@ class Squared(_Fields, Loss, name="squared"):
 
     @method
     def derivatives(self, outputs: np.ndarray, target: float, r: int) -> tuple[float, float]:
-        return target - outputs[0], self.curvature
+        return target - outputs[r], self.curvature

@@ -1,0 +1,1 @@
+"""The step-size methods of supervised learning, and their parts."""

@@ -1,0 +1,105 @@
+"""The members' shares of the committee's score, learned by EG on the simplex."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from egd._compile.intrinsics import at
+from egd._compile.jit import method, reduction
+from egd._state import records
+from egd._steps.supervised.base import Outcome
+
+TRACKER, AVERAGE, LEAST_SQUARES = range(3)
+N_MEMBERS = 3
+
+MIXING_RATE = 0.25  # the step, over the root of the recent squared gradients
+MIXING_MEMORY = 1000.0  # rows that count as recent
+LEAST_SHARE = 0.001  # of a member that is near the others, so that it can come back
+GRADIENT_CLIP = 10.0  # in the units of the errors, so that one wild row does not freeze the shares
+OUT = 0.01  # a member with a smaller share is out
+
+_LEAST_VARIANCE = 1e-6  # so that rounding steers nothing
+
+
+class _Fields(NamedTuple):
+    values: np.ndarray  # for each group and member
+    out: np.ndarray  # likewise: for how many rows it has been out
+    groups: np.ndarray  # a record for each
+    seats: np.ndarray  # for each member: 1 if it may have a share. The committee keeps it so
+    gradients: np.ndarray  # this and the next are scratch, for each member
+    floors: np.ndarray
+
+
+class Shares(_Fields):
+    __slots__ = ()
+    saved = by_group = _Fields._fields[:3]
+
+    @classmethod
+    def of(cls, height: int, seated: list[bool]) -> "Shares":
+        seats = np.array(seated, float)
+        groups = records(height, variance=0)  # the recent sum of squared gradients
+        values = np.tile(seats / seats.sum(), height)
+        return cls(values, np.zeros(values.shape), groups, seats, *np.zeros((2, N_MEMBERS)))
+
+    @method
+    def of_member(self, g: int, member: int) -> float:
+        return self.values[at(N_MEMBERS * g + member)]
+
+    @reduction
+    def learn(
+        self,
+        g: int,
+        span: int,
+        members: tuple[np.ndarray, ...],
+        outcome: Outcome,
+        scale: float,
+        unit: float,
+    ) -> None:
+        """Learn from the members' scores. ``scale`` is the usual gradient."""
+        shares = self.values[N_MEMBERS * g :]
+        per_unit, variance = 1.0 / unit, 0.0
+        for m in range(N_MEMBERS):
+            gradient = distance = 0.0
+            for r in range(g, g + span):
+                apart = (members[m][at(r)] - outcome.scores[at(r)]) * per_unit
+                gradient, distance = (
+                    gradient + outcome.errors[at(r)] * apart,
+                    distance + apart * apart,
+                )
+            gradient = min(max(gradient * outcome.weight / scale, -GRADIENT_CLIP), GRADIENT_CLIP)
+            self.gradients[m] = gradient if abs(gradient) > 1e-50 else 0.0
+            self.floors[m] = LEAST_SHARE * span / (span + distance) if distance < 1e100 else 0.0
+            variance += shares[m] * self.gradients[m] * self.gradients[m]
+        state = self.groups[g]
+        state.variance += variance + (_LEAST_VARIANCE - state.variance) / MIXING_MEMORY
+        rate = MIXING_RATE / math.sqrt(state.variance + _LEAST_VARIANCE)
+        for m in range(N_MEMBERS):
+            step = min(max(rate * self.gradients[m], -1.0), 1.0)
+            shares[m] = max(shares[m] * (1.0 + step + 0.5 * step * step), self.floors[m])
+        self.normalize(g)
+        for m in range(N_MEMBERS):
+            self.out[N_MEMBERS * g + m] = (
+                self.out[N_MEMBERS * g + m] + 1.0 if shares[m] < OUT else 0.0
+            )
+
+    @method
+    def normalize(self, g: int) -> None:
+        shares, total = self.values[N_MEMBERS * g :], 0.0
+        shares[AVERAGE] += 1e-100  # which always has a seat
+        for m in range(N_MEMBERS):
+            total += shares[m] * self.seats[m]
+        for m in range(N_MEMBERS):
+            shares[m] *= self.seats[m] / total
+
+    @method
+    def unseat(self, member: int) -> None:
+        self.seats[member] = 0.0
+        for g in range(len(self.groups)):
+            self.normalize(g)
+
+    def restart(self) -> None:
+        """Share evenly between the members that follow the rule's own weights."""
+        start = self.seats * (np.arange(N_MEMBERS) != LEAST_SQUARES)
+        self.values[:] = np.tile(start / start.sum(), len(self.groups))
+        self.out[:] = 0.0
