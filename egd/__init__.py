@@ -14,6 +14,7 @@ from egd._features.tiles import TileCoder
 from egd._loading import load
 from egd._mixing.mixture import Mixture
 from egd._mixing.report import MixtureReport
+from egd._rl.actor.learner import ActorCritic
 from egd._rl.control import ExpectedSarsa, QLearning, Sarsa
 from egd._rl.history import History
 from egd._rl.horde import Horde
@@ -38,6 +39,7 @@ __all__ = [
     "EG",
     "GD",
     "TD",
+    "ActorCritic",
     "DivergenceError",
     "EGNormalized",
     "ExpectedSarsa",

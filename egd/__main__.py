@@ -46,10 +46,23 @@ def _reinforcement(updater: egd.Updater) -> None:
     egd.train(egd.Sarsa(tiles, car.n_actions, updater), car, 1, max_episode_steps=2)
 
 
+def _actor_critic(updater: egd.Updater) -> None:
+    car = egd.envs.MountainCar()
+    tiles = egd.TileCoder(car.low, car.high)
+    for actions in car.n_actions, (-1, 1):
+        for features, states in (tiles, _X), (egd.OneHot(2), [0, 1]), (2, _X):
+            agent = egd.ActorCritic(features, actions, updater)
+            agent.learn(states[0], agent.act(states[0]), 1.0, states[1])
+            agent.policy(states[0])
+            agent.predict(states[0])
+    egd.train(egd.ActorCritic(tiles, car.n_actions, updater), car, 1, max_episode_steps=2)
+
+
 _LEARNERS: dict[str, Callable[[egd.Updater], None]] = {
     "regression": functools.partial(_supervised, egd.LinearRegressor),
     "classification": functools.partial(_supervised, egd.LinearClassifier),
     "reinforcement": _reinforcement,
+    "actor-critic": _actor_critic,
 }
 
 

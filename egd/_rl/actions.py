@@ -1,6 +1,8 @@
 """The actions that a learner or an environment has: numbered ones, or a box of continuous ones."""
 
+import contextlib
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -24,6 +26,15 @@ class NumberedActions:
     def __post_init__(self) -> None:
         object.__setattr__(self, "n", _checks.integer(self.n, "actions", 1))
         object.__setattr__(self, "start", _checks.integer(self.start, "actions.start"))
+
+    def index(self, action: Any) -> int:
+        """Check an action, and return its place among them."""
+        index = (action if type(action) is int else _checks.integer(action, "action")) - self.start
+        if not 0 <= index < self.n:
+            raise IndexError(
+                f"action must be in [{self.start}, {self.start + self.n}), got {action}"
+            )
+        return index
 
     def plain(self) -> int | range:
         return range(self.start, self.start + self.n) if self.start else self.n
@@ -56,6 +67,7 @@ class ContinuousActions:
             self.low, self.high = map(np.array, bounds(lows.ravel(), highs.ravel()))
         except ValueError as error:
             raise ValueError(f"actions is a pair (low, high), and {error}") from None
+        self.slack = ROUNDING * 0.5 * (self.high - self.low)
 
     def plain(self) -> tuple[np.ndarray, np.ndarray]:
         return self.shaped(self.low), self.shaped(self.high)
@@ -73,10 +85,13 @@ class ContinuousActions:
 
     def inside(self, action: Any) -> np.ndarray:
         """Like `flat`, for an action that must be within the bounds."""
-        vector, slack = self.flat(action), ROUNDING * (self.high - self.low) / 2
-        if ((vector < self.low - slack) | (vector > self.high + slack)).any():
+        vector = self.flat(action)
+        if ((vector < self.low - self.slack) | (vector > self.high + self.slack)).any():
             raise ValueError(f"action must be within {self!r}, got {vector.tolist()}")
         return vector
+
+    def are_within(self, low: np.ndarray, high: np.ndarray) -> bool:
+        return bool(((low <= self.low + self.slack) & (self.high - self.slack <= high)).all())
 
     def _saved(self) -> dict[str, Any]:
         low, high = self.plain()
@@ -111,6 +126,27 @@ def actions_of(given: Any, name: str = "actions") -> Actions:
     raise TypeError(
         f"{name} must be a count, a pair (low, high), a Discrete or a Box of floats, got {given!r}"
     )
+
+
+@contextlib.contextmanager
+def masked(
+    allowed: np.ndarray, lock: Any, mask: Any, name: str, may_be_empty: bool = False
+) -> Iterator[np.ndarray]:
+    """Hold a learner's lock and allow only the actions of a mask, until the block ends."""
+    array = _checks.real_array(mask, name)
+    if array.shape != allowed.shape:
+        raise ValueError(f"{name} must have shape {allowed.shape}, got {array.shape}")
+    flags = set(array.tolist())
+    if not flags <= {0, 1}:
+        raise ValueError(f"{name} must hold True or False, got {(flags - {0, 1}).pop()}")
+    if 1 not in flags and not may_be_empty:
+        raise ValueError(f"{name} must allow at least one action, got {array.tolist()}")
+    with lock:
+        try:
+            allowed[:] = array if 1 in flags else True
+            yield allowed
+        finally:
+            allowed[:] = True
 
 
 def is_discrete(space: Any) -> bool:

@@ -4,15 +4,27 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
+
 from egd import _checks
 from egd._compile.jit import bind
 from egd._features.rows import RowBuffer
-from egd._rl.agent_learner import AgentLearner
 from egd._rl.borrowing import layers
 from egd._rl.compiled_env import RESET, CompiledEnv
 from egd._rl.critic import CONTINUING, TERMINATED, TRUNCATED
-from egd._rl.episodes import BAD_REWARD, BAD_STATE, CUT_OFF, FINE, Plan, Position, play
+from egd._rl.episodes import (
+    BAD_REWARD,
+    BAD_STATE,
+    CUT_OFF,
+    FINE,
+    ByNumber,
+    ByVector,
+    Plan,
+    Position,
+    play,
+)
 from egd._rl.history import Log
+from egd._rl.learner import CriticLearner
 from egd._rl.observations import Snapshot, kept
 
 _SEQUENCES = (tuple, list)
@@ -36,10 +48,15 @@ class CompiledDriver:
         self.functions = env._functions
         capacity = max(len(reader.buffers[0].indices), reader.n_inputs)
         self.rows = RowBuffer.of(capacity), RowBuffer.of(capacity)
-        self.chooses = env.n_actions > 1
+        self.actions: ByNumber | ByVector
+        if env._continuous:
+            chosen = learner._actor.policy.action
+            self.actions = ByVector(chosen, chosen.copy())
+        else:
+            self.actions = ByNumber(env.n_actions > 1)
 
     @staticmethod
-    def can_run(learner: AgentLearner, env: Any) -> bool:
+    def can_run(learner: CriticLearner, env: Any) -> bool:
         """Say whether nothing that the kernel would bypass has been overridden."""
         if not isinstance(env, CompiledEnv) or not learner._reader.n_inputs:
             return False
@@ -52,10 +69,17 @@ class CompiledDriver:
             agent = None
             while agent is not learner._agent:  # a signal handler may change it while it compiles
                 agent = learner._agent
-                epsilon = learner.epsilon if plan.learning and plan.controls else 0.0
                 arguments = (
                     *(env._state, env._rng, learner._reader.encoder, self.rows, agent),
-                    *(self.chooses, epsilon, plan, position, log, entries, budget),
+                    *(
+                        self.actions,
+                        _exploration(learner, plan),
+                        plan,
+                        position,
+                        log,
+                        entries,
+                        budget,
+                    ),
                 )
                 kernel: Any = bind(play, RESET, env._step_type, *arguments, release_gil=True)
             outcome, fields = kernel(*self.functions, *arguments)
@@ -94,18 +118,21 @@ class PythonDriver:
         self.action_masks = action_masks
         self.policy: Callable[[Any], Any] = policy or (lambda _: first_action)
         self.calls_act = plan.learning and not _is_plain(learner)
-        self.calls_learn = action_masks or not _is_plain(learner)
+        self.calls_learn = action_masks or not plan.looks_ahead or not _is_plain(learner)
         self.state: Any = None
         self.action: Any = None
         self.next_state: Any = None
         self.next_action: Any = None
         self.info: Any = None
         self.mask: Any = None
+        self.next_mask: Any = None
         self.no_action: Exception | None = None  # raised, unless the episode ends here
 
     def advance(self, position: Position, log: Log, entries: int, budget: int) -> Position:
         parts = self.reset, self.step, None, None, self, (self, self), self
-        return Position(*play(*parts, True, 0.0, self.plan, position, log, entries, budget)[1])
+        return Position(
+            *play(*parts, ByNumber(True), 0.0, self.plan, position, log, entries, budget)[1]
+        )
 
     def reset(self, _state: None, _rng: None) -> None:
         seeding, self.seeding, self.no_action = self.seeding, {}, None
@@ -118,8 +145,11 @@ class PythonDriver:
         if self.no_action:
             raise self.no_action
         self.state, action = self.next_state, self.next_action
-        self.action, self.next_action, self.mask = action, None, None
-        result = self.env.step(action + self.first_action if self.controls else action)
+        self.action, self.next_action = action, None
+        self.mask, self.next_mask = self.next_mask, None
+        if self.controls:  # an environment may change the array that it is given
+            action = action.copy() if type(action) is np.ndarray else action + self.first_action
+        result = self.env.step(action)
         if not isinstance(result, _SEQUENCES) or len(result) != 5:
             raise TypeError(f"env.step must return 5 items, as in Gymnasium, got {result!r}")
         observation, reward, terminated, truncated, self.info = result
@@ -138,15 +168,14 @@ class PythonDriver:
         learner, state = self.learner, self.next_state
         if type(state) is Snapshot:
             state = state.original
-        mask = self.mask = self.find_mask(state) if self.action_masks else None
+        mask = self.next_mask = self.find_mask(state) if self.action_masks else None
         if not self.controls:
             self.next_action = self.policy(state)
         elif self.calls_act:
             self.next_action = learner.act(state) if mask is None else learner.act(state, mask=mask)
         else:
-            epsilon = learner._agent.settings.epsilon if self.plan.learning else 0.0
-            action = self.next_action = learner._choose(state, epsilon, rng, mask)
-            return action
+            self.next_action = learner._choose(state, _exploration(learner, self.plan), rng, mask)
+            return self.next_action if self.plan.looks_ahead else 0
         return 0
 
     def find_mask(self, state: Any) -> Any:
@@ -162,7 +191,8 @@ class PythonDriver:
                 'action_masks=True needs info["action_mask"] from reset and step, an observation '
                 f'with an "action_mask", or env.action_masks(); got info {self.info!r}'
             )
-        elif not _checks.real_array(mask, "mask").any():
+        # A copy, since an environment may overwrite its mask during the step.
+        elif not (mask := _checks.real_array(mask, "mask").copy()).any():
             self.no_action = ValueError(
                 "the action mask of env allows no action, but its episode has not ended"
             )
@@ -191,16 +221,25 @@ class PythonDriver:
         if not self.calls_learn:  # what `learn` would check is known to be right
             return learner._learn(state, action, reward, next_state, next_action, ending, None, rho)
         options = {"terminated": ending == TERMINATED, "truncated": ending == TRUNCATED}
-        if self.mask is not None:
-            options["next_mask"] = self.mask
-        if self.controls:
+        if not self.controls:
+            learner.learn(state, reward, next_state, **options)
+        elif self.plan.looks_ahead:
+            options |= {} if self.next_mask is None else {"next_mask": self.next_mask}
             learner.learn(state, self.action, reward, next_state, self.next_action, **options)
         else:
-            learner.learn(state, reward, next_state, **options)
+            options |= {} if self.mask is None else {"mask": self.mask}
+            learner.learn(state, self.action, reward, next_state, **options)
         return 0.0
 
 
-def _is_plain(learner: AgentLearner) -> bool:
+def _exploration(learner: Any, plan: Plan) -> float:
+    """Return how much to explore. An actor either draws from its policy or does not."""
+    if not (plan.learning and plan.controls):
+        return 0.0
+    return learner._agent.settings.epsilon if plan.looks_ahead else 1.0
+
+
+def _is_plain(learner: CriticLearner) -> bool:
     return _are_built_in(learner, "learn", "act")
 
 

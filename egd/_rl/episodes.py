@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from egd._compile.denormals import flush_denormals, restore_denormals
+from egd._compile.jit import method
 from egd._rl.critic import CONTINUING, OWN_GAMMA, TERMINATED, TRUNCATED
 from egd._rl.history import Log
 
@@ -24,7 +26,8 @@ class Plan(NamedTuple):
     episode_steps: int
     window: int  # the steps in an entry of the log, or NO_LIMIT for an entry an episode
     learning: bool
-    controls: bool  # whether the learner's values are those of actions
+    controls: bool  # whether the learner chooses the actions
+    looks_ahead: bool  # whether it chooses the next one before it learns, as Sarsa must
     rng: np.ndarray
 
 
@@ -36,9 +39,33 @@ class Position(NamedTuple):
     episode_steps: int = 0
     entry_steps: int = 0
     entry_return: float = 0.0
-    action: int = 0  # the next
+    action: int = 0  # the next, for a learner that looks ahead
     side: int = 0  # which of the two rows holds the current state
     starting: bool = True  # whether a reset comes next
+
+
+class ByNumber(NamedTuple):
+    """Hands an environment the number that ``act`` returned."""
+
+    chooses: bool  # or else there is just one action
+
+    @method
+    def take(self, step: Any, state: Any, number: int, rng: Any) -> tuple[float, int]:
+        return step(state, number, rng)
+
+
+class ByVector(NamedTuple):
+    """Hands it a copy of the vector that ``act`` wrote, since it may change what it is given."""
+
+    chosen: np.ndarray
+    given: np.ndarray
+    chooses: bool = True
+
+    @method
+    def take(self, step: Any, state: Any, number: int, rng: Any) -> tuple[float, int]:
+        for d in range(len(self.chosen)):
+            self.given[d] = self.chosen[d]
+        return step(state, self.given, rng)
 
 
 def play(
@@ -49,7 +76,7 @@ def play(
     encoder: Any,
     rows: Any,
     agent: Any,
-    chooses: bool,
+    actions: ByNumber | ByVector,
     epsilon: float,
     plan: Plan,
     position: Position,
@@ -61,16 +88,21 @@ def play(
 
     Return how it went, and the fields of the new position.
     """
-    last_episode, last_step, longest, window, learning, controls, rng = plan
+    last_episode, last_step, longest, window, learning, controls, looks_ahead, rng = plan
     episodes, steps, episode_steps, entry_steps, entry_return, action, side, starting = position
-    outcome, stop = FINE, steps + budget
+    outcome, stop, mode = FINE, steps + budget, flush_denormals()
     row = next_row = rows[side].held()
     while steps < stop:
         reward, ending = 0.0, CONTINUING
         if starting:
             reset(state, env_rng)
         else:
-            reward, ended = step(state, action, env_rng)
+            if not looks_ahead:
+                action = agent.act(row, epsilon, rng)
+                if action < 0:
+                    outcome = DIVERGED
+                    break
+            reward, ended = actions.take(step, state, action, env_rng)
             if not math.isfinite(reward):
                 outcome = BAD_REWARD
                 break
@@ -86,7 +118,7 @@ def play(
                 outcome = BAD_STATE
                 break
             next_row = rows[side].held()
-            if chooses and (controls or ending == CONTINUING):
+            if looks_ahead and actions.chooses and (controls or ending == CONTINUING):
                 next_action = agent.act(next_row, epsilon, rng)
                 if next_action < 0:
                     outcome = DIVERGED
@@ -110,5 +142,6 @@ def play(
             entry_steps, entry_return = 0, 0.0
             if finished or entry + 1 == entries:
                 break
+    restore_denormals(mode)
     fields = episodes, steps, episode_steps, entry_steps, entry_return, action, side, starting
     return outcome, fields

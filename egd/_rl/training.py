@@ -9,12 +9,13 @@ import numpy as np
 from egd import _checks, _random
 from egd._features.names import warn
 from egd._pacing import portions, reporting
+from egd._rl.actor.learner import ActorCritic
 from egd._rl.agent_learner import AgentLearner
 from egd._rl.borrowing import borrowed, training_on
-from egd._rl.compiled_env import CompiledEnv
 from egd._rl.control import Control
 from egd._rl.drivers import CompiledDriver, PythonDriver
 from egd._rl.episodes import NO_LIMIT, Plan, Position
+from egd._rl.fitting import first_action
 from egd._rl.history import History, Log
 
 Driver = CompiledDriver | PythonDriver
@@ -24,7 +25,7 @@ _ENDLESS_STEPS, _ENDLESS_RATIO = 100_000, 100
 
 
 def train(
-    learner: AgentLearner,
+    learner: AgentLearner | ActorCritic,
     env: Any,
     episodes: int | None = None,
     *,
@@ -44,10 +45,11 @@ def train(
 
     Parameters
     ----------
-    learner : TD, Sarsa, QLearning or ExpectedSarsa
+    learner : TD, Sarsa, QLearning, ExpectedSarsa or ActorCritic
         Its traces are cleared before the first episode, and after one that is cut off.
     env
-        Anything with Gymnasium's ``reset`` and ``step``. Actions must be ``Discrete``.
+        Anything with Gymnasium's ``reset`` and ``step``. Actions must be ``Discrete``, or a
+        ``Box`` for an `ActorCritic`.
     episodes, steps : int, optional
         How many to run. Give either or both: training stops at the first limit. The episode that
         ``steps`` cuts off counts as truncated, and is the history's last.
@@ -89,16 +91,16 @@ def train(
     >>> round(td.predict(0.5), 1)
     0.5
     """
-    if not isinstance(learner, AgentLearner):
+    if not isinstance(learner, AgentLearner | ActorCritic):
         raise TypeError(f"learner must be a TD or a control learner, got {learner!r}")
     for name, function in (("policy", policy), ("callback", callback)):
         if function is not None and not callable(function):
             raise TypeError(f"{name} must be callable, got {function!r}")
-    if policy is not None and isinstance(learner, Control):
+    controls = isinstance(learner, Control | ActorCritic)
+    if policy is not None and controls:
         raise ValueError(f"policy is for a TD learner; {type(learner).__name__} has its own")
     if episodes is None and steps is None:
         raise TypeError("train needs a limit: give episodes, steps or both")
-    controls = isinstance(learner, Control)
     plan = Plan(
         _limit(episodes, "episodes", 0),
         _limit(steps, "steps", 0),
@@ -106,7 +108,8 @@ def train(
         _limit(window, "window", 1),
         learning=True,
         controls=controls,
-        rng=learner._rng if isinstance(learner, Control) else np.zeros(1, np.uint64),
+        looks_ahead=not isinstance(learner, ActorCritic),
+        rng=learner._rng if controls else np.zeros(1, np.uint64),  # type: ignore[union-attr]
     )
     run = _Run(plan)
     with run.reporting():
@@ -120,7 +123,7 @@ def train(
 
 
 def evaluate(
-    agent: Control,
+    agent: Control | ActorCritic,
     env: Any,
     episodes: int,
     *,
@@ -132,8 +135,8 @@ def evaluate(
 
     Parameters
     ----------
-    agent : Sarsa, QLearning or ExpectedSarsa
-        The agent.
+    agent : Sarsa, QLearning, ExpectedSarsa or ActorCritic
+        An `ActorCritic` takes its most likely action, or its mean.
     env
         As for `train`. If it is in the middle of a training episode, a copy is run.
         Normalising wrappers that training has used keep their statistics.
@@ -152,8 +155,10 @@ def evaluate(
     History
         The steps and the return of each episode.
     """
-    if not isinstance(agent, Control):
-        raise TypeError(f"agent must be a Sarsa, QLearning or ExpectedSarsa, got {agent!r}")
+    if not isinstance(agent, Control | ActorCritic):
+        raise TypeError(
+            f"agent must be a Sarsa, QLearning, ExpectedSarsa or ActorCritic, got {agent!r}"
+        )
     plan = Plan(
         _limit(_checks.integer(episodes, "episodes"), "episodes", 0),
         NO_LIMIT,
@@ -161,6 +166,7 @@ def evaluate(
         NO_LIMIT,
         learning=False,
         controls=True,
+        looks_ahead=not isinstance(agent, ActorCritic),
         rng=_random.stream(seed, 2),
     )
     run = _Run(plan)
@@ -173,7 +179,7 @@ def _limit(value: int | None, name: str, least: int) -> int:
 
 
 def _driver(
-    learner: AgentLearner,
+    learner: AgentLearner | ActorCritic,
     env: Any,
     plan: Plan,
     seed: int | None,
@@ -185,34 +191,12 @@ def _driver(
     action_masks = _checks.flag(action_masks, "action_masks")
     if action_masks and not plan.controls:
         raise ValueError("action_masks is for a learner that chooses actions, which TD does not")
-    first_action = _first_action(learner, env, policy)
+    if action_masks and isinstance(learner, ActorCritic) and learner._vector is not None:
+        raise ValueError("action_masks is for numbered actions, and the agent's are continuous")
+    first = first_action(learner, env, policy is not None)
     if policy is None and not action_masks and CompiledDriver.can_run(learner, env):
         return CompiledDriver(learner, env, plan, seed)
-    return PythonDriver(learner, env, plan, seed, policy, first_action, action_masks)
-
-
-def _first_action(learner: AgentLearner, env: Any, policy: Any) -> int:
-    """Check that the learner can drive ``env``, and return the number of its first action."""
-    if isinstance(env, type) or not (hasattr(env, "reset") and hasattr(env, "step")):
-        raise TypeError(f"env must be an object with reset and step, got {env!r}")
-    if hasattr(env, "num_envs"):
-        raise TypeError("env is a vector environment, which is not supported: pass a single one")
-    if policy is not None:
-        return 0
-    space: Any = getattr(env, "action_space", None)
-    if space is not None and (not hasattr(space, "n") or getattr(space, "shape", ()) != ()):
-        raise TypeError(
-            f"env.action_space must be Discrete, got {space!r}: continuous or multiple actions "
-            "need a wrapper that numbers them, or a TD learner with a policy"
-        )
-    if isinstance(env, CompiledEnv) and env._continuous:
-        raise TypeError("env has continuous actions, so a TD learner needs policy= to choose them")
-    count = getattr(env, "n_actions", None) if space is None else space.n
-    if count is not None and count != getattr(learner, "n_actions", 1):
-        if isinstance(learner, Control):
-            raise ValueError(f"n_actions is {learner.n_actions}, but env has {count} actions")
-        raise ValueError(f"env has {count} actions, so a TD learner needs policy= to choose them")
-    return int(getattr(space, "start", 0))
+    return PythonDriver(learner, env, plan, seed, policy, first, action_masks)
 
 
 class _Run:
@@ -260,7 +244,7 @@ class _Run:
         cures = "give max_episode_steps="
         if self.plan.learning:
             cures += "; or steps= alone, if the task has no end"
-        if self.plan.learning and self.plan.controls:
+        if self.plan.learning and self.plan.controls and self.plan.looks_ahead:
             cures += "; or epsilon > 0, if a greedy agent is stuck"
         warn(f"episode {ended + 1} has lasted {length:,} steps, and may never end: {cures}")
 
