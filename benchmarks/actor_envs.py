@@ -87,7 +87,9 @@ def check_against_gymnasium() -> None:
         original = gymnasium.make(name).unwrapped
         original.reset(seed=0)
         np.testing.assert_allclose(copy.high, original.observation_space.high, rtol=1e-6)
-        np.testing.assert_equal(copy.actions, (original.action_space.low, original.action_space.high))
+        np.testing.assert_equal(
+            copy.actions, (original.action_space.low, original.action_space.high)
+        )
         state, _ = copy.reset(seed=0)
         for _ in range(1500):
             original.state = state

@@ -82,7 +82,7 @@ def test_compiled_control_equals_python_bit_for_bit(options):
     ("features", "options"),
     [
         (egd.TileCoder(0, 1, offsets="random", seed=0), {}),
-        (egd.TileCoder(0, 1), {"correction": "emphatic"}),
+        (egd.TileCoder(0, 1), {"correction": "emphatic", "trace": "replacing"}),
         pytest.param(egd.TileCoder(0, 1), {"correction": "tdrc"}, marks=pytest.mark.slow),
         pytest.param(egd.Fourier(0, 1), {}, marks=pytest.mark.slow),
         pytest.param(1, {"trace": "accumulating"}, marks=pytest.mark.slow),
