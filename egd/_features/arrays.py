@@ -7,6 +7,7 @@ from numpy import ndarray  # by name: a look-up in NumPy is slow enough to show 
 
 from egd import _checks
 from egd._checks import FLOAT
+from egd._features.frames import check_no_dates, is_frame, is_pandas
 
 _FLOAT32 = np.dtype(np.float32)
 
@@ -32,6 +33,8 @@ def as_matrix(value: Any, name: str, width: int) -> np.ndarray:
                 raise ValueError(f"{name} must have {width} columns, got {len(item)} in row {row}")
     elif is_pandas(value) and value.ndim == 2 and _mixes_numbers(set(value.dtypes)):
         value = value.astype(FLOAT)  # NumPy would make a Python object of each cell
+    elif is_frame(value) and not is_pandas(value):
+        check_no_dates(value, name)
     array = _checks.real_array(value, name, batch=True)
     if array.ndim == 1 and (width == 1 or not array.size):
         array = array.reshape(len(array), width)
@@ -43,12 +46,3 @@ def as_matrix(value: Any, name: str, width: int) -> np.ndarray:
 def _mixes_numbers(dtypes: set[Any]) -> bool:
     plain = len(dtypes) == 1 and all(isinstance(dtype, np.dtype) for dtype in dtypes)
     return not plain and all(dtype.kind in "biuf" for dtype in dtypes)
-
-
-def is_pandas(x: Any) -> bool:
-    return hasattr(type(x), "iat")  # which a lazy frame, such as Dask's, lacks
-
-
-def is_frame(x: Any) -> bool:
-    """Say whether ``x`` is a pandas or a polars frame, without importing either."""
-    return hasattr(type(x), "get_column") or (is_pandas(x) and x.ndim == 2)

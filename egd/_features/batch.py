@@ -30,6 +30,7 @@ class Batch:
     length: int
     widest: int
     block: int
+    lesson: Any = None  # what a reader needs, if it is to remember these rows
 
     @property
     def rows_block(self) -> int:

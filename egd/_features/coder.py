@@ -1,8 +1,9 @@
 """What the built-in coders share."""
 
+import copy
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy import empty  # by name: a look-up in NumPy is slow enough to show in a step
@@ -14,20 +15,41 @@ from egd._compile.jit import bind
 from egd._features.arrays import as_matrix, as_vector
 from egd._features.rows import RowBuffer, fill
 from egd._features.sparse import Sparse
+from egd._storage.pickles import Pickled
+from egd._storage.registry import built_in
 
 _INDEX = np.dtype(np.int64)
 
 
-class Coder:
+class Setting:
+    """An argument of a coder's constructor, to be read back. A subclass may set its own."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, coder: Any, owner: type) -> Any:
+        if coder is None:
+            return self
+        own = vars(coder)
+        return own[self._name] if self._name in own else copy.copy(coder._settings[self._name])
+
+    def __set__(self, coder: Any, value: Any) -> None:
+        if type(coder) is built_in(type(coder)):
+            raise AttributeError(f"{self._name} cannot be changed: build another coder")
+        vars(coder)[self._name] = value
+
+
+class Coder(Pickled):
     """Base of the built-in coders, which turn a state into a sparse row.
 
     ``_encoder`` is a named tuple of arrays and integers, with two compiled methods.
     ``encode(state, buffer)`` writes the row to a `RowBuffer` of ``_capacity`` entries, or returns
-    false for a bad state. ``member(p)`` indexes each field by ``p``: a `Stack` piles up the
+    false for a bad state. ``member(p)`` indexes each field by ``p``: a `Stack` groups the
     encoders of one type, padding their arrays, so ``encode`` takes no length from those.
     A coder that only Python can run has no encoder, and gives ``_sparse`` instead.
     """
 
+    _settings: dict[str, Any]  # the constructor's arguments, as a checkpoint holds them
     _encoder: Any = None
     _n_features: int
     _n_inputs: int
@@ -43,6 +65,24 @@ class Coder:
     def __call__(self, x: Any) -> Any:
         """Return the features of one input, as a `Sparse`."""
         return self._sparse(x, "x")
+
+    def transform(self, X: Any) -> Any:
+        """Return the features of each input in a batch.
+
+        Parameters
+        ----------
+        X
+            A batch, as a learner on this coder takes it.
+
+        Returns
+        -------
+        list of Sparse
+            A batch for a learner whose ``features`` is the count ``n_features``.
+        """
+        return self._rows(X)
+
+    def _rows(self, X: Any) -> list[Sparse]:
+        return [self._sparse(x, f"row {t} of X") for t, x in enumerate(self._matrix(X, "X"))]
 
     def _sparse(self, x: Any, name: str) -> Sparse:
         state, buffer = self._vector(x, name), RowBuffer.of(self._capacity)
@@ -72,8 +112,12 @@ class Coder:
     def _fill(self) -> Callable[..., bool]:
         return bind(fill, self._encoder, np.empty(1), RowBuffer.of(0))
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: item for name, item in vars(self).items() if name not in ("_fill", "_locate")}
+    def _saved(self) -> dict[str, Any]:
+        return self._settings
+
+    @classmethod
+    def _from_saved(cls, saved: dict[str, Any]) -> Self:
+        return cls(**saved)
 
 
 class IndexCoder(Coder):
@@ -120,11 +164,11 @@ class IndexCoder(Coder):
 
 def overridden(coder: Coder) -> set[str]:
     """Name what a user's subclass or instance has replaced, and a kernel would pass by."""
-    bases = type(coder).__mro__
-    built_in = next(base for base in bases if base.__module__.partition(".")[0] == "egd")
-    own = {name for base in bases if base not in built_in.__mro__ for name in vars(base)}
+    ours = built_in(type(coder)).__mro__
+    own = {name for base in type(coder).__mro__ if base not in ours for name in vars(base)}
     own |= {name for name in vars(coder) if not name.startswith("_")}
-    inherited = {name for base in built_in.__mro__[:-1] for name in vars(base)}
+    members = (member for base in ours[:-1] for member in vars(base).items())
+    inherited = {name for name, member in members if not isinstance(member, Setting)}
     special = {name for name in own if name.startswith("__")} - {"__call__"}
     return (own - special) & (inherited | {"_n_features", "_n_inputs", "_capacity"})
 

@@ -1,111 +1,183 @@
-"""The columns of pandas and polars frames as features, without a visit to each cell."""
+"""The columns of frames as words, without a visit to each cell."""
 
-from collections.abc import Iterator
+import datetime
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from egd._checks import FLOAT
-from egd._features.arrays import is_pandas
-from egd._features.entries import CROSS, hash_text, key_name
+from egd._features import frames
+from egd._features.values import DECADE, ORIGIN, Dialect, NonZero, code_of, key_name
+from egd._features.words import CATEGORY, DATE, NUMBER, TEXT, TOKEN, encoded
+from egd._features.workspace import Columns, Workspace
 
-_EACH = slice(None)
+_HOUR = datetime.timedelta(hours=1) // datetime.timedelta(microseconds=1)
 
 
 class Column(NamedTuple):
-    """One feature in each row. Its name is ``text.split("\\0")[codes]``, and 0 is no value."""
+    """One entry in each row. It is named by its key, or else by ``text.split("\\0")[codes]``."""
 
-    text: str
-    n_names: int  # in the text, unless one holds a NUL itself
-    codes: Any
-    values: Any
-
-    def indices(self, size: int) -> np.ndarray | None:
-        """Return the index in each row, unless a name holds a NUL."""
-        hashed = np.empty(self.n_names, np.int64)
-        return hashed[self.codes] if hash_text(self.text, size, hashed) else None
+    tag: int
+    values: Any  # NaN for a gap. With names, any other is 1
+    text: str = ""
+    n_names: int = 0  # in the text, unless one holds a NUL itself
+    codes: np.ndarray | None = None  # None if each row has its own name
 
 
-def times(first: Any, second: Any) -> Column | None:
-    """Return the interaction of two columns, unless it overflows."""
-    left, right = (np.array(c.text.split("\0"), object)[c.codes] for c in (first, second))
-    names = np.ravel(np.add(left + CROSS, right, dtype=object)).tolist()
-    with np.errstate(over="ignore"):
-        values = np.multiply(first.values, second.values, dtype=FLOAT)
-    return None if np.isinf(values).any() else Column("\0".join(names), len(names), _EACH, values)
+def add_frame(space: Workspace, frame: Any, name: str, dialect: Dialect, first: int) -> None:
+    """Write a frame, whose rows are those of ``name`` from ``first`` on."""
+    series, length = named_series(frame, name), len(frame)
+    space.add_names(0, list(series))
+    count, written = len(series), []
+    rest: dict[int, dict[str, Any]] = {}  # read by rows, which also says where a bad value is
+    known: set[str] | None = None
+    for number, (key, own) in enumerate(series.items()):
+        cells: Iterable[tuple[int, Any]] | None = None
+        stored = frames.nonzeros(own) if key not in dialect.codes else None
+        if stored and 2 * len(stored[0]) < length and np.isfinite(stored[1]).all():
+            known = set(space.work.keys.names()) if known is None else known
+            if key not in known:
+                cells = zip(stored[0].tolist(), map(NonZero, stored[1].tolist()), strict=True)
+        columns = [] if cells else _columns(key, own, dialect)
+        for column in columns:
+            if column.n_names and not space.add_text(count, encoded(column.text), column.n_names):
+                columns = []  # only strings can hold a NUL, and they make a single column
+            else:
+                written.append((number, count, column._replace(text="")))
+                count += column.n_names
+        for t, cell in () if columns else cells or enumerate(frames.cells(own)):
+            rest.setdefault(t, {})[key] = cell
+    space.replace(columns=_together(written, length))
+    space.work.rows[:] = count
+    for t in range(length if rest else 0):
+        space.add_row(t, rest.get(t, {}), name, dialect, first + t)
 
 
-def named_series(frame: Any, name: str) -> Iterator[tuple[str, Any]]:
-    keys = set()
-    for label, series in frame.items() if is_pandas(frame) else frame.to_dict().items():
-        if (key := key_name(label, name)) in keys:
+def _together(written: list[tuple[int, int, Column]], length: int) -> Columns:
+    columns, each = Columns.of(len(written), length), np.arange(length, dtype=FLOAT)
+    for c, (key, start, column) in enumerate(written):
+        cells = columns.cells[c * length : (c + 1) * length]
+        columns.keys[c], columns.tags[c] = key, column.tag
+        if column.n_names:
+            np.add(each if column.codes is None else column.codes, start * column.values, cells)
+        else:
+            cells[:] = column.values
+    return columns
+
+
+def named_series(frame: Any, name: str) -> dict[str, Any]:
+    named: dict[str, Any] = {}
+    for label, series in frames.columns_of(frame):
+        if (key := key_name(label, name)) in named:
             raise ValueError(f"{name} has two columns named {key!r}")
-        keys.add(key)
-        yield key, series
+        named[key] = series
+    return named
 
 
-def column_of(key: str, series: Any) -> Column | None:
-    """Return a column of finite numbers or of strings. Any other is read through its `cells`."""
-    return _from_pandas(key, series) if is_pandas(series) else _from_polars(key, series)
+def _columns(key: str, series: Any, dialect: Dialect) -> list[Column]:
+    """Return the entries of a column of one kind. Of any other, return none."""
+    if (array := frames.in_arrow(series)) is not None:
+        return list(_from_arrow(key, array, dialect))
+    return list((_from_pandas if frames.is_pandas(series) else _from_polars)(key, series, dialect))
 
 
-def cells(series: Any) -> list[Any]:
-    if is_pandas(series) and series.dtype == "category":
-        names = np.array([*map(category_name, series.cat.categories), None], object)
-        return names[series.cat.codes].tolist()
-    return series.to_list()
-
-
-def records(frame: Any) -> list[dict[Any, Any]]:
-    """Return the rows of a frame, or of a dict of series, as dicts."""
-    columns = dict(frame.items()) if hasattr(frame, "items") else frame.to_dict()
-    rows = zip(*map(cells, columns.values()), strict=True)
-    return [dict(zip(columns, row, strict=True)) for row in rows]
-
-
-def category_name(category: Any) -> str:
-    return category if isinstance(category, str) else str(category)
-
-
-def _from_pandas(key: str, series: Any) -> Column | None:
-    dtype = series.dtype
-    if dtype.kind in "biuf":
-        return _numbers(key, series.astype(FLOAT).to_numpy())
-    # Arrow holds no Python strings, and finds the distinct ones faster than they can be made.
-    in_arrow = dtype.type is str and getattr(dtype, "storage", "python") != "python"
-    if dtype == "category" or in_arrow:
+def _from_pandas(key: str, series: Any, dialect: Dialect) -> Iterator[Column]:
+    dtype, coded = series.dtype, key in dialect.codes
+    if dtype == "category" or (coded and dtype.kind in "biuf"):
         codes, distinct = series.factorize()
-        return _strings(key, [*map(category_name, distinct.tolist()), ""], codes, codes >= 0)
-    if dtype.kind != "O":
-        return None
-    objects = np.asarray(series, object)
-    if (column := _strings(key, objects.tolist(), _EACH, 1.0)) is not None:
-        return column
-    present = series.notna().to_numpy()
-    return _strings(key, np.where(present, objects, "").tolist(), _EACH, present)
+        yield _codes(key, CATEGORY, distinct.tolist(), codes, dialect)
+    elif dtype.kind in "biuf":
+        plain = isinstance(dtype, np.dtype)
+        yield from _numbers(series.to_numpy() if plain else series.to_numpy(FLOAT, na_value=np.nan))
+    elif dtype.kind in "mM":
+        local = series.dt.tz_localize(None) if hasattr(dtype, "tz") else series
+        yield from _times(key, local.to_numpy(), dialect)
+    elif dtype.kind == "O":
+        objects, tag = np.asarray(series, object), CATEGORY if coded else TEXT
+        if (column := _strings(key, tag, objects.tolist(), 1.0)) is None:
+            present = series.notna().to_numpy()
+            column = _strings(key, tag, np.where(present, objects, "").tolist(), _ones(present))
+        yield from [column] if column else []
 
 
-def _from_polars(key: str, series: Any) -> Column | None:
-    kind = type(series.dtype).__name__
-    if series.dtype.is_integer() or series.dtype.is_float() or kind == "Boolean":
-        return _numbers(key, series.cast(float).to_numpy())
-    if kind not in ("String", "Categorical", "Enum"):
-        return None
-    text = series.cast(str).str.join(f"\0{key}=", ignore_nulls=False).item()
-    if text is not None:
-        return Column(f"{key}={text}", len(series), _EACH, 1.0)
-    column = _from_polars(key, series.cast(str).fill_null(""))
-    return column and column._replace(values=series.is_not_null().to_numpy())
+def _from_polars(key: str, series: Any, dialect: Dialect) -> Iterator[Column]:
+    dtype, kind, coded = series.dtype, type(series.dtype).__name__, key in dialect.codes
+    if kind in ("String", "Categorical", "Enum") or (coded and dtype.is_integer()):
+        strings, values = series.cast(str), 1.0
+        if strings.null_count():
+            strings, values = strings.fill_null(""), _ones(strings.is_not_null().to_numpy())
+        text = strings.str.join(f"\0{key}=").item()
+        tag = TEXT if kind == "String" and not coded else CATEGORY
+        yield Column(tag, values, f"{key}={text}", len(series))
+    elif not coded and (dtype.is_integer() or dtype.is_float() or kind == "Boolean"):
+        yield from _numbers(series.cast(float).to_numpy())
+    elif kind in ("Date", "Datetime", "Duration"):
+        local = series.dt.replace_time_zone(None) if getattr(dtype, "time_zone", None) else series
+        yield from _times(key, local.to_numpy(), dialect)
 
 
-def _numbers(key: str, values: np.ndarray) -> Column | None:
-    if np.isfinite(values).all():
-        return Column(key, 1, 0, values)
-    return None if np.isinf(values).any() else Column(key, 1, 0, np.nan_to_num(values))
+def _from_arrow(key: str, array: Any, dialect: Dialect) -> Iterator[Column]:
+    from pyarrow import compute, types  # type: ignore[import-untyped]
+
+    kind, coded = array.type, key in dialect.codes
+    numeric = types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind)
+    text = str(kind) in ("string", "large_string", "string_view")
+    if types.is_dictionary(kind) or text or (coded and numeric):
+        array = array.dictionary_encode()
+        codes = array.indices.cast("int64").fill_null(-1).to_numpy()
+        tag = TEXT if text and not coded else CATEGORY
+        yield _codes(key, tag, array.dictionary.to_pylist(), codes, dialect)
+    elif numeric:
+        yield from _numbers(array.cast("float64", safe=False).to_numpy(zero_copy_only=False))
+    elif types.is_timestamp(kind) or types.is_date(kind) or types.is_duration(kind):
+        local = compute.local_timestamp(array) if getattr(kind, "tz", None) else array
+        yield from _times(key, local.to_numpy(zero_copy_only=False), dialect)
 
 
-def _strings(key: str, strings: list[Any], codes: Any, values: Any) -> Column | None:
+def _ones(present: np.ndarray) -> Any:
+    return 1.0 if present.all() else np.where(present, 1.0, np.nan)
+
+
+def _numbers(values: np.ndarray) -> Iterator[Column]:
+    if values.dtype.kind != "f" or not np.isinf(values).any():
+        yield Column(NUMBER, values)
+
+
+def _strings(key: str, tag: int, strings: list[Any], values: Any) -> Column | None:
     try:
-        return Column(f"{key}=" + f"\0{key}=".join(strings), len(strings), codes, values)
+        strings[0] = "=".join((key, strings[0]))
+        return Column(tag, values, f"\0{key}=".join(strings), len(strings))
     except TypeError:  # not all are strings
         return None
+
+
+def _codes(key: str, tag: int, distinct: list[Any], codes: np.ndarray, dialect: Dialect) -> Column:
+    """Return the column whose rows hold ``distinct[codes]``, where -1 is a gap."""
+    present = codes >= 0
+    if not set(map(type, distinct)) <= {str}:
+        present &= np.array([*(x is not None and x == x for x in distinct), False])[codes]
+        dotted = dialect.dotted and any(isinstance(x, float) for x in distinct)
+        distinct, tag = [*map(str if dotted else code_of, distinct)], TEXT if dotted else tag
+    text = f"{key}=" + f"\0{key}=".join([*distinct, ""])
+    return Column(tag, _ones(present), text, len(distinct) + 1, np.maximum(codes, 0))
+
+
+def _times(key: str, times: np.ndarray, dialect: Dialect) -> Iterator[Column]:
+    """Yield what `RowWords` gives for each date or duration, to the bit."""
+    if key in dialect.codes or (times.dtype.kind == "M" and not dialect.trend):
+        return
+    ones, times = _ones(~np.isnat(times)), times.astype(f"{times.dtype.kind}8[us]")
+    if times.dtype.kind == "m":
+        yield Column(NUMBER, ones * times.view(np.int64) / 1e6)
+        return
+    seconds = (times - np.datetime64(ORIGIN)).view(np.int64) / 1e6
+    yield Column(DATE, ones * seconds / DECADE.total_seconds())
+    hours, months = times.view(np.int64) // _HOUR, times.astype("M8[M]").view(np.int64)
+    for unit, first, period, counts in (
+        ("hour", 0, 24, hours),
+        ("weekday", 0, 7, hours // 24 + 3),  # 1970 began on a Thursday
+        ("month", 1, 12, months),
+    ):
+        text = "\0".join(f"{key}={unit} {first + k}" for k in range(period))
+        yield Column(TOKEN, ones, text, period, counts % period)

@@ -1,30 +1,38 @@
-"""One row of named values, hashed.
+"""The words of one plain dict.
 
 A Python loop over a dict costs several times the step that follows. So a kernel reads a dict of
-the commonest types itself, through CPython's stable C API, and leaves any other to `add_items`.
+the commonest types itself, through CPython's stable C API, and leaves any other to `RowWords`.
 """
 
-import functools
 import math
-from collections.abc import Callable, Iterable, Mapping
+import sysconfig
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numba
 import numpy as np
 from numba import float64, int32, intp, types, void
 
-from egd._compile.jit import bind
+from egd._compile.jit import bind, kernel
 from egd._compile.parcel import Parcel, opened
-from egd._features.arrays import is_pandas
-from egd._features.entries import Pairs, add_items, add_products, hash_list
-from egd._features.murmur import hash_names, sort_row
-from egd._features.rows import RowBuffer
+from egd._features.words import (
+    CATEGORY,
+    GROUP,
+    KEY,
+    NUMBER,
+    SEPARATOR,
+    TEXT,
+    TOKEN,
+    is_whole,
+    write_digits,
+)
 
 ExternalFunction: Any = types.ExternalFunction
 voidptr = types.voidptr
 _next_item = ExternalFunction("PyDict_Next", int32(voidptr, voidptr, voidptr, voidptr))
-_type_of = ExternalFunction("PyObject_Type", intp(voidptr))
+_new_type = ExternalFunction("PyObject_Type", intp(voidptr))
 _release = ExternalFunction("Py_DecRef", void(voidptr))
+_contains = ExternalFunction("PySet_Contains", int32(voidptr, voidptr))
 _list_size = ExternalFunction("PyList_Size", intp(voidptr))
 _list_item = ExternalFunction("PyList_GetItem", intp(voidptr, intp))
 _utf8 = ExternalFunction("PyUnicode_AsUTF8AndSize", intp(voidptr, voidptr))
@@ -33,132 +41,95 @@ _raised = ExternalFunction("PyErr_Occurred", intp())
 _clear_error = ExternalFunction("PyErr_Clear", void())
 _copy = ExternalFunction("memcpy", intp(voidptr, voidptr, intp))
 
-_SEPARATOR, _EQUALS = 0xFF, ord("=")  # no UTF-8 holds the first
+_EQUALS = ord("=")
+_NUMBERS = np.array([*map(id, (float, int, bool, np.float64, np.float32, np.int64))])
 
 
-class Kinds(NamedTuple):
+class Types(NamedTuple):
     """The addresses of what the kernel can read. No Python code runs in reading these types."""
 
+    outputs: np.ndarray  # for the C functions to write to
     string: int = id(str)
     list: int = id(list)
     none: int = id(type(None))
-    numbers: np.ndarray = np.array([*map(id, (float, int, bool, np.float64, np.float32, np.int64))])
+    boolean: int = id(bool)
+    numbers: np.ndarray = _NUMBERS
+
+    @classmethod
+    def of(cls) -> "Types":
+        return cls(np.zeros((4, 1), np.intp))
 
 
-class Scratch(NamedTuple):
-    size: int
-    row: RowBuffer
-    text: np.ndarray
-    outputs: np.ndarray  # for the C functions to write to
-    kinds: Kinds
+def dict_reader(work: Parcel) -> Callable[[Parcel, int, int, int], bool]:
+    """Return the kernel, unless there is no GIL to keep other threads from changing the dict."""
+    if numba.config.DISABLE_JIT or sysconfig.get_config_var("Py_GIL_DISABLED"):  # type: ignore[attr-defined]
+        return lambda *_: False
+    return bind(_read_dict, work, 0, 0, 0)
 
 
-class RowHasher:
-    """Hashes one row after another into ``row``, unsorted."""
-
-    def __init__(self, size: int) -> None:
-        self.size = size
-        self._make_room(64, 2048)
-
-    def hash(self, x: Any, name: str, pairs: Pairs) -> int:
-        """Read one mapping, and return the number of its entries."""
-        length = _dict_hasher()(self._parcel, id(x)) if type(x) is dict else -1
-        if length >= 0 and not pairs:
-            return length
-        names: list[str] = []
-        values: list[float] = []
-        if length < 0:
-            length = 0
-            add_items(items_of(x, name), names, values, name)
-        if pairs:
-            add_products(x.items(), pairs, names, values, name)
-        old, stop, text = self.row, length + len(names), sum(map(len, names)) + len(names)
-        if stop > len(old.indices) or 4 * text > self._bytes:  # also for the next such row
-            self._make_room(max(len(old.indices), 2 * stop), max(self._bytes, 8 * text))
-            self.row.indices[:length] = old.indices[:length]
-            self.row.values[:length] = old.values[:length]
-        self.row.length[0], self.row.values[length:stop] = stop, values
-        hash_list(names, self.size, self.row.indices[length:stop])
-        return stop
-
-    def sort(self, out: RowBuffer) -> None:
-        self._sort(self._parcel, out)
-
-    @functools.cached_property
-    def _sort(self) -> Callable[..., None]:
-        return bind(_sort_into, self._parcel, self.row)
-
-    def _make_room(self, entries: int, text: int) -> None:
-        row = RowBuffer.of(entries)
-        parcel = _parcel_of(self.size, row, text)
-        self._parcel, self.row, self._bytes = parcel, row, text
+@kernel
+def _type_of(address: int) -> int:
+    kind = _new_type(address)
+    _release(kind)
+    return kind
 
 
-def _parcel_of(size: int, row: RowBuffer, text: int) -> Parcel:
-    return Parcel.of(
-        Scratch(size, row, np.empty(text, np.uint8), np.zeros((4, 1), np.intp), Kinds())
-    )
+@kernel
+def _number(address: int, kind: int, known: Types) -> float:
+    """Return a finite number, NaN for a gap, or infinity for anything else."""
+    numeric = False
+    for k in range(len(known.numbers)):
+        numeric |= kind == known.numbers[k]
+    if not numeric:
+        return math.nan if kind == known.none else math.inf
+    number = _as_float(address)
+    return math.inf if number == -1.0 and _raised() else number
 
 
-def items_of(x: Any, name: str) -> Iterable[tuple[Any, Any]]:
-    if isinstance(x, Mapping) or (is_pandas(x) and x.ndim == 1):
-        return x.items()
-    raise TypeError(f"{name} must be one mapping from names to values, got a {type(x).__name__}")
+def _read_dict(work: Parcel, address: int, codes: int, t: int) -> bool:
+    """Write row ``t`` from the dict at ``address``. That of the set of ``codes`` may be 0.
 
-
-@functools.cache
-def _dict_hasher() -> Callable[..., int]:
-    if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
-        return lambda *_: -1
-    return bind(_hash_dict, _parcel_of(1, RowBuffer.of(0), 0), 0)
-
-
-def _sort_into(scratch: Parcel, out: RowBuffer) -> None:
-    own = opened(scratch)
-    out.length[0] = sort_row(own.row, own.size, out.indices, out.values)
-
-
-def _hash_dict(scratch: Parcel, address: int) -> int:
-    """Hash the dict at ``address`` into the row, holding the GIL. Return the number of entries.
-
-    That is -1 if they do not fit, or if anything in the dict is unusual or wrong.
+    Return false if its words do not fit, or if anything in the dict is unusual or wrong.
     """
-    table_size, row, text, outputs, kinds = opened(scratch)
-    position, key, value, size = outputs[0], outputs[1], outputs[2], outputs[3]
-    length = end = position[0] = 0
+    own = opened(work)
+    words, known, text = own.words, own.types, own.words.text
+    position, key, value = known.outputs[0], known.outputs[1], known.outputs[2]
+    size = known.outputs[3]
+    words.cut(own.rows[t])
+    n, end, position[0] = own.rows[t], words.tail[0].cursor, 0
     while _next_item(address, position.ctypes, key.ctypes, value.ctypes):
-        key_type, kind = _type_of(key[0]), _type_of(value[0])
-        _release(key_type)
-        _release(kind)
-        key_text = _utf8(key[0], size.ctypes) if key_type == kinds.string else 0
-        key_size, number, numeric = size[0], 1.0, False
-        for k in range(len(kinds.numbers)):
-            numeric |= kind == kinds.numbers[k]
-        if numeric and key_text:
-            number = _as_float(value[0])
-        if not key_text or math.isinf(number) or (number == -1.0 and _raised()):
+        key_text = _utf8(key[0], size.ctypes) if _type_of(key[0]) == known.string else 0
+        key_size, kind = size[0], _type_of(value[0])
+        if not key_text or n >= len(words.tags) or end + key_size + 4 > len(text):
             _clear_error()
-            return -1
-        if kind == kinds.none or number != number:
-            continue
-        for k in range(_list_size(value[0]) if kind == kinds.list else 1):
-            word = _list_item(value[0], k) if kind == kinds.list else value[0]
-            word_type = _type_of(word)
-            _release(word_type)
-            size[0] = 0
-            word_text = _utf8(word, size.ctypes) if word_type == kinds.string else 0
-            room = length < len(row.values) and end + key_size + size[0] + 5 <= len(text)
-            if not (room and (numeric or word_text)):
+            return False
+        coded, listed = codes != 0 and _contains(codes, key[0]) == 1, kind == known.list
+        number = math.inf if kind == known.string else _number(value[0], kind, known)
+        alone = number != number or not (coded or math.isinf(number))
+        _copy(text[end:].ctypes, key_text, key_size)
+        text[end + key_size], words.values[n] = SEPARATOR, number if alone else 1.0
+        words.tags[n] = NUMBER if alone else GROUP if listed else KEY
+        n, end = n + 1, end + key_size + 1
+        words.bounds[n] = end
+        for k in range(0 if alone else _list_size(value[0]) if listed else 1):
+            item = _list_item(value[0], k) if listed else value[0]
+            item_kind, size[0] = _type_of(item) if listed else kind, 20
+            word = _utf8(item, size.ctypes) if item_kind == known.string else 0
+            spelled = not word and coded and item_kind != known.boolean
+            number = _number(item, item_kind, known) if spelled else math.inf
+            room = n < len(words.tags) and end + key_size + size[0] + 5 <= len(text)
+            if not (room and (word or is_whole(number))):
                 _clear_error()
-                return -1
+                return False
             _copy(text[end:].ctypes, key_text, key_size)
-            end += key_size
-            if not numeric:
-                text[end] = _EQUALS
-                _copy(text[end + 1 :].ctypes, word_text, size[0])
-                end += 1 + size[0]
-            text[end], row.values[length] = _SEPARATOR, number
-            length, end = length + 1, end + 1
-    hash_names(text[: end + 3], _SEPARATOR, table_size, row.indices[:length])
-    row.length[0] = length
-    return length
+            text[end + key_size] = _EQUALS
+            end += key_size + 1
+            if word:
+                _copy(text[end:].ctypes, word, size[0])
+            end = end + size[0] if word else write_digits(text, end, int(number))
+            text[end], words.values[n] = SEPARATOR, 1.0
+            words.tags[n] = TOKEN if listed else CATEGORY if coded else TEXT
+            n, end = n + 1, end + 1
+            words.bounds[n] = end
+    words.tail[0].written, words.tail[0].cursor, own.rows[t + 1] = n, end, n
+    return words.seal()

@@ -10,7 +10,7 @@ from egd import _checks
 from egd._compile.intrinsics import at
 from egd._compile.jit import method
 from egd._features.boxes import bounds, space_bounds
-from egd._features.coder import Coder
+from egd._features.coder import Coder, Setting
 from egd._features.rows import RowBuffer
 from egd._storage.registry import register
 
@@ -72,6 +72,8 @@ class Fourier(Coder):
     array([ 1. ,  0.5, -0.5])
     """
 
+    low, high, order = Setting(), Setting(), Setting()
+    _size_advice = "lower the order, or Stack bases of a few dimensions each"
     _default_trace = "accumulating"  # every feature is marked at every step
 
     def __init__(self, low: ArrayLike, high: ArrayLike, order: int = 3) -> None:
@@ -84,9 +86,10 @@ class Fourier(Coder):
         except ValueError:
             raise ValueError(
                 f"order {order} in {len(lows)} dimensions gives {order + 1}**{len(lows)} features, "
-                "which do not fit in memory: lower it, or Stack bases of a few dimensions each"
+                f"which do not fit in memory: {self._size_advice}"
             ) from None
         self._encoder = Cosines(lows.copy(), highs.copy(), order)
+        self._settings = {"low": lows.tolist(), "high": highs.tolist(), "order": order}
 
     @classmethod
     def from_space(
@@ -114,14 +117,6 @@ class Fourier(Coder):
             The coder.
         """
         return cls(*space_bounds(space, low, high), order)
-
-    def _saved(self) -> dict[str, Any]:
-        lows, highs, order = self._encoder
-        return {"low": lows.tolist(), "high": highs.tolist(), "order": order}
-
-    @classmethod
-    def _from_saved(cls, saved: dict[str, Any]) -> Self:
-        return cls(**saved)
 
     def __repr__(self) -> str:
         return f"Fourier({', '.join(f'{name}={item}' for name, item in self._saved().items())})"

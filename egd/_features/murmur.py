@@ -1,51 +1,38 @@
-"""The kernels of feature hashing: names to indices, and a row's entries to their one order."""
-
-from typing import NamedTuple
+"""The kernels of feature hashing: names to hashes, and a row's entries to their one order."""
 
 import numpy as np
 
 from egd._compile.intrinsics import at
 from egd._compile.jit import kernel
-from egd._features.rows import RowBuffer, SparseRows
+from egd._features.rows import RowBuffer
 
-# MurmurHash3's 32-bit arithmetic is done in 64 bits and masked, which Python and Numba agree on.
-_MASK, _C1, _C2, _C3 = map(np.uint64, (2**32 - 1, 0xCC9E2D51, 0x1B873593, 0xE6546B64))
-_F1, _F2, _ONES, _TOPS = map(np.uint64, (0x85EBCA6B, 0xC2B2AE35, 0x01010101, 0x80808080))
-_0, _1, _5, _7, _8, _13 = map(np.uint64, (0, 1, 5, 7, 8, 13))
-_15, _16, _17, _19, _24 = map(np.uint64, (15, 16, 17, 19, 24))
+# Numba widens each result to 64 bits, so each is cut back.
+_u32 = np.uint32
+_C1, _C2, _C3, _F1, _F2 = map(_u32, (0xCC9E2D51, 0x1B873593, 0xE6546B64, 0x85EBCA6B, 0xC2B2AE35))
+_5, _8, _13, _15, _16, _17, _19 = map(_u32, (5, 8, 13, 15, 16, 17, 19))
 
 
 @kernel
-def hash_names(text: np.ndarray, separator: int, size: int, indices: np.ndarray) -> bool:
-    """Hash the names in ``text`` by MurmurHash3 (x86, 32 bits, seed 0), modulo ``size``.
+def hash_names(text: np.ndarray, bounds: np.ndarray, hashes: np.ndarray) -> None:
+    """Hash each ``text[bounds[n] : bounds[n + 1] - 1]`` by MurmurHash3 (x86, 32 bits, seed 0).
 
-    Each ends with ``separator``, and three more bytes follow the last. Return whether there was
-    exactly one name for each of ``indices``.
+    Three more bytes may be read after the last.
     """
-    place, end, separators = 0, len(text) - 3, np.uint64(separator) * _ONES
-    for n in range(len(indices)):
-        h, found, kept, start = _0, _0, _0, place
-        while not found:
-            if place >= end:
-                return False
-            k = _0
+    for n in range(len(hashes)):
+        h, place, stop = _u32(0), bounds[n], bounds[n + 1] - 1
+        while True:
+            k, left = _u32(0), stop - place
             for j in range(3, -1, -1):
-                k = k << _8 | np.uint64(text[at(place + j)])
-            # The lowest bit of `found` is the top bit of the first separator among the four bytes.
-            found = ((k ^ separators) - _ONES) & ~(k ^ separators) & _TOPS
-            kept = ((found & ~(found - _1)) >> _7) - _1
-            k = (k & kept) * _C1 & _MASK
-            h ^= (k << _15 | k >> _17) * _C2 & _MASK
-            if not found:
-                h = (h << _13 | h >> _19) * _5 + _C3 & _MASK
-                place += 4
-        place += int(np.int64((kept & _ONES) * _ONES >> _24 & _7))  # counts the bytes kept
-        h ^= np.uint64(place - start) & _MASK
-        h = (h ^ h >> _16) * _F1 & _MASK
-        h = (h ^ h >> _13) * _F2 & _MASK
-        indices[n] = np.uint32(h ^ h >> _16) % np.uint32(size)
-        place += 1
-    return place == end
+                k = _u32(k << _8 | _u32(text[at(place + j)]))
+            k = _u32((k if left >= 4 else _u32(k & _u32((1 << 8 * left) - 1))) * _C1)
+            h = _u32(h ^ _u32(_u32(k << _15 | k >> _17) * _C2))
+            if left < 4:
+                break
+            h, place = _u32(_u32(h << _13 | h >> _19) * _5 + _C3), place + 4
+        h = _u32(h ^ _u32(stop - bounds[n]))
+        h = _u32(_u32(h ^ h >> _16) * _F1)
+        h = _u32(_u32(h ^ h >> _13) * _F2)
+        hashes[n] = _u32(h ^ h >> _16)
 
 
 @kernel
@@ -86,28 +73,3 @@ def sort_row(row: RowBuffer, size: int, indices: np.ndarray, values: np.ndarray)
             kept += total != 0.0
             total = 0.0
     return kept
-
-
-class Cells(NamedTuple):
-    """Hashed rows, unsorted: columns with one entry in every row, and ragged rows for the rest."""
-
-    indices: np.ndarray  # (columns, rows)
-    values: np.ndarray  # 0 where a cell is absent
-    rest: SparseRows
-
-
-def sort_rows(cells: Cells, first: int, size: int, row: RowBuffer, out: SparseRows) -> None:
-    """Fill ``out`` with the rows from ``first`` on."""
-    rest, columns = cells.rest, len(cells.indices)
-    end = out.bounds[0] = 0
-    for t in range(len(out.bounds) - 1):
-        n = at(first + t)
-        for c in range(columns):
-            row.indices[c], row.values[c] = cells.indices[c, n], cells.values[c, n]
-        length = columns
-        for k in range(rest.bounds[n], rest.bounds[first + t + 1]):
-            row.indices[at(length)], row.values[at(length)] = rest.indices[k], rest.values[k]
-            length += 1
-        row.length[0] = length
-        end += sort_row(row, size, out.indices[end:], out.values[end:])
-        out.bounds[t + 1] = end

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from egd import _state
-from egd._features.arrays import is_frame, is_pandas
+from egd._features.frames import is_frame, is_pandas, labels_of, reordered
 
 
 class Names:
@@ -39,7 +39,7 @@ class Names:
         """Return a batch, reordered if it is a frame or a list of Series."""
         labels: tuple[Any, ...] = ()
         if is_frame(X):
-            labels = tuple(X.columns)
+            labels = tuple(labels_of(X))
         elif isinstance(X, list | tuple):
             labels = next((tuple(x.index) for x in X if is_pandas(x) and x.ndim == 1), ())
         if not follows:
@@ -49,7 +49,7 @@ class Names:
         if not is_frame(X):
             return [self.align(x, name, follows=True) for x in X]
         order = self._order(labels, name)
-        return X if order is None else X.iloc[:, order] if is_pandas(X) else X[:, order]
+        return X if order is None else reordered(X, order)
 
     def remember(self, x: Any) -> None:
         source, labels = self._offered

@@ -9,7 +9,7 @@ import numpy as np
 from egd import _checks
 from egd._compile.jit import method
 from egd._features.boxes import tuple_parts
-from egd._features.coder import IndexCoder
+from egd._features.coder import IndexCoder, Setting
 from egd._features.rows import RowBuffer
 from egd._storage.registry import register
 
@@ -60,6 +60,9 @@ class OneHot(IndexCoder):
     array([7])
     """
 
+    n, start = Setting(), Setting()
+    _size_advice = "Stack a OneHot for each part of the state, or hash the states with Hashed"
+
     def __init__(self, n: int | Sequence[int], *, start: int | Sequence[int] = 0) -> None:
         sizes, starts = _checks.integers(n, "n"), _checks.integers(start, "start")
         if sizes.ndim > 1 or not sizes.size or (sizes < 1).any():
@@ -69,7 +72,7 @@ class OneHot(IndexCoder):
         self._settings = {"n": sizes.tolist(), "start": starts.tolist()}
         self._encoder = Grid(np.full(sizes.size, starts), sizes.flatten())
         self._n_features = math.prod(self._encoder.sizes.tolist())
-        _checks.fits_in_memory(self._n_features, 8, "the table of states")
+        _checks.fits_in_memory(self._n_features, 8, "the table of states", self._size_advice)
         self._n_inputs, self._capacity = sizes.size, 1
 
     @classmethod
@@ -113,13 +116,6 @@ class OneHot(IndexCoder):
         bad = ((states < starts) | (states >= starts + sizes) | (states % 1 != 0)).any(axis=1)
         if bad.any():
             self._check(states[bad.argmax()], f"row {bad.argmax()} of {name}")
-
-    def _saved(self) -> dict[str, Any]:
-        return self._settings
-
-    @classmethod
-    def _from_saved(cls, saved: dict[str, Any]) -> Self:
-        return cls(**saved)
 
     def __repr__(self) -> str:
         n, start = self._settings.values()

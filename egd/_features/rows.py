@@ -34,8 +34,8 @@ class DenseRow(NamedTuple):
 
     @method
     def replaced(self, indices: np.ndarray, values: np.ndarray) -> "DenseRow":
-        """Return a row of this type, given the same vector with more of its zeros listed."""
-        return self
+        """Return a row of this type with other entries."""
+        return DenseRow(values)
 
 
 class SparseRow(NamedTuple):

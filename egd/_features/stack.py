@@ -1,21 +1,26 @@
 """Coders side by side."""
 
 import contextlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from egd import _checks
-from egd._features.arrays import as_matrix, as_vector, is_frame, is_pandas
-from egd._features.coder import Coder, is_built_in
-from egd._features.columns import records
-from egd._features.piles import Leaf, piled
+from egd._features.arrays import as_matrix, as_vector
+from egd._features.coder import Coder, Setting, is_built_in
+from egd._features.frames import is_frame, is_pandas, labels_of, states_of
+from egd._features.groups import Leaf, grouped
+from egd._features.hashed import Hashed
 from egd._features.spaces import parts_of
 from egd._features.sparse import Sparse, as_sparse
+from egd._features.values import is_missing
 from egd._storage.registry import register
 
 Key = str | int | list[str | int]
+Read = Callable[[Any, str], Sparse]  # given an input and its name
+
+_KEY_ADVICE = "a number in a key is a position in the state"
 
 
 class Part(NamedTuple):
@@ -33,6 +38,11 @@ class Part(NamedTuple):
 
     def select(self, x: Any, name: str) -> Any:
         """Return ``x[key]``, where a list picks from a tuple or a mapping as from an array."""
+        if getattr(self.coder, "_by_name", False) and hasattr(x, "keys"):
+            if isinstance(self.key, list):  # the coder knows whether a key may be absent
+                return {key: x[key] for key in self.key if key in x}
+            if isinstance(self.coder, Hashed) and is_missing(x.get(self.key)):
+                return {}
         try:
             if not isinstance(self.key, list) or isinstance(x, np.ndarray):
                 return x[self.key]
@@ -40,8 +50,6 @@ class Part(NamedTuple):
         except (LookupError, TypeError) as error:
             kind = type(error) if isinstance(error, KeyError) else ValueError
             raise kind(f"{name} has no part {self.key!r}: {error!r}") from error
-        if getattr(self.coder, "_by_name", False) and hasattr(x, "keys"):
-            return dict(zip(self.key, items, strict=True))
         return items[0] if len(items) == 1 and np.ndim(items[0]) else items
 
 
@@ -58,6 +66,7 @@ class Stack(Coder):
         Each coder sees ``state[key]``, and its features follow those of the coder before. A key is
         a list of dimensions; or a name or a position, as in a ``Dict`` or a ``Tuple`` observation;
         or a list of names. A coder may be another `Stack`, a `Hashed`, or one of your own.
+        To a `Hashed`, a name that the state lacks is a gap.
 
     Examples
     --------
@@ -67,10 +76,14 @@ class Stack(Coder):
     Sparse([2, 3, 4], [1.0, 1.0, -1.0])
     """
 
+    parts = Setting()
+    _size_advice = "give its parts fewer features"
+
     def __init__(self, parts: Iterable[tuple[Any, Any]]) -> None:
         self._parts = _checked_parts(parts)
         self._n_features = self._parts[-1].stop
-        _checks.fits_in_memory(self._n_features, 8, "the stack")
+        self._settings = {"parts": tuple((part.coder, part.key) for part in self._parts)}
+        _checks.fits_in_memory(self._n_features, 8, "the stack", self._size_advice)
         coders = [part.coder for part in self._parts]
         self._by_name = any(isinstance(key, str) for part in self._parts for key in part.keys)
         if any(getattr(coder, "_default_trace", "") == "accumulating" for coder in coders):
@@ -105,6 +118,9 @@ class Stack(Coder):
         self._flat = not self._by_name and all(
             min(part.keys) >= 0 and part.coder._takes(len(part.keys)) for part in self._parts
         )
+        if self._flat:
+            last = max(int(key) for part in self._parts for key in part.keys)
+            _checks.fits_in_memory(last + 1, 8, f"a state for the key {last}", _KEY_ADVICE)
         self._dimensions: list[np.ndarray] = []
         self._leaves: list[Leaf] = []
         end = 0
@@ -115,11 +131,25 @@ class Stack(Coder):
             self._dimensions.append(dimensions)
             inner = getattr(coder, "_leaves", [Leaf(coder._encoder, np.arange(count), 0)])
             self._leaves += [Leaf(e, dimensions[own], start + first) for e, own, first in inner]
-        self._n_inputs, self._encoder = end, piled(self._leaves)
+        self._n_inputs, self._encoder = end, grouped(self._leaves)
         spare = max(len(leaf.dimensions) for leaf in self._leaves)
         self._capacity = spare + sum(part.coder._capacity for part in self._parts)
 
-    def _sparse(self, x: Any, name: str) -> Sparse:
+    def _hashed(self, start: int = 0) -> Iterator[tuple[int, Hashed]]:
+        """Yield each `Hashed` inside, with its first feature."""
+        for part in self._parts:
+            if is_built_in(part.coder) and isinstance(part.coder, Stack):
+                yield from part.coder._hashed(start + part.start)
+            elif is_built_in(part.coder) and isinstance(part.coder, Hashed):
+                yield start + part.start, part.coder
+
+    def _rows(self, X: Any) -> list[Sparse]:
+        if isinstance(X, Mapping):
+            raise TypeError("X must be a sequence of states or a frame, got a mapping")
+        return [self._sparse(x, f"row {t} of X") for t, x in enumerate(states_of(X, self._by_name))]
+
+    def _sparse(self, x: Any, name: str, reads: Iterator[Read] | None = None) -> Sparse:
+        """Return the features of one state. ``reads`` stand in for what `_hashed` yields."""
         if self._encoder is not None:
             row = super()._sparse(x, name)
             order = np.argsort(row.indices)
@@ -127,7 +157,13 @@ class Stack(Coder):
         x, indices, values = self._indexable(x), [], []
         for part in self._parts:
             coder, own, label = part.coder, part.select(x, name), part.name(name)
-            row = coder._sparse(own, label) if is_built_in(coder) else as_sparse(coder(own), label)
+            if not is_built_in(coder):
+                row = as_sparse(coder(own), label)
+            elif isinstance(coder, Stack):
+                row = coder._sparse(own, label, reads)
+            else:
+                read = next(reads) if reads and isinstance(coder, Hashed) else coder._sparse
+                row = read(own, label)
             if ((row.indices < 0) | (row.indices >= part.stop - part.start)).any():
                 raise IndexError(
                     f"the indices of {label} must be in [0, {part.stop - part.start}), got {row!r}"
@@ -158,12 +194,12 @@ class Stack(Coder):
         if self._flat and len(getattr(X, "shape", ())) == 2 and getattr(X, "dtype", 0) != "O":
             return as_matrix(X, name, max(X.shape[1], self._n_inputs))
         if is_frame(X):
-            if all(key in X.columns for part in self._parts for key in part.keys):
+            if {key for part in self._parts for key in part.keys} <= set(labels_of(X)):
                 with contextlib.suppress(TypeError, ValueError):  # its cells may hold arrays
                     parts = [part.coder._matrix(X[part.key], name) for part in self._parts]
                     pairs = zip(parts, self._dimensions, strict=True)
                     return np.hstack([own[:, : len(dimensions)] for own, dimensions in pairs])
-            X = records(X) if self._by_name else X.to_numpy()
+            X = states_of(X, self._by_name)
         rows = [self._vector(x, f"row {t} of {name}")[: self._n_inputs] for t, x in enumerate(X)]
         return np.reshape(rows, (len(rows), self._n_inputs))
 
@@ -177,13 +213,6 @@ class Stack(Coder):
     def _check_rows(self, states: np.ndarray, name: str) -> None:
         for part, dimensions in zip(self._parts, self._dimensions, strict=True):
             part.coder._check_rows(states[:, dimensions], part.name(name))
-
-    def _saved(self) -> dict[str, Any]:
-        return {"parts": tuple((part.coder, part.key) for part in self._parts)}
-
-    @classmethod
-    def _from_saved(cls, saved: dict[str, Any]) -> Self:
-        return cls(**saved)
 
     def __repr__(self) -> str:
         return f"Stack({[(part.coder, part.key) for part in self._parts]})"
@@ -213,6 +242,8 @@ def _checked_key(key: Any, p: int) -> Key:
     if isinstance(key, slice) and key.stop is not None:
         key = range(key.start or 0, key.stop, key.step or 1)
     listed = isinstance(key, Iterable) and not isinstance(key, str | bytes)
+    if listed and isinstance(key, Sized):
+        _checks.fits_in_memory(len(key), 64, f"the key of part {p}", _KEY_ADVICE)
     items = list(key) if listed else [key]
     known = all(isinstance(k, str | int | np.integer) and not isinstance(k, bool) for k in items)
     if not (items and known):

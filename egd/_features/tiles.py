@@ -9,11 +9,13 @@ from numpy.typing import ArrayLike
 from egd import _checks, _random, _state
 from egd._compile.jit import method
 from egd._features.boxes import bounds, each, space_bounds
-from egd._features.coder import IndexCoder
+from egd._features.coder import IndexCoder, Setting
+from egd._features.names import warn
 from egd._features.rows import RowBuffer, merge
 from egd._storage.registry import register
 
 _MOST_TILINGS = 2**20  # their offsets take memory, however small a hashed table is
+_TOO_MANY_TILES = 10**7  # for most of them ever to be visited
 
 
 class Tiling(NamedTuple):
@@ -118,6 +120,9 @@ class TileCoder(IndexCoder):
     array([ 8, 34])
     """
 
+    low, high, tiles, offsets, wrap, size, seed = (Setting() for _ in range(7))
+    _size_advice = "use fewer tiles, Stack grids of a few dimensions each, or hash them with size="
+
     def __init__(
         self,
         low: ArrayLike,
@@ -144,7 +149,7 @@ class TileCoder(IndexCoder):
         if size is None:
             sides = (counts + ~wraps).tolist()
             self._n_features = tilings * math.prod(sides)
-            _checks.fits_in_memory(self._n_features, 8, "the table of tiles")
+            _checks.fits_in_memory(self._n_features, 8, "the table of tiles", self._size_advice)
             strides = np.array([math.prod(sides[d + 1 :]) for d in (*range(dimensions), -1)])
         else:
             self._n_features = size = _checks.integer(size, "size", 1, _checks.MAX_WEIGHTS)
@@ -196,7 +201,14 @@ class TileCoder(IndexCoder):
         TileCoder
             The coder.
         """
-        return cls(*space_bounds(space, low, high), **settings)
+        coder = cls(*space_bounds(space, low, high), **settings)
+        if coder._n_features > _TOO_MANY_TILES and settings.get("size") is None:
+            warn(
+                f"one grid over {coder._n_inputs} dimensions has {coder._n_features:,} tiles, and "
+                f"a learner will visit few of them twice: {coder._size_advice}. "
+                "Stack.from_space makes a grid for each dimension"
+            )
+        return coder
 
     @property
     def tilings(self) -> int:

@@ -1,60 +1,29 @@
 """How much each input moves a linear model's score."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from egd._features.arrays import is_frame
 from egd._features.batch import Batch, DenseBatch
-from egd._features.columns import cells, column_of, named_series, records
-from egd._features.dicts import items_of
-from egd._features.entries import CROSS, add_items, add_products, hash_list, key_name
-from egd._features.hashed import rows_of
-from egd._features.reader import HashedReader, Reader, VectorReader
+from egd._features.frames import is_frame, labels_of
+from egd._features.hasher import rows_of
+from egd._features.keyed_reader import HashedReader
+from egd._features.products import CROSS
+from egd._features.reader import Reader, VectorReader
 from egd._features.stack import Stack
+from egd._features.words import decoded
+
+WeightsAt = Callable[[np.ndarray], np.ndarray]  # of some columns, with a row for each output
 
 
-class Explained:
-    """The methods of a linear learner that show its model."""
-
-    _reader: Reader
-    _lock: Any
-    coef: Any
-    intercept: Any
-
-    def importance(self, X: Any) -> dict[Any, float]:
-        """Say how much each input moves the score. Nothing changes.
-
-        Parameters
-        ----------
-        X
-            A batch, as for ``predict_many``.
-
-        Returns
-        -------
-        dict
-            The standard deviation over ``X`` of each input's contribution, largest first. The keys
-            are the names for `Hashed` and for frames, and otherwise the column numbers.
-        """
-        with self._lock:
-            return importance(self._reader, self.coef, X)
-
-
-def importance(reader: Reader, coef: np.ndarray, X: Any) -> dict[Any, float]:
-    """Return the standard deviation over ``X`` of each input's contribution, largest first.
-
-    Only the differences between the scores of classes matter, so with a row of ``coef`` for each
-    class this is the root mean square, over pairs of classes, of the spread of their difference.
-    """
-    coef = np.atleast_2d(coef)
-    if len(coef) > 1:
-        coef = (coef - coef.mean(axis=0)) * np.sqrt(2 / (len(coef) - 1))
+def importance(reader: Reader, weights_at: WeightsAt, X: Any) -> dict[Any, float]:
+    """Return the root of the summed variances of each input's contributions, largest first."""
     if isinstance(reader, HashedReader):
-        variances = _by_key(reader.features._pairs, coef, X)
+        variances = _by_key(reader, weights_at, X)
     else:
-        X = reader.aligned_batch(X, "X")
-        variances = _by_position(reader, coef, X)
+        coef = weights_at(np.arange(reader.n_features))
+        variances = _by_position(reader, coef, reader.aligned_batch(X, "X"))
     ranked = sorted(variances.items(), key=lambda item: -item[1])
     return {key: variance**0.5 for key, variance in ranked}
 
@@ -63,7 +32,7 @@ def _by_position(reader: Reader, coef: np.ndarray, X: Any) -> dict[Any, float]:
     batch = reader.read_aligned(X, "X")
     batch.check()
     _need_rows(batch.length)
-    labels = list(X.columns) if is_frame(X) else []
+    labels = labels_of(X) if is_frame(X) else []
     if isinstance(reader.features, Stack):
         return _by_part(reader.features, coef, batch, labels)
     if isinstance(batch, DenseBatch):
@@ -99,55 +68,24 @@ def _by_part(stack: Stack, coef: np.ndarray, batch: Batch, labels: list[Any]) ->
     return dict(zip(numbers, variances.tolist(), strict=True))
 
 
-def _by_key(pairs: Any, coef: np.ndarray, X: Any) -> dict[Any, float]:
-    if not is_frame(X):
-        return _from_rows(pairs, coef, rows_of(X, "X"))
-    _need_rows(len(X))
-    variances: dict[Any, float] = {}
-    paired = {}
-    for key, series in named_series(X, "X"):
-        column = column_of(key, series)
-        indices = None if column is None else column.indices(coef.shape[1])
-        if column is None or indices is None:
-            variances |= _from_rows((), coef, ({key: cell} for cell in cells(series)))
-        else:
-            variances[key] = sum(float(np.var(w[indices] * column.values)) for w in coef)
-        if any(key in pair for pair in pairs):
-            paired[key] = series
-    return _from_rows(pairs, coef, records(paired)) | variances if paired else variances
-
-
-def _from_rows(pairs: Any, coef: np.ndarray, rows: Iterable[Any]) -> dict[Any, float]:
-    names: list[str] = []
-    values: list[float] = []
-
-    def add(row: Any, where: str) -> Iterator[str]:
-        """Add a row's features, and yield each key once its own are in."""
-        keys = set()
-        for key, value in items_of(row, where):
-            add_items(((key, value),), names, values, where)
-            keys.add(name := key_name(key, where))
-            yield name
-        for pair in pairs:
-            if keys.issuperset(pair):
-                add_products(row.items(), [pair], names, values, where)
-                yield CROSS.join(pair)
-
-    numbers: dict[str, int] = {}
-    owners, ends, length = [], [0], 0
-    for length, row in enumerate(rows, 1):
-        for key in add(row, f"row {length - 1} of X"):
-            owners.append(numbers.setdefault(key, len(numbers)))
-            ends.append(len(names))
-    _need_rows(length)
-    indices = np.empty(len(names), np.int64)
-    hash_list(names, coef.shape[1], indices)
-    cell = np.repeat(np.arange(len(owners)), np.diff(ends))
-    variances = np.zeros(len(numbers))
-    for w in coef:
-        totals = np.bincount(cell, w[indices] * np.array(values, float), len(owners))
-        variances += _variances(np.array(owners, int), totals, len(numbers), length)
-    return dict(zip(numbers, variances.tolist(), strict=True))
+def _by_key(reader: HashedReader, weights_at: WeightsAt, X: Any) -> dict[Any, float]:
+    rows, numbers = rows_of(X, "X"), dict[bytes, int]()
+    _need_rows(len(rows))
+    parts = []  # for each key in each row: its number, and what its features add up to
+    for part in reader.hasher.describe(rows, "X", reader.fills_gaps):
+        words, owners = np.unique(part.keys, return_inverse=True)
+        found = [numbers.setdefault(part.words[word], len(numbers)) for word in words.tolist()]
+        row = np.repeat(np.arange(len(part.bounds) - 1), np.diff(part.bounds))
+        cells, cell = np.unique(row << 32 | np.array(found, int)[owners], return_inverse=True)
+        columns, column = np.unique(part.indices, return_inverse=True)
+        values = np.nan_to_num(part.values)
+        totals = [np.bincount(cell, w[column] * values, len(cells)) for w in weights_at(columns)]
+        parts.append((cells & (2**32 - 1), np.array(totals)))
+    keys, contributions = (np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True))
+    variances = np.sum([_variances(keys, c, len(numbers), len(rows)) for c in contributions], 0)
+    spelled = {CROSS.join(sorted(own)): CROSS.join(own) for own in reader.features.interactions}
+    names = [spelled.get(name, name) for name in map(decoded, numbers)]
+    return dict(zip(names, variances.tolist(), strict=True))
 
 
 def _variances(columns: np.ndarray, values: np.ndarray, width: int, length: int) -> np.ndarray:

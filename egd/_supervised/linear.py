@@ -9,7 +9,7 @@ from egd._arguments import argument
 from egd._features.reader import VectorReader, reader_for
 from egd._steps.supervised.base import Task
 from egd._steps.supervised.layouts import ByOutput
-from egd._supervised.importance import Explained
+from egd._supervised.explaining import Explained
 from egd._supervised.learner import Supervised
 from egd._supervised.linear_table import LinearTable
 from egd._supervised.losses import Loss

@@ -10,6 +10,7 @@ from river import base
 from river.utils import dataframe
 
 from egd import EG, Hashed, LinearClassifier, LinearRegressor, _state
+from egd._features.frames import is_pandas
 
 
 class _Linear:
@@ -19,14 +20,17 @@ class _Linear:
     # into all of Numba. It does not look inside an array.
     _box: np.ndarray
     _fixed: dict[str, Any]  # the settings that the learner cannot change
+    categorical = None  # for an older pickle
 
     def _build(self, cls: Any, step_size: Any, **fixed: Any) -> None:
         # Lists, since river's clone fails on an empty tuple.
         fixed = {k: list(v) if isinstance(v, tuple) else v for k, v in fixed.items()}
         vars(self).update(fixed, step_size=step_size, _fixed=dict(fixed))
-        coder = Hashed(fixed.pop("size"), interactions=fixed.pop("interactions") or ())
+        lists = {name: fixed.pop(name) or () for name in ("interactions", "categorical")}
+        coder = Hashed(fixed.pop("size"), **lists)
         updater = EG(step_size, magnitude=fixed.pop("magnitude"))
         self.learner = cls(coder, updater, **fixed)
+        self.learner._reader.set_dialect(trend=False)  # it misleads when labels come late
 
     @property
     def learner(self) -> Any:
@@ -81,7 +85,7 @@ class EGRegressor(_Linear, base.MiniBatchRegressor):
         As for `egd.EG`. Only the step size can be changed later.
     fit_intercept, loss, quantile, l1, l2
         As for `egd.LinearRegressor`.
-    size, interactions
+    size, interactions, categorical
         As for `egd.Hashed`.
 
     Examples
@@ -95,6 +99,8 @@ class EGRegressor(_Linear, base.MiniBatchRegressor):
     5.0
     """
 
+    __module__ = "egd.river"
+
     def __init__(
         self,
         step_size: Any = "auto",
@@ -106,7 +112,8 @@ class EGRegressor(_Linear, base.MiniBatchRegressor):
         l1: float = 0.0,
         l2: float = 0.0,
         size: int = 2**18,
-        interactions: Iterable[tuple[str, str]] | None = None,
+        interactions: Iterable[Iterable[str]] | None = None,
+        categorical: Iterable[str] | None = None,
     ) -> None:
         self._build(
             LinearRegressor,
@@ -119,6 +126,7 @@ class EGRegressor(_Linear, base.MiniBatchRegressor):
             l2=l2,
             size=size,
             interactions=interactions,
+            categorical=categorical,
         )
 
     def predict_one(self, x: Mapping[Any, Any]) -> float:
@@ -143,7 +151,7 @@ class EGClassifier(_Linear, base.MiniBatchClassifier):
         The labels. By default, each is added when it first comes.
     fit_intercept, l1, l2
         As for `egd.LinearClassifier`.
-    size, interactions
+    size, interactions, categorical
         As for `egd.Hashed`.
 
     Examples
@@ -157,6 +165,8 @@ class EGClassifier(_Linear, base.MiniBatchClassifier):
     'spam'
     """
 
+    __module__ = "egd.river"
+
     def __init__(
         self,
         step_size: Any = "auto",
@@ -167,7 +177,8 @@ class EGClassifier(_Linear, base.MiniBatchClassifier):
         l1: float = 0.0,
         l2: float = 0.0,
         size: int = 2**18,
-        interactions: Iterable[tuple[str, str]] | None = None,
+        interactions: Iterable[Iterable[str]] | None = None,
+        categorical: Iterable[str] | None = None,
     ) -> None:
         self._build(
             LinearClassifier,
@@ -179,6 +190,7 @@ class EGClassifier(_Linear, base.MiniBatchClassifier):
             l2=l2,
             size=size,
             interactions=interactions,
+            categorical=categorical,
         )
 
     @property
@@ -208,7 +220,7 @@ class EGClassifier(_Linear, base.MiniBatchClassifier):
         return dataframe.to_native_frame(values, like=dataframe.into_frame(X), columns=classes)
 
 
-# Most rows need no translation, and a learner that refuses one has changed nothing.
+# Most keys need no translation, and a learner that refuses one has changed nothing.
 def _on_row(method: Callable[..., Any], x: Any, *more: Any, **options: Any) -> Any:
     try:
         return method(x, *more, **options)
@@ -222,13 +234,15 @@ def _on_frame(method: Callable[..., Any], X: Any, *more: Any, **options: Any) ->
     try:
         return method(X, *more, **options)
     except TypeError:
-        rows = X if isinstance(X, list) else dataframe.into_frame(X).iter_rows(named=True)
-    return method([_translated(row) for row in rows], *more, **options)
+        if not (isinstance(X, list) or is_pandas(X)):
+            raise
+    rows = [*map(_translated, X)] if isinstance(X, list) else X.rename(columns=_key)
+    return method(rows, *more, **options)
 
 
 def _translated(x: Mapping[Any, Any]) -> dict[Any, Any]:
-    """Put in `egd.Hashed`'s terms the keys and values that only river allows."""
-    return {_key(key): _value(value) for key, value in x.items()}
+    """Put in `egd.Hashed`'s terms the keys that only river allows."""
+    return {_key(key): value for key, value in x.items()}
 
 
 def _key(key: Any) -> Any:
@@ -239,19 +253,3 @@ def _key(key: Any) -> Any:
     if isinstance(key, str | int | float):
         return key
     return str(key) if key is None or isinstance(key, enum.Enum | datetime.date | bytes) else key
-
-
-def _value(value: Any) -> Any:
-    if isinstance(value, np.datetime64 | np.timedelta64):
-        value = value.astype(f"{value.dtype.kind}8[us]").item()
-    if isinstance(value, datetime.timedelta):
-        return value.total_seconds()
-    if isinstance(value, datetime.date | datetime.time) and value == value:  # NaT is a gap
-        # A moment never comes again, but its place in the day, the week and the year does.
-        parts = [f"hour {value.hour}"] if hasattr(value, "hour") else []
-        if isinstance(value, datetime.date):
-            parts += f"weekday {value.weekday()}", f"month {value.month}"
-        return parts
-    if isinstance(value, enum.Enum) and not isinstance(value, str | int | float):
-        return value.name
-    return value

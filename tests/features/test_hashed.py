@@ -5,14 +5,17 @@ import datetime
 import decimal
 import enum
 import itertools
+import math
 import subprocess
 import sys
+import sysconfig
 import tracemalloc
 
 import numpy as np
 import pairs
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -22,6 +25,8 @@ from sklearn.utils import murmurhash3_32
 import egd
 from egd import Hashed
 from egd._features.reader import reader_for
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*learned")
 
 GD = pairs.updater("gd", 0.01)
 
@@ -40,9 +45,11 @@ def features(key, value):
 
 def expected(row, size, interactions=()):
     entries = [entry for item in row.items() for entry in features(*item)]
-    for pair in interactions:
-        sides = (features(key, row.get(key)) for key in sorted(pair))
-        entries += [(f"{a}*{b}", x * y) for (a, x), (b, y) in itertools.product(*sides)]
+    choices = ([list(row) if key == "*" else [key] for key in keys] for keys in interactions)
+    for keys in {tuple(sorted(keys)) for own in choices for keys in itertools.product(*own)}:
+        for factors in itertools.product(*(features(key, row.get(key)) for key in keys)):
+            names, values = zip(*factors, strict=True)
+            entries.append(("*".join(names), math.prod(values)))
     vector = collections.defaultdict(float)
     for name, value in sorted(entries, key=lambda entry: entry[1]):
         vector[index(name, size)] += value
@@ -67,7 +74,9 @@ texts = st.lists(st.sampled_from(LETTERS), max_size=9).map("".join) | st.sampled
 numbers = st.floats(-1e9, 1e9) | st.sampled_from([0.0, np.nan, 0.1, 1e15])
 KINDS = [texts, numbers, st.integers(-9, 9), st.booleans(), st.lists(texts, max_size=3)]
 sizes = st.sampled_from([1, 3, 1000, 2**31 - 1])
-interactions = st.sampled_from([(), [("b", "a")], [("a", "a"), ("b", "c"), ("c", "unseen")]])
+interactions = st.lists(
+    st.lists(st.sampled_from([*"abc**", "unseen"]), min_size=2, max_size=3), max_size=3
+)
 
 
 @settings(max_examples=200)
@@ -128,6 +137,8 @@ FRAMES = {
     "arrow": lambda columns: pl.DataFrame(columns).to_pandas(use_pyarrow_extension_array=True),
     "from parquet": lambda columns: pl.DataFrame(columns).to_pandas(),
     "polars": pl.DataFrame,
+    "Arrow table": pa.table,
+    "views": lambda columns: pl.DataFrame(columns).to_arrow(compat_level=pl.CompatLevel.newest()),
     "polars categories": lambda c: pl.DataFrame(c).cast({pl.String: pl.Categorical}),
 }
 
@@ -178,16 +189,84 @@ def test_other_spellings_of_a_value(row, plain):
     assert listed(Hashed()(row)) == expected(plain, 2**18)
 
 
+MOMENT = datetime.datetime(2024, 3, 5, 7, 30)
+DAY = {"t=weekday 1": 1, "t=month 3": 1}
+DECADES = (4 * 365 + 1 + 31 + 29 + 4) / 3652.5
+
+
+@pytest.mark.parametrize(
+    ("value", "named"),
+    [
+        (MOMENT, DAY | {"t=hour 7": 1, "t": DECADES + 7.5 / 24 / 3652.5}),
+        (
+            pd.Timestamp(MOMENT, tz="Asia/Tokyo"),
+            DAY | {"t=hour 7": 1, "t": DECADES + 7.5 / 24 / 3652.5},
+        ),
+        (np.datetime64(MOMENT, "ns"), DAY | {"t=hour 7": 1, "t": DECADES + 7.5 / 24 / 3652.5}),
+        (MOMENT.date(), DAY | {"t=hour 0": 1, "t": DECADES}),
+        (MOMENT.time(), {"t=hour 7": 1}),
+        (datetime.timedelta(minutes=2), {"t": 120}),
+        (np.timedelta64(1500, "ms"), {"t": 1.5}),
+        (np.datetime64("NaT"), {}),
+        ([3, None, 0.5], {"t[0]": 3, "t[2]": 0.5}),
+        (np.float32([2, np.nan, 0]), {"t[0]": 2}),
+        ({"a": 2, "b": True, 7: 0.5, "c": None}, {"t=a": 2, "t=b": 1, "t=7": 0.5}),
+    ],
+    ids=lambda item: type(item).__name__,
+)
+def test_dates_durations_vectors_and_weighted_tokens(value, named):
+    wanted = {index(name): number for name, number in named.items()}
+    assert dict(listed(Hashed()({"t": value}))) == pytest.approx(wanted, rel=1e-12)
+
+
+@pytest.mark.parametrize("form", [dict, collections.OrderedDict])
+@pytest.mark.parametrize(
+    ("spellings", "text"),
+    [
+        ([7, 7.0, "7", np.uint8(7), np.float32(7), decimal.Decimal("7.00"), [7], (7.0,)], "7"),
+        ([0, -0.0], "0"),
+        ([-1, -1.0], "-1"),
+        ([-120, "-120"], "-120"),
+        ([2**53 + 1], "9007199254740993"),
+        ([2.5, np.float32(2.5)], "2.5"),
+        ([True, np.True_], "True"),
+        ([[10, 3, 10], np.array([3, 10, 10]), [3, None, "10", 10.0]], ["3", "10", "10"]),
+        ([None, np.nan, [], pd.NA], None),
+    ],
+)
+def test_a_code_has_one_name(form, spellings, text):
+    for value in spellings:
+        assert listed(Hashed(categorical=["k"])(form(k=value))) == expected({"k": text}, 2**18)
+
+
+def test_without_a_gil_python_reads_the_dicts(monkeypatch):
+    monkeypatch.setattr(sysconfig, "get_config_var", lambda name: name == "Py_GIL_DISABLED")
+    monkeypatch.setattr("egd._features.dicts.bind", None)
+    row = {"a": 1.5, "b": ["x", "y"]}
+    assert listed(Hashed()(row)) == expected(row, 2**18)
+
+
+def test_a_generator_may_reuse_its_dict():
+    def rows(row):
+        for row["a"] in "xyz":
+            yield row
+
+    assert read(Hashed(), rows({})) == [expected({"a": word}, 2**18) for word in "xyz"]
+
+
 BAD = [
     (np.inf, ValueError),
     (-(10**400), ValueError),
     (np.float32("inf"), ValueError),
     (b"x", TypeError),
     (np.complex128(1), TypeError),
-    ([1, 2], TypeError),
-    ({"x": 1}, TypeError),
-    (datetime.date(2020, 1, 1), TypeError),
-    (np.timedelta64(1, "ns"), TypeError),
+    ([1, "two"], TypeError),
+    ([1.0, np.inf], ValueError),
+    ({1, 2}, TypeError),
+    (np.ones((2, 2)), TypeError),
+    ({"x": "y"}, TypeError),
+    ({"x": np.inf}, ValueError),
+    (object(), TypeError),
 ]
 
 
@@ -211,8 +290,8 @@ def test_a_bad_column_is_named(frame):
         read(coder, frame({"a": [1.0, -np.inf], "b": [1.0, 0.0]}))
     with pytest.raises(ValueError, match="'a' and 'b' overflows in row 1"):
         read(coder, frame({"a": [1.0, 1e200], "b": [1.0, 1e200]}))
-    with pytest.raises(TypeError, match="'day' in row 0 of X"):
-        read(coder, frame({"day": [datetime.datetime(2020, 1, 1)]}))
+    with pytest.raises(TypeError, match="'raw' in row 5000 of X"):
+        read(coder, frame({"raw": [None] * 5000 + [b"x"]} | {str(k): 1 for k in range(70)}))
 
 
 @pytest.mark.parametrize(
@@ -221,7 +300,14 @@ def test_a_bad_column_is_named(frame):
         (lambda: Hashed(0), ValueError, "size"),
         (lambda: Hashed(2.5), TypeError, "size"),
         (lambda: Hashed(interactions=("ab", "cd")), ValueError, "pairs"),
-        (lambda: Hashed(interactions=[("a", "b", "c")]), ValueError, "pairs"),
+        (lambda: Hashed(interactions=[("a", "b", "c", "d")]), ValueError, "triples"),
+        (lambda: Hashed(categorical="zip"), TypeError, "list of names"),
+        (lambda: Hashed(categorical=["a"])({"a": object()}), TypeError, "'a' in x"),
+        (
+            lambda: Hashed(interactions=[("a", "b")])(dict.fromkeys("ab", ["w"] * 30_000)),
+            ValueError,
+            "900,.* features in x",
+        ),
         (lambda: Hashed()([1.0]), TypeError, "mapping"),
         (lambda: Hashed()(pd.DataFrame({"a": [1]})), TypeError, "one mapping"),
         (lambda: Hashed()({object(): 1}), TypeError, "keys"),

@@ -20,7 +20,7 @@ class Leaf(NamedTuple):
     start: int
 
 
-class Pile(NamedTuple):
+class Group(NamedTuple):
     """Leaves whose encoders are of one type. Every field has a first axis that counts them."""
 
     encoders: Any
@@ -61,18 +61,18 @@ class Chain(NamedTuple):
         return good
 
 
-def piled(leaves: Sequence[Leaf]) -> Pile | Chain:
+def grouped(leaves: Sequence[Leaf]) -> Group | Chain:
     """Return one encoder. Its buffer needs spare room for the inputs of the widest leaf."""
 
     def kind(leaf: Leaf) -> str:
         return type(leaf.encoder).__name__
 
-    piles: list[Any] = []
-    for _, group in itertools.groupby(sorted(leaves, key=kind), kind):
-        encoders, dimensions, starts = zip(*group, strict=True)
+    groups: list[Any] = []
+    for _, alike in itertools.groupby(sorted(leaves, key=kind), kind):
+        encoders, dimensions, starts = zip(*alike, strict=True)
         n_inputs = np.array([len(own) for own in dimensions])
-        piles.append(Pile(_padded(encoders), _padded(dimensions), n_inputs, np.array(starts)))
-    return functools.reduce(Chain, piles)
+        groups.append(Group(_padded(encoders), _padded(dimensions), n_inputs, np.array(starts)))
+    return functools.reduce(Chain, groups)
 
 
 def _padded(items: Sequence[Any]) -> Any:
