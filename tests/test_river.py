@@ -77,6 +77,39 @@ def test_a_batch_equals_its_rows(cls, y, dated):
     pd.testing.assert_series_equal(pickle.loads(pickle.dumps(many)).predict_many(frame), expected)
 
 
+def test_a_date_column_leaves_the_categories_alone():
+    frame = pd.DataFrame({"store": pd.Categorical([3, 8] * 100), None: pd.Timestamp("2024-01-01")})
+    model = EGRegressor(
+        size=SIZE, categorical=["zip"], interactions=[("zip", "*"), ("a", "b", "c")]
+    )
+    with pytest.warns(UserWarning, match="none of the rows"):
+        model.learn_many(frame, pd.Series([0.0, 10.0] * 100))
+    model = model.clone(include_attributes=True)
+    predictions = [model.predict_one(row) for row in frame[:2].to_dict("records")]
+    assert predictions == model.predict_many(frame[:2]).tolist() == pytest.approx([0, 10], abs=0.5)
+
+
+@pytest.mark.slow
+def test_several_targets_by_name_and_several_quantiles():
+    stream = [({"k": k % 5}, {"a": k % 5, "b": -2.0 * (k % 5)}) for k in range(300)]
+    model = EGRegressor("adagrad", outputs=2, size=SIZE).clone()
+    metric = metrics.multioutput.MicroAverage(metrics.MAE())
+    assert evaluate.progressive_val_score(stream, model, metric).get() < 0.3
+    model = pickle.loads(pickle.dumps(model))
+    model.learn_one({"k": 1}, {"b": -2, "a": 1})
+    assert model.predict_one({"k": 3}) == pytest.approx({"a": 3, "b": -6}, abs=0.1)
+    assert list(model.predict_many(pd.DataFrame({"k": [1]}))) == ["a", "b"]
+    with pytest.raises(ValueError, match="keys"):
+        model.learn_one({"k": 1}, {"a": 1, "c": 2})
+    assert type(model.clone({"outputs": None})) is EGRegressor
+
+    model = EGRegressor(loss="quantile", quantile=(0.1, 0.9), average=True, size=SIZE).clone()
+    model.learn_many(FRAME, Y)
+    bands = model.predict_many(FRAME)
+    assert model.learner.average and (bands[0.1] < bands[0.9]).all()
+    assert model.predict_one(FRAME.iloc[0].to_dict()).tolist() == bands.iloc[0].tolist()
+
+
 def test_polars_in_gives_polars_out():
     pl = pytest.importorskip("polars")
     frame = pl.DataFrame({"day": [dt.date(2024, 1, 1), dt.date(2024, 1, 2)] * 20})

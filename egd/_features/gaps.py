@@ -3,8 +3,6 @@
 import math
 from typing import Any
 
-import numpy as np
-
 from egd._compile.intrinsics import at
 from egd._compile.jit import kernel
 from egd._features.keys import FAIR, NEARLY_ALWAYS, SAMPLE, Keys

@@ -27,12 +27,6 @@ class DenseRow(NamedTuple):
         return True
 
     @method
-    def list_columns(self, offset: int, out: np.ndarray) -> None:
-        """Write each entry's feature, plus ``offset``."""
-        for k in range(len(self.values)):
-            out[k] = offset + k
-
-    @method
     def replaced(self, indices: np.ndarray, values: np.ndarray) -> "DenseRow":
         """Return a row of this type with other entries."""
         return DenseRow(values)
@@ -53,11 +47,6 @@ class SparseRow(NamedTuple):
     @method
     def is_dense(self) -> bool:
         return False
-
-    @method
-    def list_columns(self, offset: int, out: np.ndarray) -> None:
-        for k in range(len(self.indices)):
-            out[k] = offset + self.indices[k]
 
     @method
     def replaced(self, indices: np.ndarray, values: np.ndarray) -> "SparseRow":

@@ -13,7 +13,7 @@ from egd._features.keyed_reader import HashedReader, KeyedReader
 from egd._features.reader import Reader, VectorReader
 from egd._features.sparse import Sparse
 from egd._features.words import decoded
-from egd._supervised.importance import importance
+from egd._supervised.importance import WeightsAt, importance
 
 Feature = tuple[Any, int, float]  # its name, its index and its value
 
@@ -23,6 +23,8 @@ class Explained:
 
     _reader: Reader
     _lock: Any
+    _weights_at: WeightsAt
+    intercept: Any
 
     def explain(self, x: Any) -> dict[Any, Any]:
         """Split the score for one input among its features. Nothing changes.
@@ -49,11 +51,10 @@ class Explained:
         >>> model.explain({"town": "Cork", "rooms": 3})
         {'rooms': 6.0, 'town=Cork': 1.0, 'intercept': 1.0}
         """
-        learner: Any = self
         with self._lock:
             features = list(_features_of_one(self._reader, x))
             weights = self._named_weights([index for _, index, _ in features])
-            intercept = learner.intercept
+            intercept = self.intercept
         shares: dict[Any, Any] = {}
         for (name, _, value), weight in zip(features, weights, strict=True):
             shares[name] = shares.get(name, 0.0) + value * weight
@@ -95,13 +96,9 @@ class Explained:
         with self._lock:
             return importance(self._reader, self._contrasts_at, X)
 
-    def _columns(self, indices: np.ndarray) -> np.ndarray:
-        learner: Any = self
-        return np.atleast_2d(learner.coef)[:, indices]
-
     def _named_weights(self, indices: list[int]) -> list[Any]:
-        weights = self._columns(np.array(indices, np.int64))
-        return weights[0].tolist() if len(weights) == 1 else list(weights.T.copy())
+        weights = self._weights_at(np.array(indices, np.int64))
+        return list(weights.T.copy()) if np.ndim(self.intercept) else weights[0].tolist()
 
     def _contrasts_at(self, indices: np.ndarray) -> np.ndarray:
         """Return rows of weights whose variances add up to the mean over outputs.
@@ -109,7 +106,7 @@ class Explained:
         Only the differences between the scores of classes matter, so for them the mean is over
         pairs of classes.
         """
-        weights = self._columns(indices)
+        weights = self._weights_at(indices)
         if len(weights) > 1 and hasattr(self, "classes"):
             return (weights - weights.mean(axis=0)) * np.sqrt(2 / (len(weights) - 1))
         return weights / np.sqrt(len(weights))

@@ -2,7 +2,7 @@
 
 import datetime
 import enum
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -10,7 +10,7 @@ from river import base
 from river.utils import dataframe
 
 from egd import EG, Hashed, LinearClassifier, LinearRegressor, _state
-from egd._features.frames import is_pandas
+from egd._features.frames import is_frame, is_pandas
 
 
 class _Linear:
@@ -20,7 +20,7 @@ class _Linear:
     # into all of Numba. It does not look inside an array.
     _box: np.ndarray
     _fixed: dict[str, Any]  # the settings that the learner cannot change
-    categorical = None  # for an older pickle
+    categorical, average, outputs = None, False, None  # for an older pickle
 
     def _build(self, cls: Any, step_size: Any, **fixed: Any) -> None:
         # Lists, since river's clone fails on an empty tuple.
@@ -52,7 +52,7 @@ class _Linear:
         fixed = getattr(self, "_fixed", {})
         # clone(new_params, include_attributes=True) assigns the original's _fixed and _box.
         for key, wanted in (value if name == "_fixed" else {name: value}).items():
-            if key in fixed and not np.array_equal(np.array(wanted, object), fixed[key]):
+            if key in fixed and not np.array_equal(_objects(wanted), _objects(fixed[key])):
                 raise AttributeError(f"{key} cannot change; clone({{{key!r}: ...}}) starts afresh")
         if name == "step_size":
             self.learner.step_size = value
@@ -67,7 +67,7 @@ class _Linear:
     def learn_many(self, X: Any, y: Any, w: Any = 1.0) -> None:
         """Learn from the rows of a frame in order, exactly as a loop over `learn_one` would."""
         _on_frame(self.learner.learn_many, X, y, sample_weight=w)
-        self._target_name = getattr(y, "name", None)
+        self._target_name = None if is_frame(y) else getattr(y, "name", None)
 
     def _series(self, values: Any, X: Any) -> Any:
         name = getattr(self, "_target_name", None)
@@ -83,10 +83,12 @@ class EGRegressor(_Linear, base.MiniBatchRegressor):
     ----------
     step_size, magnitude
         As for `egd.EG`. Only the step size can be changed later.
-    fit_intercept, loss, quantile, l1, l2
+    fit_intercept, loss, quantile, l1, l2, average
         As for `egd.LinearRegressor`.
     size, interactions, categorical
         As for `egd.Hashed`.
+    outputs : int, optional
+        The number of targets. If they come as a dict or a frame, a prediction is a dict.
 
     Examples
     --------
@@ -108,13 +110,17 @@ class EGRegressor(_Linear, base.MiniBatchRegressor):
         magnitude: float | Literal["auto"] = "auto",
         fit_intercept: bool = True,
         loss: Literal["squared", "huber", "quantile", "poisson"] = "squared",
-        quantile: float = 0.5,
+        quantile: float | Sequence[float] = 0.5,
         l1: float = 0.0,
         l2: float = 0.0,
+        average: bool = False,
         size: int = 2**18,
         interactions: Iterable[Iterable[str]] | None = None,
         categorical: Iterable[str] | None = None,
+        outputs: int | None = None,
     ) -> None:
+        if type(self) in (EGRegressor, _MultiTargetRegressor):
+            self.__class__ = EGRegressor if outputs is None else _MultiTargetRegressor
         self._build(
             LinearRegressor,
             step_size,
@@ -122,20 +128,27 @@ class EGRegressor(_Linear, base.MiniBatchRegressor):
             fit_intercept=fit_intercept,
             loss=loss,
             quantile=quantile,
+            outputs=outputs,
             l1=l1,
             l2=l2,
+            average=average,
             size=size,
             interactions=interactions,
             categorical=categorical,
         )
 
-    def predict_one(self, x: Mapping[Any, Any]) -> float:
-        """Return the prediction for one row."""
+    def predict_one(self, x: Mapping[Any, Any]) -> Any:
+        """Return the prediction for one row: with several quantiles, an array."""
         return _on_row(self.learner.predict, x)
 
     def predict_many(self, X: Any) -> Any:
-        """Return a series of predictions, of the frame's own kind and with its index."""
-        return self._series(_on_frame(self.learner.predict_many, X), X)
+        """Return a series of the frame's own kind and index; or a frame, for several outputs."""
+        learner, values = self.learner, _on_frame(self.learner.predict_many, X)
+        if values.ndim == 1:
+            return self._series(values, X)
+        unnamed = range(learner.outputs) if learner.outputs else learner.quantile
+        columns = list(learner._reader.target_names.known or unnamed)
+        return dataframe.to_native_frame(values, like=dataframe.into_frame(X), columns=columns)
 
 
 class EGClassifier(_Linear, base.MiniBatchClassifier):
@@ -149,7 +162,7 @@ class EGClassifier(_Linear, base.MiniBatchClassifier):
         As for `egd.EG`. Only the step size can be changed later.
     classes : sequence, optional
         The labels. By default, each is added when it first comes.
-    fit_intercept, l1, l2
+    fit_intercept, l1, l2, average
         As for `egd.LinearClassifier`.
     size, interactions, categorical
         As for `egd.Hashed`.
@@ -176,6 +189,7 @@ class EGClassifier(_Linear, base.MiniBatchClassifier):
         fit_intercept: bool = True,
         l1: float = 0.0,
         l2: float = 0.0,
+        average: bool = False,
         size: int = 2**18,
         interactions: Iterable[Iterable[str]] | None = None,
         categorical: Iterable[str] | None = None,
@@ -188,6 +202,7 @@ class EGClassifier(_Linear, base.MiniBatchClassifier):
             fit_intercept=fit_intercept,
             l1=l1,
             l2=l2,
+            average=average,
             size=size,
             interactions=interactions,
             categorical=categorical,
@@ -218,6 +233,31 @@ class EGClassifier(_Linear, base.MiniBatchClassifier):
         classes = self.learner.classes
         values = _on_frame(self.learner.predict_proba_many, X) if classes else np.empty((len(X), 0))
         return dataframe.to_native_frame(values, like=dataframe.into_frame(X), columns=classes)
+
+
+class _MultiTargetRegressor(EGRegressor, base.MultiTargetRegressor):
+    """An `EGRegressor` with ``outputs``. River's metrics for several targets ask for this base."""
+
+    def learn_one(self, x: Mapping[Any, Any], y: Any, w: float = 1.0) -> None:  # type: ignore[override]
+        names = self.learner._reader.target_names
+        known = names.known or (tuple(y) if isinstance(y, Mapping) else ())
+        if isinstance(y, Mapping):
+            if y.keys() != set(known):
+                raise ValueError(f"y must have the keys {list(known)}, got {list(y)}")
+            y = [y[name] for name in known]
+        super().learn_one(x, y, w)
+        names.known = known
+
+    def predict_one(self, x: Mapping[Any, Any]) -> Any:
+        names = self.learner._reader.target_names.known
+        values = super().predict_one(x)
+        if names or not self.learner.n_seen:
+            return dict(zip(names, values.tolist(), strict=False))
+        return values
+
+
+def _objects(value: Any) -> np.ndarray:
+    return np.array(value, object)
 
 
 # Most keys need no translation, and a learner that refuses one has changed nothing.

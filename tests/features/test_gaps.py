@@ -40,7 +40,7 @@ def trained(X, y, features=None, **settings):
 
 
 @pytest.mark.parametrize("form", [lambda year: pd.DataFrame({"year": year}), left_out])
-@pytest.mark.parametrize("rate", [0, 0.0001, 0.01])
+@pytest.mark.parametrize("rate", [0, 0.0001, 0.01, 0.3])
 @pytest.mark.filterwarnings("error")
 def test_gaps_at_any_rate_spoil_nothing(rate, form):
     year, y = years(rate)
