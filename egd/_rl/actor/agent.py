@@ -1,6 +1,6 @@
 """An actor, which steps a policy along its traced scores, and the agent that joins it to a critic.
 
-The actor's weights are a table under `GD`, with one prediction of a `SharedTraces` for each output.
+The actor's weights are a table under `GD`, with a row for each output and the critic's lazy traces.
 ``docs/actor-critic.md`` has the equations. No statistic depends on the scale of the rewards.
 """
 
@@ -13,7 +13,7 @@ from egd._compile.jit import method
 from egd._features.rows import SparseRow
 from egd._rl.actor.policies import Gaussian, Softmax
 from egd._rl.critic import TERMINATED, Critic
-from egd._rl.traces.shared import SharedTraces
+from egd._rl.traces.single import SingleTraces
 from egd._state import aligned_zeros, records
 from egd._steps.td.reward_rate import RateAnchor
 from egd._updaters.gd import GDRule
@@ -36,15 +36,15 @@ _LARGEST = 1e100  # mark or step: their products cannot overflow, however many a
 class _Fields(NamedTuple):
     policy: Softmax | Gaussian
     rule: GDRule
-    traces: SharedTraces
+    traces: SingleTraces
     stage: Stage
     settings: np.ndarray  # one record
     state: np.ndarray  # one record
     anchor: RateAnchor
     errors: np.ndarray  # each feature's mean squared TD error, in usual errors
     shares: np.ndarray  # scratch, for each active feature
+    now: np.ndarray  # one record, for the traces
     # The rest has one entry for each output.
-    now: np.ndarray
     outputs: np.ndarray
     scores: np.ndarray
     excesses: np.ndarray
@@ -64,10 +64,10 @@ class Actor(_Fields):
             usual_length=0,  # the mean squared length of the features
         )
         return cls(
-            *(policy, rule, SharedTraces.of(n_outputs, n_features), Stage.of(len(rule.cells))),
+            *(policy, rule, SingleTraces.of(len(rule.cells)), Stage.of(len(rule.cells))),
             records(1, step_size=AUTO, has_slopes=0),  # which a user's updater does not
             *(state, RateAnchor.of(), np.ones(n_features), np.empty(n_features)),
-            records(n_outputs, continues=0, decay=0, step=0),
+            records(1, continues=0, decay=0, step=0),
             *(aligned_zeros(n_outputs) for _ in range(3)),
         )
 
@@ -82,22 +82,23 @@ class Actor(_Fields):
     @method
     def read(self, row: SparseRow) -> bool:
         """Find a state's ``outputs``, and say whether they are finite."""
+        finite = True
         for p in range(len(self.outputs)):
             self.outputs[p] = 0.0
-        self.traces.read(self.rule, row, 0, self.outputs)
-        finite = True
-        for output in self.outputs:
-            finite &= abs(output) < np.inf
+            self.traces.read(self.rule, row, p * len(self.errors), self.outputs[p:])
+            finite &= abs(self.outputs[p]) < np.inf
         return finite
 
     @method
     def prepare(self, critic: Critic, row: SparseRow, action: int) -> bool:
         """Decay the traces and score an action. Say whether the step can be taken safely."""
-        auto, settings = self.is_auto(), critic.settings[0]
+        auto, settings, now = self.is_auto(), critic.settings[0], self.now[0]
+        now.continues = critic.now[0].continues
+        now.decay = settings.gamma * (LAM if auto else settings.lam)
         for p in range(len(self.outputs)):
-            self.now[p].continues, self.outputs[p] = critic.now[0].continues, 0.0
-            self.now[p].decay = settings.gamma * (LAM if auto else settings.lam)
-        self.traces.touch(self.rule, row, 0, self.now, self.outputs)
+            self.outputs[p] = 0.0
+            self.traces.touch(self.rule, row, p * len(self.errors), self.now, self.outputs[p:])
+            now.continues = now.decay = 1.0  # all the outputs share one clock
         self.policy.score(self.outputs, action, auto, self.scores)
         safe, longest = True, 0.0
         if not auto:
@@ -121,12 +122,13 @@ class Actor(_Fields):
             for p in range(len(self.outputs)):
                 back = PULL * self.excesses[p] + LEAK * self.outputs[p]
                 for k in range(len(row.indices)):
-                    self.rule.cells[traces.position(row.indices[k], p)] -= back * shares[k]
+                    self.rule.cells[p * len(self.errors) + row.indices[k]] -= back * shares[k]
         for p in range(len(self.outputs)):
-            self.now[p].step, score = step, scale * self.scores[p]
+            score = scale * self.scores[p]
             for k in range(len(row.indices)):
-                i = traces.position(row.indices[k], p)
-                traces.set_trace(i, p, traces.trace(i) + score * shares[k])
+                i = p * len(self.errors) + row.indices[k]
+                traces.set_trace(i, 0, traces.trace(i) + score * shares[k])
+        self.now[0].step = step
         traces.push(self.rule, self.stage, self.now)
 
     @method

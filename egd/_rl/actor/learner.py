@@ -21,13 +21,13 @@ from egd._rl.agent_learner import ending_of
 from egd._rl.control import _act
 from egd._rl.critic import OWN_GAMMA, TERMINATED
 from egd._rl.learner import CriticLearner, Trace
-from egd._rl.traces.shared import BYTES_A_PREDICTION
 from egd._updaters.base import Updater
 from egd._updaters.eg import EG
 from egd._updaters.gd import GD
 from egd._updaters.table import Table
 from egd._updaters.weights import Weights
 
+_BYTES_A_WEIGHT = 8 + 44 + 24  # itself, its trace, and a read of `actor_weights`
 _NO_VECTOR = np.empty(0)  # in place of a continuous action
 
 
@@ -101,12 +101,13 @@ class ActorCritic(CriticLearner):
     ) -> None:
         self._actions = actions = actions_of(actions)
         count = _n_outputs(actions)
-        _checks.fits_in_memory(count, BYTES_A_PREDICTION, "the policy", "use fewer actions")
         self._rng, self._seed = _random.stream(seed), _random.plain(seed)
         self._actor = None  # type: ignore[assignment]
         super().__init__(
             features, (), updater, gamma=gamma, lam=lam, trace=trace, average_reward=average_reward
         )
+        size, advice = count * self._reader.n_features, "use fewer actions or features"
+        _checks.fits_in_memory(size, _BYTES_A_WEIGHT, "the actor's table of weights", advice)
         self._actor_table = table = Table(GD(), ((count, self._reader.n_features),))
         policy: Softmax | Gaussian
         if isinstance(actions, ContinuousActions):
@@ -116,7 +117,7 @@ class ActorCritic(CriticLearner):
             policy, self._vector = Softmax.of(count), None
         self._actor = Actor.of(policy, table.rule, count)  # type: ignore[arg-type]
         self._actor.settings["has_slopes"] = isinstance(self._table.rule, tuple)
-        table.order, table.debts, table.lock = "F", self._actor.traces, self._lock
+        table.debts, table.lock = self._actor.traces, self._lock
         self._assemble()
         self.actor_step_size = actor_step_size
 
