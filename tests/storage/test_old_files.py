@@ -36,7 +36,7 @@ def test_an_old_file_holds_what_it_held(path):
     assert type(learner).__name__ == record["learner"]
     assert_observed(learner, probes, record["saved"])
     advance(learner, probes, [1.0])
-    if learner.step_size == "auto":  # its method may improve, so the step need not be the same
+    if isinstance(getattr(learner, "step_size", "auto"), str):  # whose method may improve
         before = pytest.approx(record["saved"]["weights"], rel=1e-9)
         assert observe(learner, probes)["weights"] != before
     else:
