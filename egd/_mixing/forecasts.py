@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from egd import _checks
-from egd._features.arrays import is_frame, is_pandas
+from egd._features.frames import is_frame, is_pandas, labels_of
 from egd._features.names import Names
 from egd._keys import Keys, is_gap
 
@@ -32,7 +32,7 @@ def read_batch(X: Any, experts: Keys, columns: Names, name: str = "X") -> Foreca
     X = list(X) if isinstance(X, Iterator) else X
     if isinstance(experts.declared, int):
         X = columns.align_batch(X, name)
-    if is_frame(X) or hasattr(type(X), "column_names"):  # the second is an Arrow table
+    if is_frame(X):
         forecasts = _read_frame(X, experts, name)
     elif isinstance(X, Sequence) and (not X or any(_is_named(x, experts) for x in X)):
         forecasts = _read_records(X, experts, name)
@@ -53,7 +53,7 @@ def infinite(name: str, expert: Any, place: str = "") -> ValueError:
 
 
 def _read_frame(frame: Any, experts: Keys, name: str) -> Forecasts:
-    labels = list(frame.columns if is_frame(frame) else frame.column_names)
+    labels = list(labels_of(frame))
     _distinct(labels, name)
     if isinstance(experts.declared, int) and not experts.index.keys() >= set(labels):
         _by_position(np.empty((0, len(labels))), 2, experts, name)
