@@ -3,6 +3,7 @@
 Run it as ``python benchmarks/quality.py``. Each part can be run on its own too.
 """
 
+import quality_bandits
 import quality_continual
 import quality_control
 import quality_events
@@ -13,6 +14,6 @@ import quality_swift
 
 if __name__ == "__main__":
     supervised = quality_streams, quality_events, quality_supervised, quality_forecasts
-    for part in *supervised, quality_control, quality_continual, quality_swift:
+    for part in *supervised, quality_bandits, quality_control, quality_continual, quality_swift:
         part.main()
         print()

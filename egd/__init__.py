@@ -4,6 +4,7 @@ import importlib as _importlib
 from types import ModuleType as _Module
 
 from egd import envs
+from egd._bandit.bandit import Bandit
 from egd._errors import DivergenceError
 from egd._features.fourier import Fourier
 from egd._features.hashed import Hashed
@@ -40,6 +41,7 @@ __all__ = [
     "GD",
     "TD",
     "ActorCritic",
+    "Bandit",
     "DivergenceError",
     "EGNormalized",
     "ExpectedSarsa",

@@ -31,6 +31,21 @@ def _supervised(learner: Callable[..., Any], updater: egd.Updater) -> None:
         model.predict(rows[0])
 
 
+def _mixture(_: egd.Updater) -> None:
+    mixture = egd.Mixture()
+    mixture.learn_many(_X, [0, 1])
+    mixture.learn(_X[0], 1)
+
+
+def _bandit(updater: egd.Updater) -> None:
+    for features, rows in (2, _X), (egd.Hashed(16), _NAMED):
+        for actions in None, 2:  # a single action's weights are laid out in another way
+            bandit = egd.Bandit(features, actions, updater)
+            bandit.learn(rows[0], bandit.choose(rows[0], [0])[0], 1)
+        bandit.learn_many(rows, [0, 1], [0, 1])
+        bandit.estimate([*rows] * 100, [0, 1] * 100, [0, 1] * 100, [0.5] * 200)
+
+
 def _reinforcement(updater: egd.Updater) -> None:
     car = egd.envs.MountainCar()
     tiles = egd.TileCoder(car.low, car.high)
@@ -61,6 +76,8 @@ def _actor_critic(updater: egd.Updater) -> None:
 _LEARNERS: dict[str, Callable[[egd.Updater], None]] = {
     "regression": functools.partial(_supervised, egd.LinearRegressor),
     "classification": functools.partial(_supervised, egd.LinearClassifier),
+    "mixture": _mixture,
+    "bandit": _bandit,
     "reinforcement": _reinforcement,
     "actor-critic": _actor_critic,
 }

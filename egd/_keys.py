@@ -33,20 +33,25 @@ class Keys:
             self.declared = self.keys
         self.is_open = declared is None
 
-    def unknown(self, keys: Iterable[Any], name: str) -> dict[Any, int]:
+    def unknown(self, keys: Iterable[Any], name: str, batch: bool = False) -> dict[Any, int]:
         """Return the positions that the new ones among ``keys`` would get, or refuse them."""
         new: dict[Any, int] = {}
-        for key in keys:
-            if not isinstance(key, Hashable):
-                raise TypeError(f"{name} has {key!r}, which is not hashable")
-            if key in self.index or key in new:
-                continue
+        for row, key in enumerate(keys):
+            try:
+                if key in self.index or key in new:
+                    continue
+                hashable = True
+            except TypeError:
+                hashable = False
             key = key.item() if isinstance(key, np.number | np.bool_ | np.character) else key
+            found = f"{name} has {key!r}" + f" in row {row}" * batch
+            if not hashable:
+                raise TypeError(f"{found}, which is not hashable")
             if not self.is_open:
                 known = ", ".join(map(repr, self.keys[:10])) + ", ..." * (len(self.keys) > 10)
-                raise ValueError(f"{name} has {key!r}, but the {self.what} are {known}")
+                raise ValueError(f"{found}, but the {self.what} are {known}")
             if is_gap(key) or key != key:
-                raise ValueError(f"{name} has {key!r}, which cannot name one of the {self.what}")
+                raise ValueError(f"{found}, which cannot name one of the {self.what}")
             new[key] = len(self.keys) + len(new)
         return new
 

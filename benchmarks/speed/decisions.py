@@ -1,5 +1,7 @@
-"""`Mixture` against river's exponentially weighted average."""
+"""`Mixture` against river's exponentially weighted average, and `Bandit` against Vowpal Wabbit."""
 
+import sys
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -7,6 +9,9 @@ from river import base, ensemble
 from timing import Contender, race, report
 
 import egd
+
+sys.path.append(str(Path(__file__).parents[1]))
+from bandit_players import Ours, SquareCB, play
 
 
 class Given(base.Regressor):
@@ -51,3 +56,22 @@ def mixture(repeats: int) -> None:
     seconds = race("Mixing 12 forecasts, to predict and learn a row", contenders, repeats)
     for name, target in ("a batch", 8), ("one vector", None), ("one dict", None):
         report(f"{name} / river, throughput", seconds["river"] / seconds[name], at_least=target)
+
+
+def bandit(repeats: int) -> None:
+    rng = np.random.default_rng(0)
+    best = rng.integers(26, size=3000)
+    X = rng.normal(size=(26, 16))[best] + rng.normal(0, 0.1, (len(best), 16))
+    rewards = np.eye(26)[best]
+
+    def contender(kind: type) -> Contender:
+        return Contender(
+            lambda: kind(16, 26, 0),
+            lambda player: len(play(player, X, rewards)),
+            lambda player: np.mean([player.choose(x)[0] for x in X[:300]] != best[:300]),
+        )
+
+    contenders = {"Vowpal Wabbit": contender(SquareCB), "Bandit": contender(Ours)}
+    seconds = race("26 actions and 16 inputs, to choose and learn", contenders, repeats)
+    ratio = seconds["Vowpal Wabbit"] / seconds["Bandit"]
+    report("Bandit / Vowpal Wabbit, throughput", ratio, at_least=15)

@@ -1,0 +1,153 @@
+"""How predictions become probabilities. The equations are in ``docs/bandits.md``."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from egd import _random
+from egd._compile.jit import method
+from egd._compile.parcel import Parcel, opened
+from egd._state import records
+
+NOISE_BONUS = 3.0  # spreads of the reward, over the root of an action's count
+CONTEXT_BONUS = 16.0  # the same, in units of how far this context moves the predictions
+GREED = 8.0  # how fast a probability falls with the gap to the best score
+MEMORY = 5000.0  # rounds for each action, that the counts remember
+CLIP = 20.0  # spreads, that one reward's deviation counts for at most
+TIE = 1e-9  # scores within this many spreads are equal
+LARGEST = 1e150  # deviations are cut here, so that their squares stay finite
+
+
+class _Fields(NamedTuple):
+    actions: np.ndarray  # a record for each
+    rng: np.ndarray
+    probabilities: np.ndarray  # scratch
+
+
+class Policy(_Fields):
+    __slots__ = ()
+    saved = ("actions", "rng")
+
+    @classmethod
+    def of(cls, count: int, rng: np.ndarray) -> "Policy":
+        actions = records(
+            count,
+            rows=0,  # its rewards in all
+            recent=0,  # the same, discounted
+            average=0,  # their mean
+            variance=0,  # and their variance
+        )
+        return cls(actions, rng, np.zeros(count))
+
+    def widened(self, count: int) -> "Policy":
+        wider = self.of(count, self.rng)
+        wider.actions[: len(self.actions)] = self.actions
+        return wider
+
+    @method
+    def spread(self) -> tuple[float, float]:
+        """Return the standard deviation of the reward, and the number of actions tried.
+
+        Each of those counts equally, or it would vanish once the best is nearly always taken.
+        """
+        tried = first = total = squares = 0.0
+        for a in range(len(self.actions)):
+            if self.actions[a].rows:
+                first = first if tried else self.actions[a].average
+                apart = min(max(self.actions[a].average - first, -LARGEST), LARGEST)
+                tried, total = tried + 1.0, total + apart
+                squares += self.actions[a].variance + apart * apart
+        variance = (squares - total * (total / tried)) / tried if tried else 0.0
+        return math.sqrt(max(variance, 0.0)), tried
+
+    @method
+    def observe(self, chosen: int, reward: float) -> None:
+        spread, tried = self.spread()
+        keep = 1.0 - 1.0 / (MEMORY * max(tried, 1.0))
+        for a in range(len(self.actions)):
+            # At least 1, or an action that was long away would take every round on its return.
+            self.actions[a].recent = max(
+                keep * self.actions[a].recent, min(self.actions[a].rows, 1.0)
+            )
+        action = self.actions[chosen]
+        limit = min(CLIP * spread, LARGEST) if spread and action.rows else LARGEST
+        change = min(max(reward - action.average, -limit), limit)
+        action.rows += 1.0
+        action.recent += 1.0
+        share = 1.0 / action.rows
+        action.average += share * change
+        action.variance += share * ((1.0 - share) * change * change - action.variance)
+
+    @method
+    def weigh(self, predictions: np.ndarray, allowed: np.ndarray, epsilon: float) -> None:
+        """Fill ``probabilities``, by inverse gap weighting of optimistic scores."""
+        p, actions, spread = self.probabilities, self.actions, self.spread()[0]
+        count = known = rounds = effect = 0.0
+        for a in range(len(p)):
+            count, rounds = count + allowed[a], rounds + actions[a].recent
+            if allowed[a] and actions[a].rows:
+                moved = min(abs(predictions[a] - actions[a].average), LARGEST)
+                known, effect = known + 1.0, effect + moved * moved
+        effect, best = math.sqrt(effect / max(known, 1.0)), -np.inf
+        bonus = NOISE_BONUS * spread + CONTEXT_BONUS * effect
+        for a in range(len(p)):
+            if allowed[a] and actions[a].rows:
+                p[a] = predictions[a] + bonus / math.sqrt(actions[a].recent)
+                best = max(best, p[a])
+        greed, rest, leaders = GREED * math.sqrt(count * rounds), 1.0, 0.0
+        for a in range(len(p)):
+            gap = (best - p[a]) / spread if spread else 0.0
+            if not (allowed[a] and actions[a].rows):
+                p[a] = allowed[a] / count
+            elif gap > TIE:
+                p[a] = 1.0 / (count + greed * gap)
+            else:
+                p[a], leaders = np.nan, leaders + 1.0
+                continue
+            rest -= p[a]
+        for a in range(len(p)):
+            if allowed[a]:
+                p[a] = (1.0 - epsilon) * (
+                    p[a] if p[a] == p[a] else rest / leaders
+                ) + epsilon / count
+
+    @method
+    def draw(self) -> int:
+        left, chosen = _random.uniform(self.rng, 0.0, 1.0), 0
+        for a in range(len(self.probabilities)):
+            if self.probabilities[a] > 0.0 and left >= 0.0:
+                left, chosen = left - self.probabilities[a], a
+        return chosen
+
+
+def choose(
+    parcel: Parcel, predictions: np.ndarray, allowed: np.ndarray, epsilon: float
+) -> tuple[int, float]:
+    policy = opened(parcel)
+    policy.weigh(predictions, allowed, epsilon)
+    chosen = policy.draw()
+    return chosen, policy.probabilities[chosen]
+
+
+def observe(parcel: Parcel, action: int, reward: float) -> None:
+    opened(parcel).observe(action, reward)
+
+
+def observe_rows(parcel: Parcel, actions: np.ndarray, rewards: np.ndarray) -> None:
+    for t in range(len(actions)):
+        opened(parcel).observe(actions[t], rewards[t])
+
+
+def weigh_rows(
+    parcel: Parcel,
+    predictions: np.ndarray,
+    allowed: np.ndarray,
+    epsilon: float,
+    results: np.ndarray,
+) -> None:
+    policy = opened(parcel)
+    for t in range(len(results)):
+        policy.weigh(predictions[t], allowed[t], epsilon)
+        for a in range(results.shape[1]):
+            results[t, a] = policy.probabilities[a]

@@ -1,0 +1,40 @@
+"""The bandit's exploration rule, slowly, from the equations in docs/bandits.md."""
+
+import numpy as np
+
+
+class Explorer:
+    """Keeps every reward, as far as it was believed."""
+
+    def __init__(self, count):
+        self.rewards, self.counts = [[] for _ in range(count)], np.zeros(count)
+
+    def tried(self):
+        return np.array([len(own) > 0 for own in self.rewards])
+
+    def spread(self):
+        lists = [own for own in self.rewards if own]
+        if not lists:
+            return 0.0
+        return np.sqrt(np.mean([*map(np.var, lists)]) + np.var([*map(np.mean, lists)]))
+
+    def learn(self, action, reward):
+        own, limit, tried = self.rewards[action], 20 * self.spread(), self.tried()
+        self.counts = np.maximum(self.counts * (1 - 1 / (5000 * max(tried.sum(), 1))), tried)
+        self.counts[action] += 1
+        if own and limit:
+            reward = np.clip(reward, np.mean(own) - limit, np.mean(own) + limit)
+        own.append(reward)
+
+    def probabilities(self, predictions, allowed, epsilon):
+        K, known, spread = allowed.sum(), np.flatnonzero(allowed & self.tried()), self.spread()
+        p = allowed / K
+        if len(known) and spread:
+            means = np.array([np.mean(self.rewards[a]) for a in known])
+            effect = np.sqrt(np.mean((predictions[known] - means) ** 2))
+            q = predictions[known] + (3 * spread + 16 * effect) / np.sqrt(self.counts[known])
+            gaps = (q.max() - q) / spread
+            p[known] = 1 / (K + 8 * np.sqrt(K * (self.counts.sum())) * gaps)
+            best = known[gaps <= 1e-9]
+            p[best] += (1 - p.sum()) / len(best)
+        return (1 - epsilon) * p + epsilon * allowed / K

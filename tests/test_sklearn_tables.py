@@ -1,0 +1,152 @@
+"""The estimators on raw tables, with several outputs, and on data that is easy to overfit."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from scipy import sparse
+from sklearn.feature_selection import SelectFromModel
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import log_loss
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+
+import egd
+from egd.sklearn import EGClassifier, EGRegressor
+
+RNG = np.random.default_rng(0)
+FULL = pd.DataFrame(
+    {"city": RNG.choice(["Oslo", "Rome", "Lima"], 600), "year": RNG.uniform(1990, 2020, 600)}
+)
+Y = 20 * (FULL["city"] == "Rome") + FULL["year"] - 2005 + RNG.normal(size=600)
+FRAME = FULL.mask(RNG.random(FULL.shape) < 0.03)
+BOTH = pytest.mark.parametrize(("cls", "y"), [(EGRegressor, Y), (EGClassifier, Y > 5)])
+X = RNG.normal(size=(600, 4))
+
+
+@BOTH
+def test_a_search_over_a_pipeline_takes_a_raw_frame(cls, y):
+    pipeline = make_pipeline(cls(tol=0.01, n_iter_no_change=2, random_state=0))
+    key, coders = f"{pipeline.steps[0][0]}__features", [egd.Hashed(1), egd.Hashed(1000)]
+    search = GridSearchCV(pipeline, {key: coders}, cv=2, error_score="raise").fit(FRAME, y)
+    assert search.best_params_[key] is coders[1]
+    assert search.score(FULL, y) > 0.95
+    assert list(search.feature_names_in_) == ["city", "year"]
+
+
+@BOTH
+def test_a_fitted_model_serves_any_container_as_its_learner_does(cls, y):
+    model = cls(features=egd.Hashed(1000), tol=0.01, random_state=0).fit(FRAME, y)
+    model = pickle.loads(pickle.dumps(model))
+    expected = model.learner_.predict_many(FRAME)
+    for rows in FRAME, FRAME[["year", "city"]], FRAME.to_dict("records"), pl.from_pandas(FRAME):
+        np.testing.assert_allclose(model.predict(rows), expected, atol=1e-6)
+
+
+def test_a_gap_stands_at_the_usual_value():
+    model = EGRegressor(features=egd.Hashed(1000), random_state=0).fit(FULL.to_dict("records"), Y)
+    rows = [{"city": "Rome", "year": 2015}, {"city": "Rome", "year": None}]
+    assert model.predict(rows) == pytest.approx([30, 20], abs=2)
+    model.intercept_ += 100
+    assert model.predict(rows) == pytest.approx([130, 120], abs=2)
+
+
+def test_partial_fit_on_raw_chunks_is_the_online_learner():
+    model, learner = EGRegressor(features=egd.Hashed(1000)), egd.LinearRegressor(egd.Hashed(1000))
+    model.partial_fit(FRAME[:100], Y[:100]).set_params(features=egd.Hashed(1000))
+    model.partial_fit(FRAME[100:], Y[100:])
+    learner.learn_many(FRAME, Y)
+    np.testing.assert_allclose(model.predict(FRAME), learner.predict_many(FRAME), atol=1e-6)
+    with pytest.raises(ValueError, match="no start for Hashed"):
+        model.set_params(features=egd.Hashed(999)).partial_fit(FRAME, Y)
+    np.testing.assert_allclose(model.predict(FRAME), learner.predict_many(FRAME), atol=1e-6)
+
+
+def test_a_bad_raw_cell_is_named_by_its_own_row():
+    with pytest.raises(ValueError, match="row 77"):
+        bad = FULL.assign(year=np.where(np.arange(600) == 77, np.inf, 1))
+        EGRegressor(features=egd.Hashed(1000)).fit(bad, Y)
+
+
+@BOTH
+@pytest.mark.parametrize(
+    "table",
+    [FULL, FRAME[["year"]], FULL.to_dict("records"), FULL.assign(city=pd.Timestamp("2020"))],
+    ids=["strings", "gaps", "dicts", "dates"],
+)
+def test_without_features_a_raw_table_is_pointed_to_them(cls, y, table):
+    with pytest.raises((TypeError, ValueError), match=r"features=egd\.Hashed\(\)"):
+        cls().fit(table, y)
+
+
+def test_select_from_model_needs_a_threshold_for_l1():
+    model, y = EGRegressor(l1=0.05, random_state=0), X @ [10, 1, 0, 0]
+    assert SelectFromModel(model).fit(X, y).get_support().sum() == 1
+    assert SelectFromModel(model, threshold=1e-5).fit(X, y).get_support().sum() == 2
+
+
+def identifiers(rows=10_000, count=3000):
+    """Two one-hot columns, with a few rows for each identifier. Half of the rows are for a test."""
+    rng = np.random.default_rng(0)
+    columns = rng.integers(count, size=(2 * rows, 2)) + np.array([0, count])
+    inputs = sparse.csr_array((np.ones(4 * rows), columns.ravel(), range(0, 4 * rows + 1, 2)))
+    return inputs, inputs @ rng.normal(0, 1.5, 2 * count), rng
+
+
+@pytest.mark.parametrize("step_size", ["auto", "adagrad"])
+def test_fit_stops_before_it_overfits(step_size):
+    inputs, scores, rng = identifiers()
+    y = rng.logistic(size=20_000) < scores
+    ours, theirs = (
+        log_loss(y[10_000:], model.fit(inputs[:10_000], y[:10_000]).predict_proba(inputs[10_000:]))
+        for model in (EGClassifier(step_size, random_state=0), LogisticRegression())
+    )
+    assert ours < 1.02 * theirs
+
+
+def test_the_regressor_stops_too():
+    inputs, scores, rng = identifiers(2000, 600)
+    y = scores + rng.normal(0, 2, 4000)
+    ours, longer, theirs = (
+        model.fit(inputs[:2000], y[:2000]).score(inputs[2000:], y[2000:])
+        for model in (
+            EGRegressor(random_state=0),
+            EGRegressor(tol=None, max_iter=30, random_state=0),
+            Ridge(),
+        )
+    )
+    assert ours > theirs - 0.03 > longer + 0.1
+
+
+@pytest.mark.slow
+def test_with_a_penalty_and_no_tol_fit_reaches_the_batch_solution():
+    inputs, scores, rng = identifiers(1000, 600)
+    y = rng.logistic(size=2000) < scores
+    ours = EGClassifier(l2=1 / 2000, tol=None, max_iter=200, random_state=0).fit(inputs, y)
+    exact = LogisticRegression(tol=1e-8).fit(inputs, y)
+    assert np.abs(ours.predict_proba(inputs) - exact.predict_proba(inputs)).mean() < 0.01
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_several_targets_each_have_their_own_scale(method):
+    coef = np.array([[1e-3, 0, 0, 0], [0, 1e3, -1e3, 0]])
+    y = pd.DataFrame(X @ coef.T + [1, 0])
+    model = getattr(EGRegressor(random_state=0), method)(X, y)
+    assert (model.coef_.shape, model.intercept_.shape) == ((2, 4), (2,))
+    assert model.score(X, y) > 0.999
+    np.testing.assert_allclose(model.predict(X), model.learner_.predict_many(X), atol=1e-6)
+    with pytest.raises(ValueError, match="number of columns in y"):
+        model.partial_fit(X, y[0])
+
+
+def test_several_quantiles_cover_their_shares_and_never_cross():
+    y = X[:, 0] + np.random.default_rng(1).normal(size=600) * (3 + X[:, 1]).clip(0)
+    model = EGRegressor(loss="quantile", quantile=[0.1, 0.5, 0.9], random_state=0).fit(X, y)
+    assert (y[:, None] <= model.predict(X)).mean(0) == pytest.approx([0.1, 0.5, 0.9], abs=0.015)
+    assert (np.diff(model.predict(30 * X)) >= 0).all()
+    np.testing.assert_allclose(model.predict(30 * X), model.learner_.predict_many(30 * X))
+    assert 0.03 < model.score(X, y) < 0.3
+    with pytest.raises(ValueError, match="y must have one column"):
+        model.fit(X, np.c_[y, y])
