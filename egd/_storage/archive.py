@@ -85,6 +85,8 @@ def blaming(path: str, fault: str = "corrupt") -> Iterator[None]:
         yield
     except _SYMPTOMS as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else error
+        if "fit in memory" in str(cause):  # which a good file from a larger machine may not
+            fault = f"too large to load here, by the sizes that it declares, or else {fault}"
         raise ValueError(f"{path} is {fault}: {cause}") from error
 
 

@@ -74,6 +74,12 @@ def test_a_foreign_file_is_called_so(write, path):
         egd.load(path)
 
 
+def test_a_good_file_that_does_not_fit_in_memory_is_called_so(path, monkeypatch):
+    monkeypatch.setattr("egd._checks._memory", lambda: 200)
+    with pytest.raises(ValueError, match=r"is too large to load here.*fit in memory"):
+        egd.load(path)
+
+
 def test_a_newer_format_is_called_so_whatever_else_it_holds(path):
     np.savez_compressed(path, egd_format_version=99, anything=np.zeros(10**5))
     with pytest.raises(ValueError, match=r"newer egd.*version is 99.*Upgrade"):
@@ -129,13 +135,43 @@ def test_impossible_settings_are_called_corrupt(changes, path):
         egd.load(path)
 
 
-@pytest.mark.parametrize("updater", [egd.GD(), egd.EG(), egd.EGNormalized(total=1)])
-def test_the_only_indices_in_a_file_are_the_checked_ones(updater, path):
-    for learner in egd.Sarsa(3, 2, updater), egd.LinearClassifier(3, updater, classes=range(3)):
-        learner.save(path)
-        integers = {name for name, array in contents(path).items() if array.dtype.kind in "iu"}
-        integers -= {"step.columns.sightings", "step.columns.frequent"}  # a count and a flag
-        assert integers <= {"egd_format_version", "traces.owners", "rng", "step.listed"}
+# The integers that are counts, flags or random bits. Any value of theirs is harmless.
+NOT_INDICES = "seen", "sightings", "narrow", "strikes", "rng"
+
+
+@pytest.mark.parametrize(
+    ("build", "X"),
+    [
+        (lambda: egd.LinearRegressor(3), np.random.default_rng(0).normal(100, 1, (6, 3))),
+        (
+            lambda: egd.LinearClassifier(egd.Hashed(2**14), classes=range(3)),
+            [{"a": "b", "c": 2.0}] * 6,
+        ),
+        (lambda: egd.Sarsa(3, 2), None),
+        (lambda: egd.ActorCritic(3, 2), None),
+    ],
+)
+def test_every_index_in_a_file_is_checked(build, X, path):
+    """Kernels have no bounds checks."""
+    learner = build()
+    if X is None:
+        following = [] if isinstance(learner, egd.ActorCritic) else [0]
+        learner.learn([1, 0, 1], 1, 1.0, [0, 1, 0], *following)
+    else:
+        learner.learn_many(X, np.arange(6) % 3)
+    learner.save(path)
+    good = contents(path)
+    integers = [name for name, array in good.items() if array.dtype.kind in "iu" and array.ndim]
+    indices = [name for name in integers if not name.endswith(NOT_INDICES) and good[name].size]
+    if isinstance(learner, egd.LinearClassifier):
+        indices.remove("step.least_squares.columns")  # which a softmax never reads
+    assert indices
+    for name in indices:
+        for wild in {np.iinfo(good[name].dtype).min, np.iinfo(good[name].dtype).max} - {0}:
+            np.savez(path, **good | {name: np.full_like(good[name], wild)})
+            with pytest.raises(ValueError, match="is corrupt"):
+                egd.load(path)
+                pytest.fail(f"{name} may be {wild}")
 
 
 @pytest.mark.parametrize(
@@ -144,17 +180,17 @@ def test_the_only_indices_in_a_file_are_the_checked_ones(updater, path):
         ("listed", lambda a: a + 1),
         ("listed", lambda a: a - 1),
         ("listed", lambda a: a * 0),
-        ("pace.n_frequent", lambda a: a + 2),
-        ("pace.n_frequent", lambda a: -a),
-        ("pace.n_frequent", lambda a: a * np.nan),
-        ("columns.frequent", lambda a: -a),
+        ("clock.n_frequent", lambda a: a + 2),
+        ("clock.n_frequent", lambda a: -a),
+        ("clock.n_frequent", lambda a: a * np.nan),
+        ("frequent", lambda a: -a),
     ],
 )
 def test_the_frequent_columns_of_auto_are_checked(name, change, path):
     model = egd.LinearRegressor(3)
     model.learn_many(np.random.default_rng(0).normal(100, 1, (30, 3)), np.arange(30))
     model.save(path)
-    name = f"step.{name}"
+    name = f"step.tracker.columns.{name}"
     rewrite(path, {name: change(contents(path)[name])})
     with pytest.raises(ValueError, match=r"is corrupt.*frequent columns"):
         egd.load(path)

@@ -11,6 +11,8 @@ import pytest
 
 import egd
 
+pytestmark = pytest.mark.filterwarnings("ignore:a state is not the last next_state")
+
 
 class Adam(egd.Updater):
     """Its state has an array, a NumPy scalar, a Python number, and the weights it was given."""
