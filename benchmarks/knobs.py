@@ -1,6 +1,7 @@
 """Constants that compiled kernels read as they run, so that an ablation compiles only once."""
 
 import os
+from collections.abc import Iterable
 from types import ModuleType
 from typing import Any
 
@@ -22,7 +23,7 @@ def _lower(context: Any, builder: Any, kind: Any, value: float) -> Any:
     return builder.load(address.inttoptr(double.as_pointer()))
 
 
-def knobs(module: ModuleType, names: list[str]) -> dict[str, np.ndarray]:
+def knobs(module: ModuleType, names: Iterable[str]) -> dict[str, np.ndarray]:
     """Return a cell for each of a module's constants, from which kernels will read it."""
     if os.listdir(os.environ["NUMBA_CACHE_DIR"]):
         raise RuntimeError("these kernels hold addresses, so they need a cache of their own")
