@@ -32,15 +32,12 @@ CHANGES = {
         "LEAST_RARITY": 1.0,
         "LARGEST_FACTOR": 1e3,
         "MOST_GAIN": 1.0,
-        "LEAST_GAIN": 1e-12,
         "LEAST_COMMON_GAIN": 0.0,
         "YOUNG_VISITS": 0.0,
         "YOUNG_GAIN": 1.0,
         "AGREEMENT_RATE": 0.04,
         "AGREEMENT_SCALE_RATE": 0.004,
-        "LEAST_SQUARE": 1e-300,
         "CHANGE": 1e9,
-        "RESTART_GAIN": 1.0,
         "SPREAD_RATE": 0.0,
         "FIRST_MOVES": 1e-9,
         "LARGEST_MOVE": 1e100,
@@ -58,7 +55,7 @@ CHANGES = {
     },
     magnitude: {"RETURN_FADING": 0.0, "TARGET_WEIGHT": 0.0, "SLACK": 1.1},
     optimism: {"KEPT": 1.0, "CHECK_EVERY": 256.0, "FINDINGS": 2.0, "TOLERANCE": 0.0},
-    reward_rate: {"HORIZON": 10.0, "LEVEL_RATE": 1.0},
+    reward_rate: {"HORIZON": 10.0},
 }
 with_ = functools.partial
 

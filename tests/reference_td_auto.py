@@ -92,14 +92,14 @@ class AutoTD:
         s = s * (1 - 0.02 * moved * (1 - usual))
         factor = 1 + 0.25 * np.clip(rarity, 0.25, 1) * q * u
         factor -= moved * usual * self.turnover * g * share / 16
-        floor = np.clip(np.maximum(16 / (n + 1), self.A - 0.55), 0.0005, 0.3)
+        floor = np.maximum(np.minimum(16 / (n + 1), 0.3), self.A - 0.55)
         floor = np.maximum(floor, 0.006 * n / self.t)
         ceiling = np.maximum(np.minimum(rarity, 4 * self.turnover), 1)
         self.g[on] = np.clip(g * np.clip(factor, 0.5, 2), floor, ceiling)
         self.s[on] = s * (1 + np.maximum(1 / (n + 1), 0.004) * (q**2 - 1) / 2)
         self.u[on], self.n[on], self.last[on] = u + 0.04 * (q - u), n + moved, self.w[on]
         self.A2 += max(1 / self.t, 0.0002) * ((q @ u) ** 2 - self.A2)
-        self.A += 0.004 * (q @ u / np.sqrt(self.A2 + 1e-4) - self.A)
+        self.A += 0.004 * (q @ u / np.sqrt(self.A2 + 1e-300) - self.A)
 
     def shared_step_size(self, x, old, c, k, rho, delta, rate):
         h, accumulating = self.slopes(), self.trace == "accumulating"
@@ -129,7 +129,7 @@ class AutoSarsa:
     def __init__(self, n, n_actions, *, gamma, average_reward=False):
         settings = {"multiplies": False, "gamma": gamma, "lam": 0.9, "trace": "accumulating"}
         self.td, self.n_actions = AutoTD(n * n_actions, **settings), n_actions
-        self.average_reward, self.rate, self.rise = average_reward, 0.0, 0.0
+        self.average_reward, self.rate = average_reward, 0.0
         self.lowest = self.worst = self.findings = self.stalls = 0
         self.stall_limit, self.halved = 16, []
 
@@ -139,9 +139,8 @@ class AutoSarsa:
         value = td.w @ pair
         delta = td.learn(pair, reward - self.rate, next_pair, terminated)
         if self.average_reward:
-            self.rise += 0.01 * (value - self.rise)
             self.rate += max(1 / td.t, 0.001) * delta
-            self.rate = max(self.rate, self.rise / 100)
+            self.rate = max(self.rate, value / 100)
             return delta
         self.lowest = min(self.lowest, value + delta)
         self.worst = min(self.worst, reward if terminated else reward / (1 - td.gamma))

@@ -26,7 +26,6 @@ LARGEST_FACTOR = 2.0  # by which one visit may raise or lower it
 
 # Its bounds.
 MOST_GAIN = 4.0  # for a rare feature that comes and goes; any other has at most 1
-LEAST_GAIN = 0.0005
 LEAST_COMMON_GAIN = 0.006  # for a feature that is always active, since such features overlap
 YOUNG_VISITS = 16.0  # it is at least this over the number of visits,
 YOUNG_GAIN = 0.3  # or this, if that is less
@@ -34,9 +33,7 @@ YOUNG_GAIN = 0.3  # or this, if that is less
 # A change of the task, which the agreement over all the weights shows, raises every floor.
 AGREEMENT_RATE = 0.004  # of the running mean of the agreement
 AGREEMENT_SCALE_RATE = 0.0002  # of the running mean of its square
-LEAST_SQUARE = 1e-4  # added to that
-CHANGE = 0.55  # the floor is the agreement less this,
-RESTART_GAIN = 0.3  # up to this
+CHANGE = 0.55  # the floor is the agreement less this
 
 # The spread, which is the usual size of a weight's move.
 SPREAD_RATE = 0.004  # of its running mean
@@ -51,7 +48,7 @@ WORK = (
     "negligible",  # the size of such a move
     "per_negligible",  # 1 over that
     "annealing",  # the part of its gain that a weight loses, for each unit of its energy
-    "least",  # the floor of the gains
+    "least",  # the floor that a change of the task puts under the gains
     "most",  # the ceiling of a rare feature's gain
     "agreement",  # the sum of move * trend
     "energy",  # the sum of slope * x**2: how far a unit step moves the value, at a gain of 1
@@ -121,7 +118,7 @@ class Gains(_Fields):
         energy = state.energy if state.energy > TINY else np.inf
         work.annealing[j] = sizes.turnover / (PATIENCE * energy)
         work.most[j] = MOST_GAIN * sizes.turnover
-        work.least[j] = min(max(state.agreement - CHANGE, LEAST_GAIN), RESTART_GAIN)
+        work.least[j] = state.agreement - CHANGE
         work.energy[j] = work.agreement[j] = 0.0
 
     @method
@@ -130,25 +127,26 @@ class Gains(_Fields):
     ) -> tuple[float, float]:
         """Update one gain, without a branch. Return it, and 1 over what it was.
 
-        ``reach`` is the weight's slope times ``x``.
+        ``reach`` is the weight's slope times ``x``. Each product takes its slowest factor last,
+        since the length of this chain of operations is what limits a horde's speed.
         """
         own = self.weights[i]
         gain, visits, trend = self.gain(i), own.visits, own.trend
         both = 1.0 / (gain * (visits + 1.0))  # one division, for two reciprocals
         newest, per_gain = both * gain, both * (visits + 1.0)
-        change = value - own.last_value
-        move = (change if own.spread > 0.0 else 0.0) * per_gain
-        moved = min(abs(move) * work.per_negligible[j], 1.0)
-        spread = max(own.spread, abs(move) * (1.0 - visits / FIRST_MOVES), work.negligible[j])
-        move = min(max(move / spread, -LARGEST_MOVE), LARGEST_MOVE)
+        change = (value - own.last_value) * (own.spread > 0.0)
+        moved = min(abs(change) * work.per_negligible[j] * per_gain, 1.0)
+        unit = gain * max(own.spread, work.negligible[j])
+        unit = max(unit, abs(change) * (1.0 - visits / FIRST_MOVES))
+        move = min(max(change / unit, -LARGEST_MOVE), LARGEST_MOVE)
 
         # Moves far below the spread follow a burst. They are no noise, and the spread is stale.
         usual = min(abs(move) * (1.0 / SLIGHT_MOVE), 1.0)
-        spread *= 1.0 - SHRINKING * moved * (1.0 - usual)
+        spread = unit * per_gain * (1.0 - SHRINKING * moved * (1.0 - usual))
 
         rarity = steps / RARE * newest
-        factor = 1.0 + META_RATE * min(max(rarity, LEAST_RARITY), 1.0) * move * trend
-        factor -= moved * usual * work.annealing[j] * gain * reach * x
+        factor = 1.0 + META_RATE * min(max(rarity, LEAST_RARITY), 1.0) * trend * move
+        factor -= work.annealing[j] * gain * x * reach * moved * usual
         least_factor = 1.0 / LARGEST_FACTOR
         factor = min(factor, LARGEST_FACTOR) if factor > least_factor else least_factor
         floor = max(min(YOUNG_VISITS * newest, YOUNG_GAIN), work.least[j])
@@ -169,7 +167,7 @@ class Gains(_Fields):
         square = state.agreement_square
         square += max(1.0 / steps, AGREEMENT_SCALE_RATE) * (agreement * agreement - square)
         state.agreement_square = square
-        agreement /= math.sqrt(square + LEAST_SQUARE)
+        agreement /= math.sqrt(square + TINY)
         state.agreement += AGREEMENT_RATE * (agreement - state.agreement)
         if active:
             state.energy = follow(state.energy, work.energy[j], steps)

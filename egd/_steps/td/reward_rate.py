@@ -14,7 +14,6 @@ from egd._state import records
 from egd._updaters.rule import LIMIT
 
 HORIZON = 100.0  # the rate falls by 1 only as the values fall by this, as under a discount of 0.99
-LEVEL_RATE = 0.01  # of the running mean of the values
 
 
 class _Fields(NamedTuple):
@@ -30,9 +29,8 @@ class RateAnchor(_Fields):
         state = records(
             1,
             last_rate=LIMIT,  # as it was left; any other is a new start, which the user assigned
-            start_rate=0,
-            start_value=0,
-            rise=0,  # the mean of the values, less the one at the start
+            start_rate=0,  # the rate at that start
+            start_value=0,  # the value of the action that was taken then
         )
         return cls(state)
 
@@ -41,7 +39,6 @@ class RateAnchor(_Fields):
         """Return the reward rate, given what it was before a step and after its plain update."""
         state = self.state[0]
         if before != state.last_rate:
-            state.start_rate, state.start_value, state.rise = before, value, 0.0
-        state.rise += LEVEL_RATE * (value - state.start_value - state.rise)
-        state.last_rate = max(after, state.start_rate + state.rise / HORIZON)
+            state.start_rate, state.start_value = before, value
+        state.last_rate = max(after, state.start_rate + (value - state.start_value) / HORIZON)
         return state.last_rate

@@ -16,7 +16,7 @@ _OF_A_WEIGHT = "gain", "last_value", "spread", "trend", "visits"
 # Parts that format 2 did not have. They start afresh, from the values that they find.
 _FRESH = {
     "optimism": ("steps", "lowest", "worst", "trusted", "findings", "stalls", "stall_limit"),
-    "anchor": ("start_rate", "start_value", "rise"),
+    "anchor": ("start_rate", "start_value"),
 }
 
 
