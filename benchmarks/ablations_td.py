@@ -90,7 +90,7 @@ def table_error(seed: int, steps: int, noise: float = 1.0, event: str = "") -> f
         rewards = values[path[:-1]] - 0.8 * values[path[1:]] + noise * rng.normal(size=count)
         ends = np.arange(count) == count - 1
         td.learn_many(size * eye[path[:-1]], rewards, size * eye[path[1:]], truncated=ends)
-        return np.sqrt(np.mean((td.weights.value - values) ** 2))
+        return np.sqrt(np.mean((td.predict_many(eye) - values) ** 2))
 
     if event == "first inputs":
         teach(1, noise, 1e10)
@@ -100,6 +100,8 @@ def table_error(seed: int, steps: int, noise: float = 1.0, event: str = "") -> f
         teach(20, 1e10)
     elif event == "inputs":
         teach(1, noise, 1e10)
+    elif event == "smaller inputs":
+        eye *= 0.1
     elif event == "one value":
         values[3] += 5
     elif event == "all values":
@@ -116,6 +118,15 @@ def overlapping(seed: int) -> float:
     rewards = values[path[:-1]] - 0.8 * values[path[1:]] + rng.normal(size=200_000)
     td.learn_many(vectors[path[:-1]], rewards, vectors[path[1:]])
     return np.sqrt(np.mean((td.predict_many(vectors) - values) ** 2))
+
+
+def after_a_burst(seed: int) -> float:
+    """Return the error on a new task with 100 irrelevant inputs, long after one large reward."""
+    rng, td = np.random.default_rng(seed), egd.TD(102, gamma=0.0)
+    states = rng.choice([-1.0, 1.0], (30_300, 102))
+    rewards = np.append(states[:30_000, 0], states[30_000:, 1])
+    rewards[0] = 100
+    return np.mean(td.learn_many(states, rewards, states)[30_000:] ** 2)
 
 
 EG = egd.EG()
@@ -143,8 +154,10 @@ TASKS = {  # a loss for a seed, and the number of seeds
     "all values change": (with_(table_error, steps=1000, event="all values"), 3),
     "a change without noise": (with_(table_error, steps=1000, noise=0.0, event="all values"), 2),
     "a burst of rewards": (with_(table_error, steps=30_000, event="burst"), 3),
-    "a wild input": (with_(table_error, steps=20_000, event="inputs"), 2),
-    "a wild first input": (with_(table_error, steps=50_000, event="first inputs"), 2),
+    "smaller inputs": (with_(table_error, steps=20_000, event="smaller inputs"), 2),
+    "irrelevant inputs after a burst": (after_a_burst, 2),
+    "a wild input": (with_(table_error, steps=5000, event="inputs"), 2),
+    "a wild first input": (with_(table_error, steps=15_000, event="first inputs"), 2),
 }
 
 

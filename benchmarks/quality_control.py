@@ -181,7 +181,7 @@ def summary(scores: np.ndarray, median: bool = False) -> str:
     lost = f" ({len(scores) - len(finished)} diverged)" if len(finished) < len(scores) else ""
     if median:
         return f"{np.median(finished):.0f}{lost}"
-    digits = max(0, 2 - int(np.floor(np.log10(abs(finished.mean())))))
+    digits = max(0, 2 - int(np.floor(np.log10(abs(finished.mean()) or 100))))
     error = finished.std(ddof=1) / np.sqrt(len(finished))
     return f"{finished.mean():.{digits}f} ± {error:.{digits}f}{lost}"
 
@@ -190,12 +190,11 @@ def compare(task: Task) -> bool:
     """Print a task's row, and say whether the defaults meet its target."""
     updaters = egd.EG(), egd.GD(), *tuned(task)
     scores = [measure(task.score, updater, task.seeds) for updater in updaters]
-    met, verdict = not np.isnan(scores[0]).any(), ""
+    met = not np.isnan(scores[0]).any()
     if task.target is not None:
         figure = np.median(scores[0]) if task.median else scores[0].mean()
         met = figure >= task.target if task.maximize else figure <= task.target
-        verdict = f"{'≥' if task.maximize else '≤'} {task.target}{'' if met else ': MISSED'}"
-    cells = task.name, *(summary(s, task.median) for s in scores), verdict
+    cells = task.name + ("" if met else ": MISSED"), *(summary(s, task.median) for s in scores)
     print("|", " | ".join(cells), "|", flush=True)
     return bool(met)
 
@@ -222,8 +221,8 @@ def stability() -> bool:
 def main(names: Sequence[str] = ()) -> bool:
     """Print the rows that contain one of ``names``, or all. Say whether every target was met."""
     envs.check_against_gymnasium()
-    print('| Task | Defaults | `GD("auto")` | Tuned GD | Tuned EG | Target |')
-    print("|---|---|---|---|---|---|")
+    print('| Task | Defaults | `GD("auto")` | Tuned GD | Tuned EG |')
+    print("|---|---|---|---|---|")
     met = [compare(t) for t in TASKS if not names or any(name in t.name for name in names)]
     print()
     met += [c() for c in (rescaled_rewards, stability) if not names or c.__name__ in names]

@@ -254,7 +254,7 @@ def horde(repeats: int) -> None:
     contenders |= {name: signals.learner(updater) for name, updater in ours.items()}
     title = "Horde.learn_many, 200 predictions, 48 active of 3,233, a step"
     seconds = race(title, contenders, repeats)
-    for name, target in zip(ours, (15, None, None, 4), strict=True):
+    for name, target in zip(ours, (15, None, None, 6), strict=True):
         ratio = seconds["dense NumPy"] / seconds[name]
         report(f"{name} / dense NumPy, throughput", ratio, at_least=target)
 
@@ -263,6 +263,30 @@ def horde(repeats: int) -> None:
     report("time, for 10 times the work", large / small)
     small, large = map(peak_bytes, sizes.values())
     report(f"peak memory, {small / 1e6:.0f} to {large / 1e6:.0f} MB", large / small)
+
+
+def silence(repeats: int) -> None:
+    """Time steps whose rewards have been 0 for so long that every number has faded away."""
+    rng, coder = np.random.default_rng(0), egd.TileCoder(0, 1, tiles=4)
+    states = rng.random(50_001)
+    signal, ends = np.cos(9 * states[1:]), np.arange(50_000) == 49_999
+
+    def run(learner: Any, reward: float) -> int:
+        rewards = np.multiply.outer(signal, np.full(learner.weights.shape[:-1], reward))
+        return len(learner.learn_many(states[:-1], rewards, states[1:], truncated=ends))
+
+    for name, updater in ("GD", egd.GD(0.02)), ("EG auto", egd.EG()):
+        for kind, count in (egd.TD, ()), (egd.Horde, (4,)):
+            busy, quiet = (kind(coder, *count, updater, gamma=0.5) for _ in range(2))
+            for reward in [1.0] + [0.0] * 40:
+                run(quiet, reward)
+            contenders = {
+                "before": Contender(lambda busy=busy: busy, lambda learner: run(learner, 1.0)),
+                "after": Contender(lambda quiet=quiet: quiet, lambda learner: run(learner, 0.0)),
+            }
+            title = f"{kind.__name__} with {name}, around 2,000,000 rewards of 0, a step"
+            before, after = race(title, contenders, repeats).values()
+            report("after / before, time", after / before, at_most=1.5)
 
 
 def peak_bytes(contender: Contender) -> int:

@@ -1,7 +1,5 @@
 """The control learners, which differ only in the value that they bootstrap from."""
 
-import contextlib
-from collections.abc import Iterator
 from math import inf
 from typing import Any, ClassVar
 
@@ -14,10 +12,11 @@ from egd._compile.denormals import flush_denormals, restore_denormals
 from egd._compile.parcel import Parcel, opened
 from egd._features.reader import fill
 from egd._rl import batches
+from egd._rl.actions import masked
 from egd._rl.agent import EXPECTED, GREEDY, SAMPLED
 from egd._rl.agent_learner import AgentLearner, ending_of
 from egd._rl.critic import CONTINUING, TERMINATED, TRUNCATED
-from egd._rl.learner import Trace
+from egd._rl.settings import Trace
 from egd._updaters.base import Updater
 from egd._updaters.eg import EG
 
@@ -147,7 +146,8 @@ class Control(AgentLearner):
         if next_mask is None or ending == TERMINATED:
             error = self._learn(state, action, reward, next_state, next_action, ending, gamma, 1.0)
             return error if error != inf else self._off_path()
-        with self._masked(next_mask, "next_mask", may_be_empty=ending == TRUNCATED) as allowed:
+        allowed = self._agent.allowed
+        with masked(allowed, self._lock, next_mask, "next_mask", ending == TRUNCATED):
             if self._bootstrap != EXPECTED and next_action >= 0 and not allowed[next_action]:
                 raise ValueError(f"next_action is {next_action}, which next_mask does not allow")
             error = self._learn(state, action, reward, next_state, next_action, ending, gamma, 1.0)
@@ -203,7 +203,7 @@ class Control(AgentLearner):
 
     def _choose(self, state: Any, epsilon: float, rng: np.ndarray, mask: Any = None) -> int:
         if mask is not None:
-            with self._masked(mask, "mask"):
+            with masked(self._agent.allowed, self._lock, mask, "mask"):
                 return self._choose(state, epsilon, rng)
         reader = self._reader
         with self._lock:
@@ -230,25 +230,6 @@ class Control(AgentLearner):
         if self._bootstrap == GREEDY:  # only to know whether to cut the traces
             return (ending == CONTINUING) & (self.lam > 0)
         return (ending != TERMINATED) & (self._bootstrap == SAMPLED)
-
-    @contextlib.contextmanager
-    def _masked(self, mask: Any, name: str, may_be_empty: bool = False) -> Iterator[np.ndarray]:
-        """Allow only the actions of a mask, until the block ends."""
-        array = _checks.real_array(mask, name)
-        if array.shape != (self._n_actions,):
-            raise ValueError(f"{name} must have shape ({self._n_actions},), got {array.shape}")
-        flags = set(array.tolist())
-        if not flags <= {0, 1}:
-            raise ValueError(f"{name} must hold True or False, got {(flags - {0, 1}).pop()}")
-        if 1 not in flags and not may_be_empty:
-            raise ValueError(f"{name} must allow at least one action, got {array.tolist()}")
-        with self._lock:
-            allowed = self._agent.allowed
-            try:
-                allowed[:] = array if 1 in flags else True
-                yield allowed
-            finally:
-                allowed[:] = True
 
     def _settings(self) -> dict[str, Any]:
         settings = self._agent.settings

@@ -12,7 +12,8 @@ from egd._compile.parcel import Parcel, opened
 from egd._features.reader import fill
 from egd._rl import batches
 from egd._rl.critic import CONTINUING, OWN_GAMMA, TERMINATED, TRUNCATED, Critic
-from egd._rl.learner import Correction, CriticLearner, Trace
+from egd._rl.learner import CriticLearner
+from egd._rl.settings import Correction, Trace
 from egd._rl.traces import Traces
 from egd._rl.traces.dense import DenseTraces
 from egd._rl.traces.shared import BYTES_A_PREDICTION, SharedTraces

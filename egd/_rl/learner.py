@@ -1,24 +1,22 @@
-"""What all reinforcement learners share: a critic, its settings and its saved form."""
+"""What all reinforcement learners share: a critic, one step of it, and its saved form."""
 
 import math
 from collections.abc import Callable
-from typing import Any, Literal, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy import ndarray  # by name: a look-up in NumPy is slow enough to show in a step
 
 from egd import _checks
-from egd._arguments import argument
 from egd._compile.denormals import flush_denormals, restore_denormals
 from egd._compile.jit import bind
 from egd._compile.kernels import Kernels
 from egd._compile.parcel import Parcel, opened
-from egd._features.names import warn
 from egd._features.reader import FILLED, HashedReader, fill, reader_for
 from egd._features.rows import SparseRows
-from egd._learner import Learner
 from egd._pacing import blocks
 from egd._rl.critic import Critic, Options
+from egd._rl.settings import Correction, CriticSettings, Trace
 from egd._rl.traces import Traces
 from egd._rl.traces.dense import DenseTraces
 from egd._rl.traces.single import SingleTraces
@@ -26,29 +24,16 @@ from egd._rl.variants import GradientCritic, TrueOnlineCritic
 from egd._steps import choose
 from egd._steps.td.base import TDMethod
 from egd._updaters.base import Updater
-from egd._updaters.gd import GD
-from egd._updaters.weights import Weights
-
-Trace: TypeAlias = Literal["replacing", "accumulating", "dutch"]
-Correction: TypeAlias = Literal["emphatic", "tdrc"]
 
 # What a weight takes once all are in use: itself, its trace, an eager step and a read of `weights`.
 _BYTES_A_WEIGHT, _BYTES_FOR_AUTO = 8 + 44 + 16 + 40, 56
-_WATCHED_STATES = 100  # that are looked at, to see whether replacing traces suit the features
 
 
-class CriticLearner(Learner):
+class CriticLearner(CriticSettings):
     """Base of the reinforcement learners."""
 
-    _critic: Critic
-    _step: TDMethod
     _kernels: Kernels[Any]
-    _correction: str | None
-    _unwatched: int
     _n_values: int  # that a state has
-
-    average_reward = argument("average_reward", "Whether the values are differential.")
-    features = argument("features", "The count or the coder that was given as ``features``.")
 
     def __init__(
         self,
@@ -58,8 +43,8 @@ class CriticLearner(Learner):
         *,
         gamma: Any,
         lam: Any,
-        trace: str | None,
-        correction: str | None = None,
+        trace: Trace | None,
+        correction: Correction | None = None,
         average_reward: bool = False,
         initial_value: Any = 0.0,
     ) -> None:
@@ -89,127 +74,6 @@ class CriticLearner(Learner):
         self._set_trace(trace)
         # `Hashed` may code one state in two ways, as it learns how to fill gaps.
         self._critic.path.state["watched"] = not isinstance(reader, HashedReader)
-
-    @property
-    def weights(self) -> Weights:
-        """The weights, with every step so far applied."""
-        return Weights(self._table)
-
-    @property
-    def step_sizes(self) -> np.ndarray:
-        """The step size in use for each weight, as a read-only array of the weights' shape.
-
-        For `Relative` and ``"auto"`` it is that of the latest step, and 0 before the first.
-        """
-        shape = self._table.shapes[0]
-        with self._lock:
-            latest = self._critic.carried["step_size"].reshape(-1, 1)
-            gains = np.broadcast_to(self._step.all_gains(), math.prod(shape))
-            sizes = (gains.reshape(shape, order=self._table.order) * latest).reshape(shape)
-            if isinstance(given := getattr(self.updater, "step_size", None), int | float):
-                sizes[...] = given
-        sizes.flags.writeable = False
-        return sizes
-
-    @property
-    def gamma(self) -> Any:
-        """The discount. It can be assigned."""
-        return self._setting("gamma")
-
-    @gamma.setter
-    def gamma(self, gamma: Any) -> None:
-        self._schedule("gamma", self._undiscounted(self._numbers(gamma, "gamma", 0, 1)))
-
-    @property
-    def lam(self) -> Any:
-        """The trace decay, lambda. It can be assigned."""
-        return self._setting("lam")
-
-    @lam.setter
-    def lam(self, lam: Any) -> None:
-        had_traces = self._critic.settings["lam"].any()
-        self._schedule("lam", self._numbers(lam, "lam", 0, 1))
-        if not had_traces:
-            self._unwatched = _WATCHED_STATES * (self.trace == "replacing")
-
-    @property
-    def initial_value(self) -> Any:
-        """The constant in every value. Assigning it moves them all."""
-        return self._setting("initial_value")
-
-    @initial_value.setter
-    def initial_value(self, value: Any) -> None:
-        if "_critic" in vars(self):  # or else a subclass is noting what it will pass to __init__
-            self._schedule("initial_value", self._numbers(value, "initial_value"))
-
-    @property
-    def reward_rate(self) -> Any:
-        """The learned reward a step, which is 0 without ``average_reward``. It can be assigned."""
-        return self._shown(self._critic.carried["reward_rate"])
-
-    @reward_rate.setter
-    def reward_rate(self, reward_rate: Any) -> None:
-        if not self._critic.options.average_reward:
-            raise AttributeError("reward_rate is not used without average_reward=True")
-        with self._lock:
-            self._critic.carried["reward_rate"] = self._numbers(reward_rate, "reward_rate")
-
-    @property
-    def trace(self) -> Trace:
-        """The kind of trace. It can be assigned, which clears the traces if it changes."""
-        options = self._critic.options
-        return "dutch" if options.dutch else "accumulating" if options.accumulating else "replacing"
-
-    @trace.setter
-    def trace(self, trace: Trace) -> None:
-        if "_critic" not in vars(self):  # a subclass is noting what it will pass to __init__
-            return
-        with self._lock:
-            if self._checked_trace(trace) != self.trace:
-                self._critic.forget()
-                self._set_trace(trace)
-
-    def reset_traces(self) -> None:
-        """Clear the traces, as the end of an episode does."""
-        with self._lock:
-            self._critic.forget()
-
-    def _numbers(self, value: Any, name: str, *bounds: float) -> Any:
-        """Check a setting, of which a horde may have one for each prediction."""
-        return _checks.number(value, name, *bounds)
-
-    def _shown(self, values: np.ndarray) -> Any:
-        """Return a number for each prediction in its public form."""
-        return values.item()
-
-    def _setting(self, name: str) -> Any:
-        return self._shown(self._critic.settings[name])
-
-    def _schedule(self, name: str, value: Any) -> None:
-        with self._lock:
-            self._critic.settings[name] = value
-
-    def _undiscounted(self, gamma: Any) -> Any:
-        if self._critic.options.average_reward and np.any(gamma != 1):
-            raise ValueError(f"average_reward=True needs gamma=1, got gamma={np.min(gamma)}")
-        return gamma
-
-    def _checked_trace(self, trace: Any) -> str:
-        _checks.choice(trace, "trace", ("replacing", "accumulating", "dutch"))
-        if trace == "dutch" and not isinstance(self.updater, GD):
-            raise ValueError(
-                f"trace='dutch' is true online TD, which needs GD, got {self.updater!r}"
-            )
-        if trace == "dutch" and self._correction == "tdrc":
-            raise ValueError("correction='tdrc' has no dutch traces: use trace='accumulating'")
-        return trace
-
-    def _set_trace(self, trace: str) -> None:
-        self._checked_trace(trace)
-        self._unwatched = _WATCHED_STATES * (trace == "replacing")
-        kinds = {"accumulating": trace == "accumulating", "dutch": trace == "dutch"}
-        self._critic = self._critic._replace(options=self._critic.options._replace(**kinds))
-        self._assemble()
 
     def _take(
         self, kernel: Callable[..., float], state: Any, next_state: Any, ended: bool, *given: Any
@@ -251,19 +115,6 @@ class CriticLearner(Learner):
         """Name one of several predictions, for an error."""
         return ""
 
-    def _watch(self, values: np.ndarray) -> None:
-        """Warn once if a state with these non-zero features replaces nearly every trace."""
-        if not self._unwatched:
-            return
-        self._unwatched -= 1
-        dense = len(values) > 0.9 * self._reader.n_features and (values != 1).any()
-        if dense and self._critic.settings["lam"].any():
-            self._unwatched = 0
-            warn(
-                "on dense real-valued features, each step replaces every trace, so lam has no "
-                'effect: use trace="accumulating", or lam=0'
-            )
-
     def _check_vector(self, vector: np.ndarray, name: str) -> None:
         if vector is not FILLED:
             self._reader.check(vector, name)
@@ -290,6 +141,15 @@ class CriticLearner(Learner):
         choose.td_method(updater, self._table.rule, self._per_weight(updater))
         if choose.adapts(updater):
             _check_memory(math.prod(self._table.shapes[0]), updater, self._reader.features)
+
+    def _change_updater(self, updater: Updater, switches: bool) -> None:
+        before = [(owner, vars(owner).copy()) for owner in (self, self._table)]
+        try:
+            super()._change_updater(updater, switches)
+        except BaseException:  # such as no memory for the new method
+            for owner, attributes in before:
+                vars(owner).update(attributes)
+            raise
 
     def _per_weight(self, updater: Updater) -> bool:
         return self._correction == "tdrc" and choose.adapts(updater)

@@ -10,7 +10,7 @@ from egd import _checks
 from egd._arguments import argument
 from egd._rl import batches
 from egd._rl.agent_learner import AgentLearner, ending_of
-from egd._rl.learner import Correction, Trace
+from egd._rl.settings import Correction, Trace
 from egd._updaters.base import Updater
 from egd._updaters.eg import EG
 

@@ -73,6 +73,15 @@ def test_follows_the_documented_equations(updater, trace, correction, off_policy
     np.testing.assert_allclose(td.step_sizes, reference.a * reference.g, rtol=1e-8)
 
 
+def test_an_old_common_feature_keeps_the_documented_floor_under_its_gain():
+    """Without it, the gain of a feature that is always active would fall as 16 over its visits."""
+    td, states = egd.TD(1, gamma=0.0), np.ones((100_000, 1))
+    td.learn_many(states, np.resize([1.0, -1.0], 100_000), states)  # no move agrees with the last
+    assert td.step_sizes.item() / td._critic.carried["step_size"].item() == pytest.approx(
+        0.006, 0.01
+    )
+
+
 def mountain_car_steps(updater, seed, episodes=20, cap=5000, learner=egd.Sarsa, **settings):
     env = egd.envs.MountainCar()
     coder = egd.TileCoder(env.low, env.high, tilings=5, offsets="random", seed=seed)

@@ -198,3 +198,25 @@ def test_a_ratio_that_overflows_moves_nothing(correction):
     assert_close(td.weights.value, before[0])
     assert td.reward_rate == before[1]
     assert abs(pickle.loads(pickle.dumps(td)).learn(x, 1.0, x)) < 10
+
+
+@pytest.mark.parametrize("correction", ["emphatic", "tdrc"])
+def test_a_correction_has_accumulating_traces_unless_others_are_given(correction):
+    for kind, arguments in (egd.TD, (N,)), (egd.Horde, (N, 2)):
+        assert kind(*arguments, correction=correction).trace == "accumulating"
+        assert kind(*arguments, correction=correction, trace="replacing").trace == "replacing"
+
+
+@needs_jit
+@slow
+def test_tdrc_with_the_default_lambda_stays_bounded_on_bairds_counterexample():
+    """Its ratios of 7 give the traces a huge variance. Replacing traces reach 1e7."""
+    assert baird(egd.EG(), "tdrc", steps=300_000, lam=0.9)[1] < 200
+
+
+@needs_jit
+def test_tdrc_diverges_on_the_two_state_example():
+    td, states = egd.TD(1, egd.GD(0.01), gamma=0.9, lam=0.0, correction="tdrc"), np.ones((9000, 1))
+    td.weights.value = [1.0]
+    td.learn_many(states, np.zeros(9000), 2 * states)
+    assert td.weights.value > 1e5
