@@ -20,6 +20,7 @@ ROWS = {
         *(supervised.dense, supervised.sparse, supervised.single, named.named),
         *(reinforcement.python_loop, reinforcement.episodes, reinforcement.prediction),
         *(reinforcement.tiles, reinforcement.horde, optimizer.optimizer, threads.busy),
+        reinforcement.silence,
         *(decisions.mixture, decisions.bandit),
         *(processes.cores, processes.start, processes.cold, growth.growth),
     )
