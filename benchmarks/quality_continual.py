@@ -108,7 +108,7 @@ def fourier() -> Iterator[Row]:
 
     for order in 3, 5:
         score = functools.partial(steps, order=order)
-        gd = tuned_gd(score, range(-10, -4), 10)
+        gd = tuned_gd(score, range(-9, -2), 10)
         ours, tuned = ([score(each, seed) for seed in range(60)] for each in (egd.EG(), gd))
         name = f"Mountain car on a Fourier basis of order {order}, steps"
         yield Row(name, ours, "tuned GD", tuned, 170)

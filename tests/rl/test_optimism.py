@@ -58,7 +58,9 @@ def test_a_short_horizon_does_not_stick_on_tiles():
 @pytest.mark.slow
 @pytest.mark.parametrize("gamma", [1.0, 0.99])
 def test_a_long_run_ends_near_its_best(gamma):
-    steps = egd.train(egd.Sarsa(FOURIER, 3, gamma=gamma, seed=0), CAR, steps=2_000_000, seed=0).steps
+    steps = egd.train(
+        egd.Sarsa(FOURIER, 3, gamma=gamma, seed=0), CAR, steps=2_000_000, seed=0
+    ).steps
     stages = [stage.mean() for stage in np.array_split(steps, 10)]
     assert stages[-1] <= 1.2 * min(stages)
 
