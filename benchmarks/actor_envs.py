@@ -5,6 +5,7 @@ Those named after Gymnasium's follow the same equations, which `check_against_gy
 
 import functools
 import math
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -14,15 +15,15 @@ from egd.envs import CompiledEnv, uniform
 
 
 @functools.cache
-def pendulum(sign: float = 1.0) -> CompiledEnv:
-    """Pendulum-v1. With a ``sign`` of -1 its motor is wired backwards."""
+def pendulum() -> CompiledEnv:
+    """Pendulum-v1."""
 
     def reset(state: np.ndarray, rng: np.ndarray) -> None:
         angle = uniform(rng, -math.pi, math.pi)
         state[0], state[1], state[2] = math.cos(angle), math.sin(angle), uniform(rng, -1.0, 1.0)
 
     def step(state: np.ndarray, action: np.ndarray, rng: np.ndarray) -> tuple[float, bool]:
-        angle, torque = math.atan2(state[1], state[0]), sign * action[0]
+        angle, torque = math.atan2(state[1], state[0]), action[0]
         cost = angle**2 + 0.1 * state[2] ** 2 + 0.001 * torque**2
         state[2] = min(max(state[2] + 0.05 * (15 * state[1] + 3 * torque), -8.0), 8.0)
         angle += 0.05 * state[2]
@@ -62,10 +63,21 @@ def three_levels(env: CompiledEnv) -> CompiledEnv:
 
 
 @functools.cache
-def short_corridor(n_actions: int = 2, right: int = 1) -> CompiledEnv:
+def mirrored(env: CompiledEnv) -> CompiledEnv:
+    """Reverse the order of the actions, or the sign of continuous ones."""
+    last, (reset, inner) = (env.n_actions or 1) - 1, env._functions
+
+    def step(state: np.ndarray, action: Any, rng: np.ndarray) -> tuple[float, bool]:
+        return inner(state, last - action, rng)
+
+    return CompiledEnv(reset, step, low=env.low, high=env.high, actions=env.actions)
+
+
+@functools.cache
+def short_corridor() -> CompiledEnv:
     """Sutton and Barto's example 13.1: three cells that look alike, the second reversed.
 
-    The state is one constant feature. The action ``right`` goes right, and every other left.
+    The state is one constant feature. Action 0 goes left, and action 1 right.
     """
 
     def reset(state: np.ndarray, rng: np.ndarray) -> None:
@@ -73,11 +85,11 @@ def short_corridor(n_actions: int = 2, right: int = 1) -> CompiledEnv:
 
     def step(state: np.ndarray, action: int, rng: np.ndarray) -> tuple[float, bool]:
         cell = state[1] / HIDDEN
-        cell = max(cell + (1 if (action == right) != (cell == 1) else -1), 0)
+        cell = max(cell + (1 if (action == 1) != (cell == 1) else -1), 0)
         state[1] = cell * HIDDEN
         return -1.0, cell == 3
 
-    return CompiledEnv(reset, step, low=[0, 0], high=[1, 1], n_actions=n_actions)
+    return CompiledEnv(reset, step, low=[0, 0], high=[1, 1], n_actions=2)
 
 
 def check_against_gymnasium() -> None:

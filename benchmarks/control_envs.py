@@ -41,15 +41,15 @@ def paper_car(reward: float) -> CompiledEnv:
 
 
 @functools.cache
-def distracted_car(distractors: int = 100) -> CompiledEnv:
-    """The paper's mountain car as a feature vector: 5 tilings of 9 x 9, then random signs."""
-    tiles = 5 * 81
-    offsets = np.random.default_rng(0).random((5, 2))
+def distracted_car(distractors: int = 100, tilings: int = 5) -> CompiledEnv:
+    """The paper's mountain car as a feature vector: tilings of 9 x 9, then random signs."""
+    tiles = tilings * 81
+    offsets = np.random.default_rng(0).random((tilings, 2))
 
     @njit
     def show(state: np.ndarray, position: float, velocity: float, rng: np.ndarray) -> None:
         state[:tiles] = 0.0
-        for tiling in range(5):
+        for tiling in range(tilings):
             row = int(8 * (min(position, 0.5) + 1.2) / 1.7 + offsets[tiling, 0])
             column = int(8 * (velocity + 0.07) / 0.14 + offsets[tiling, 1])
             state[81 * tiling + 9 * row + column] = 1.0
