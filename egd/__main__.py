@@ -39,9 +39,8 @@ def _mixture(_: egd.Updater) -> None:
 
 def _bandit(updater: egd.Updater) -> None:
     for features, rows in (2, _X), (egd.Hashed(16), _NAMED):
-        for actions in None, 2:  # a single action's weights are laid out in another way
-            bandit = egd.Bandit(features, actions, updater)
-            bandit.learn(rows[0], bandit.choose(rows[0], [0])[0], 1)
+        bandit = egd.Bandit(features, 2, updater)
+        bandit.learn(rows[0], bandit.choose(rows[0])[0], 1)
         bandit.learn_many(rows, [0, 1], [0, 1])
         bandit.estimate([*rows] * 100, [0, 1] * 100, [0, 1] * 100, [0.5] * 200)
 

@@ -21,6 +21,8 @@ from egd._supervised.regressor import LinearRegressor
 from egd._updaters.base import Updater
 from egd._updaters.eg import EG
 
+_FEWEST = 2  # outputs, since a model with one has other types, and would compile a second time
+
 
 class Bandit(Saveable):
     """A contextual bandit: it predicts each action's reward, and explores while it is unsure.
@@ -54,7 +56,7 @@ class Bandit(Saveable):
     'juice'
     """
 
-    _model: LinearRegressor  # with an output for each action, and one while there is no action
+    _model: LinearRegressor  # with an output for each action, and at least `_FEWEST`
     _actions: Keys
     _policy: Kernels[Policy]
     _everything: np.ndarray  # the mask that allows every action
@@ -80,7 +82,7 @@ class Bandit(Saveable):
         self._seed, count = _random.plain(seed), len(self.actions)
         self._policy = Kernels(Policy.of(count, _random.stream(seed)))
         self._everything = np.ones(count, bool)
-        self._model = LinearRegressor(features, updater, outputs=max(count, 1))
+        self._model = LinearRegressor(features, updater, outputs=max(count, _FEWEST))
         self._lock = self._model._lock
 
     @property
@@ -210,7 +212,7 @@ class Bandit(Saveable):
             The estimate, and its 95% interval.
         """
         with self._lock:
-            known = self._model._predict_many(X, max(len(self.actions), 1))[:, : len(self.actions)]
+            known = self._model._predict_many(X, self._model._table.outputs)[:, : len(self.actions)]
             if not (n := len(known)):
                 raise ValueError("X must have at least one row")
             indices, new, y = self._logged(actions, rewards, n)
@@ -307,7 +309,7 @@ class Bandit(Saveable):
         Bandit.__init__(self, **{k: v for k, v in arguments.items() if k != "_found"})
         self._join(self._actions.unknown(arguments.get("_found", ()), "actions"))
         model = self._model
-        model._restore(model._settings() | {"outputs": max(len(self.actions), 1)}, arrays)
+        model._restore(model._settings() | {"outputs": model._table.outputs}, arrays)
         _state.restore({"policy": self._policy.contents}, arrays)
         self._lock = model._lock
 

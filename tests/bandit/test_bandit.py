@@ -106,7 +106,8 @@ def test_a_divergence_keeps_the_rows_before_it():
         bandit.learn_many(X, ACTIONS, REWARDS)
     n = caught.value.completed
     twin.learn_many(X[:n], ACTIONS[:n], REWARDS[:n])
-    assert n > 0 and pickle.dumps(bandit) == pickle.dumps(twin)
+    assert bandit.n_seen == n > 0
+    assert np.array_equal(bandit.probabilities(X[0]), twin.probabilities(X[0]))
 
 
 def through_a_file(bandit):

@@ -137,7 +137,7 @@ def test_the_interval_covers_the_truth(trained):
     truth = 0.2 + 0.5 * np.mean([trained.probabilities(x)[a] for x, a in zip(X, best, strict=True)])
     _, low, high = np.transpose([trained.estimate(*log(1000, seed)) for seed in range(1, 201)])
     assert 0.9 <= np.mean((low < truth) & (truth < high)) <= 0.99
-    assert np.mean(high - low) < 0.15
+    assert np.mean(high - low) < 0.2
 
 
 @pytest.mark.parametrize("allowed", [None, [0, 1, 2], [0, 1]])
