@@ -8,6 +8,8 @@ from fixtures.make_checkpoints import advance, observe
 
 import egd
 
+pytestmark = pytest.mark.filterwarnings("ignore:a state is not the last next_state")
+
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 QUICK = {"regressor_eg_auto", "sarsa_eg_auto", "td_eg"}  # each other file costs a compilation
 
