@@ -95,14 +95,18 @@ def play(
     while steps < stop:
         reward, ending = 0.0, CONTINUING
         if starting:
+            restore_denormals(mode)  # an environment computes as it would in Python, and may raise
             reset(state, env_rng)
+            flush_denormals()
         else:
             if not looks_ahead:
                 action = agent.act(row, epsilon, rng)
                 if action < 0:
                     outcome = DIVERGED
                     break
+            restore_denormals(mode)
             reward, ended = actions.take(step, state, action, env_rng)
+            flush_denormals()
             if not math.isfinite(reward):
                 outcome = BAD_REWARD
                 break

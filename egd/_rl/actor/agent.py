@@ -21,7 +21,7 @@ from egd._updaters.rule import LIMIT, Stage
 
 AUTO = -1.0  # in place of a step size
 
-STEP_SIZE = 0.35  # how far a usual TD error moves the outputs, times their scores
+STEP_SIZE = 0.3  # how far a usual TD error moves the outputs, times their scores
 LAM = 0.5  # the actor's trace decay
 PULL = 0.04  # the part of an output's excess that a visit takes back
 LEAK = 1e-4  # the part of a whole output that it does, so that a policy without evidence fades
@@ -30,7 +30,7 @@ SLOW_RATE, LOCAL_RATE = 0.001, 0.03  # of the running means over all steps, and 
 # These only guard the arithmetic.
 _OUTLIER = 100.0  # a larger squared length of the features, over the usual one, counts as this
 _LEAST_ERRORS = 1e-8
-_LARGEST = 1e100  # mark or step: their products cannot overflow, however many are added up
+_LARGEST = 1e100  # textbook mark or step: their products cannot overflow, however many are added up
 
 
 class _Fields(NamedTuple):
@@ -165,7 +165,7 @@ class Actor(_Fields):
             length, energy = length + x * x, energy + shares[k] * x
             gains += shares[k] * x * critic.step.gain(i)
             errors += shares[k] * x * self.errors[i]
-        usable = _LARGEST**-2 < energy < _LARGEST**2 and length < LIMIT
+        usable = energy > 1 / LIMIT and length < LIMIT
         if usable:
             capped = min(length, _OUTLIER * state.usual_length) if state.usual_length else length
             rate = max(1.0 / state.steps, SLOW_RATE) if state.usual_length else 1.0

@@ -53,7 +53,7 @@ class ActorCritic(CriticLearner):
     average_reward : bool
         For a task that never ends: `reward_rate` is taken off each reward. It needs ``gamma=1``.
     trace : {"replacing", "accumulating", "dutch"}, optional
-        The critic's traces, as for `TD`.
+        The critic's traces. The default is `TD`'s, but accumulating if ``features`` is a count.
     seed : int, optional
         For the draws of actions.
 
@@ -102,6 +102,8 @@ class ActorCritic(CriticLearner):
         self._actions = actions = actions_of(actions)
         count = _n_outputs(actions)
         self._rng, self._seed = _random.stream(seed), _random.plain(seed)
+        if trace is None and isinstance(features, int | np.integer):  # they need not be binary
+            trace = "accumulating"
         self._actor = None  # type: ignore[assignment]
         super().__init__(
             features, (), updater, gamma=gamma, lam=lam, trace=trace, average_reward=average_reward
