@@ -3,6 +3,7 @@
 Run it as ``python benchmarks/quality.py``. Each part can be run on its own too.
 """
 
+import quality_actor
 import quality_bandits
 import quality_continual
 import quality_control
@@ -14,6 +15,13 @@ import quality_swift
 
 if __name__ == "__main__":
     supervised = quality_streams, quality_events, quality_supervised, quality_forecasts
-    for part in *supervised, quality_bandits, quality_control, quality_continual, quality_swift:
+    for part in (
+        *supervised,
+        quality_bandits,
+        quality_control,
+        quality_actor,
+        quality_continual,
+        quality_swift,
+    ):
         part.main()
         print()

@@ -4,6 +4,7 @@ import argparse
 import platform
 from importlib.metadata import version
 
+import actors
 import decisions
 import growth
 import named
@@ -22,6 +23,7 @@ ROWS = {
         *(reinforcement.tiles, reinforcement.horde, optimizer.optimizer, threads.busy),
         reinforcement.silence,
         *(decisions.mixture, decisions.bandit),
+        actors.actor_critic,
         *(processes.cores, processes.start, processes.cold, growth.growth),
     )
 }
