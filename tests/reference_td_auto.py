@@ -160,6 +160,6 @@ class AutoSarsa:
         stalled = self.stalls >= self.stall_limit
         if stalled or self.findings >= 16:
             self.halved.append("stalled" if stalled else "too low")
-            self.stall_limit *= 1 + stalled
+            self.stall_limit, self.lowest = self.stall_limit * (1 + stalled), self.lowest / 2
             self.findings = self.stalls = 0
             self.td.w, self.td.last, self.td.continues = self.td.w / 2, self.td.last / 2, False

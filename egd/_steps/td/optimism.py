@@ -37,7 +37,7 @@ class Optimism(_Fields):
         state = records(
             1,
             steps=0,  # that have been reviewed
-            lowest=0,  # the lowest TD target
+            lowest=0,  # the lowest TD target, scaled whenever the weights are
             worst=0,  # the return of the worst reward, repeated for ever
             trusted=0,  # checks left that take the values as they are, if weights were given
             findings=0,  # checks that found a value below `lowest`, since the agent last explored
@@ -68,6 +68,7 @@ class Optimism(_Fields):
         elif state.findings < FINDINGS:
             return False
         state.findings = state.stalls = 0.0
+        state.lowest *= KEPT  # or else one bad episode would excuse low values for ever
         return True
 
     @method
