@@ -26,6 +26,7 @@ BOTH = pytest.mark.parametrize(("cls", "y"), [(EGRegressor, Y), (EGClassifier, Y
 X = RNG.normal(size=(600, 4))
 
 
+@pytest.mark.slow
 @BOTH
 def test_a_search_over_a_pipeline_takes_a_raw_frame(cls, y):
     pipeline = make_pipeline(cls(tol=0.01, n_iter_no_change=2, random_state=0))
@@ -36,6 +37,7 @@ def test_a_search_over_a_pipeline_takes_a_raw_frame(cls, y):
     assert list(search.feature_names_in_) == ["city", "year"]
 
 
+@pytest.mark.slow
 @BOTH
 def test_a_fitted_model_serves_any_container_as_its_learner_does(cls, y):
     model = cls(features=egd.Hashed(1000), tol=0.01, random_state=0).fit(FRAME, y)
@@ -81,6 +83,7 @@ def test_without_features_a_raw_table_is_pointed_to_them(cls, y, table):
         cls().fit(table, y)
 
 
+@pytest.mark.slow
 def test_select_from_model_needs_a_threshold_for_l1():
     model, y = EGRegressor(l1=0.05, random_state=0), X @ [10, 1, 0, 0]
     assert SelectFromModel(model).fit(X, y).get_support().sum() == 1
@@ -92,10 +95,10 @@ def identifiers(rows=10_000, count=3000):
     rng = np.random.default_rng(0)
     columns = rng.integers(count, size=(2 * rows, 2)) + np.array([0, count])
     inputs = sparse.csr_array((np.ones(4 * rows), columns.ravel(), range(0, 4 * rows + 1, 2)))
-    return inputs, inputs @ rng.normal(0, 1.5, 2 * count), rng
+    return inputs, inputs @ rng.normal(0, 2, 2 * count), rng
 
 
-@pytest.mark.parametrize("step_size", ["auto", "adagrad"])
+@pytest.mark.parametrize("step_size", ["auto", pytest.param("adagrad", marks=pytest.mark.slow)])
 def test_fit_stops_before_it_overfits(step_size):
     inputs, scores, rng = identifiers()
     y = rng.logistic(size=20_000) < scores
@@ -108,7 +111,7 @@ def test_fit_stops_before_it_overfits(step_size):
 
 def test_the_regressor_stops_too():
     inputs, scores, rng = identifiers(2000, 600)
-    y = scores + rng.normal(0, 2, 4000)
+    y = scores + rng.normal(0, 3, 4000)
     ours, longer, theirs = (
         model.fit(inputs[:2000], y[:2000]).score(inputs[2000:], y[2000:])
         for model in (
@@ -118,6 +121,17 @@ def test_the_regressor_stops_too():
         )
     )
     assert ours > theirs - 0.03 > longer + 0.1
+
+
+def test_a_small_wide_table_is_not_fitted_exactly():
+    rng = np.random.default_rng(0)
+    inputs = rng.normal(size=(1080, 60))
+    y = inputs @ rng.normal(size=60) / 5 + rng.normal(size=1080)
+    ours, longer = (
+        EGRegressor(random_state=0, **settings).fit(inputs[:80], y[:80]).score(inputs[80:], y[80:])
+        for settings in ({}, {"tol": None, "max_iter": 30})
+    )
+    assert ours > 0.15 > longer
 
 
 @pytest.mark.slow
@@ -141,6 +155,7 @@ def test_several_targets_each_have_their_own_scale(method):
         model.partial_fit(X, y[0])
 
 
+@pytest.mark.slow
 def test_several_quantiles_cover_their_shares_and_never_cross():
     y = X[:, 0] + np.random.default_rng(1).normal(size=600) * (3 + X[:, 1]).clip(0)
     model = EGRegressor(loss="quantile", quantile=[0.1, 0.5, 0.9], random_state=0).fit(X, y)

@@ -16,9 +16,10 @@ from egd.sklearn._inputs import Data, encoded
 
 # An epoch is learned in this many slices. Only one is copied at a time, and the weights after
 # each go into the average.
-_SLICES = 16
-_HELD_OUT = 5  # a trial fit holds out one row in this many
-_FEWEST_HELD_OUT = 20  # rows, below which a standard error means little
+_SLICES, _TRIAL_SLICES = 16, 4
+_FOLDS = 5  # a trial fit holds out one of them
+_ENOUGH = 500  # held-out rows, for which as many folds are tried as it takes
+_ERRORS = 2.0  # standard errors, by which the held-out loss must rise
 _SAFE = 100  # rows for each weight, with which no trial is needed
 
 
@@ -38,7 +39,7 @@ class EpochEstimator(LinearEstimator):
             raise ValueError("sample_weight is all zero: at least one weight must be positive")
         learner = self._learner()
         last = self._best_epoch(learner, data)
-        epochs = self._epochs(learner, data, check_random_state(self.random_state))
+        epochs = self._epochs(learner, data, check_random_state(self.random_state), _SLICES)
         for self.n_iter_, (weights, converged) in enumerate(epochs, start=1):
             self._keep(learner)
             self._publish(weights)
@@ -55,32 +56,42 @@ class EpochEstimator(LinearEstimator):
             )
 
     def _best_epoch(self, learner: Any, data: Data) -> int | None:
-        """Return the best epoch on held-out rows, if a copy of the learner clearly overfits."""
+        """Return the best epoch on held-out rows, if copies of the learner go on to overfit."""
         rows = np.flatnonzero(data.weight)
         if self.tol is None or not isinstance(self.step_size, str):
             return None
-        if not _HELD_OUT * _FEWEST_HELD_OUT <= len(rows) < _SAFE * np.prod(learner.weights.shape):
+        if not 2 * _FOLDS <= len(rows) < _SAFE * np.prod(learner.weights.shape):
             return None
         rng = np.random.RandomState(0)  # so that shuffle=False stays repeatable without a seed
-        rows = rng.permutation(rows)[::_HELD_OUT]
-        held = Data(_safe_indexing(data.X, rows), data.y[rows], data.weight[rows])
-        rest = data._replace(weight=data.weight.copy())
-        rest.weight[rows] = 0
-        trial, best, shares = copy.deepcopy(learner), None, held.weight / held.weight.sum()
-        for epoch, (weights, converged) in enumerate(self._epochs(trial, rest, rng), start=1):
-            losses = self._evaluate(trial, weights, held, penalized=False)
-            loss = self._objective(losses, held.weight)
+        folds = np.array_split(rng.permutation(rows), _FOLDS)
+        folds = folds[: math.ceil(_ENOUGH / len(folds[0]))]
+        trials = [self._trial(copy.deepcopy(learner), data, fold, rng) for fold in folds]
+        rows, best = np.concatenate(folds), None
+        held = Data(None, data.y[rows], data.weight[rows])
+        shares = held.weight / held.weight.sum()
+        for epoch, scores in enumerate(zip(*trials, strict=False), start=1):
+            losses = self._losses(np.vstack(scores), held, np.zeros(1))
+            loss = self._objective(losses, shares)
             if best is None or loss < best[0]:
                 best = loss, losses, epoch
             rises = losses - best[1]
             error = np.linalg.norm(shares * (rises - shares @ rises))
-            if loss > best[0] + self.tol and shares @ rises > 2 * error:
+            if loss > best[0] + self.tol and shares @ rises > _ERRORS * error:
                 return best[2]
-            if converged:
-                break
         return None
 
-    def _epochs(self, learner: Any, data: Data, rng: Any) -> Iterator[tuple[np.ndarray, bool]]:
+    def _trial(self, learner: Any, data: Data, held: np.ndarray, rng: Any) -> Iterator[np.ndarray]:
+        """Fit without some rows, and yield their scores after each epoch."""
+        X, rest = self._rows(data.X, held), data._replace(weight=data.weight.copy())
+        rest.weight[held] = 0
+        for weights, converged in self._epochs(learner, rest, rng, _TRIAL_SLICES):
+            yield self._apply(learner, self._table(weights), X)
+            if converged:
+                return
+
+    def _epochs(
+        self, learner: Any, data: Data, rng: Any, slices: int
+    ) -> Iterator[tuple[np.ndarray, bool]]:
         """Learn. After each epoch, yield the weights and whether the training loss has settled."""
         X, y, weight = data
         rows = np.flatnonzero(weight)
@@ -90,8 +101,8 @@ class EpochEstimator(LinearEstimator):
         for _ in range(self.max_iter):
             if self.shuffle:
                 rng.shuffle(rows)
-            for part in np.array_split(rows, min(_SLICES, len(rows))):
-                learner.learn_many(_safe_indexing(X, part), y[part], sample_weight=weight[part])
+            for part in np.array_split(rows, min(slices, len(rows))):
+                learner.learn_many(self._rows(X, part), y[part], sample_weight=weight[part])
                 if self._averages():
                     # Later weights count for more, so that the start is soon forgotten.
                     count += 1
@@ -100,17 +111,17 @@ class EpochEstimator(LinearEstimator):
             if self._averages():  # which would blur the zeros that l1 gives
                 weights = np.where(weights == 0, 0, mean) if self.l1 else mean
             if self.tol is not None:
-                losses = self._evaluate(learner, weights, data, penalized=True)
+                table = self._table(weights)
+                sizes = np.abs(table[:, :-1])
+                penalties = (sizes * (self.l1 + self.l2 / 2 * sizes)).sum(axis=1)
+                losses = self._losses(self._apply(learner, table, X), data, penalties)
                 loss = self._objective(losses, data.weight)
                 stalled = 0 if loss < best - self.tol else stalled + 1
                 best = min(best, loss)
             yield weights, stalled == self.n_iter_no_change
 
-    def _evaluate(self, learner: Any, weights: np.ndarray, data: Data, penalized: bool) -> Any:
-        table = self._table(weights)
-        coef = table[:, :-1]
-        penalties = self.l1 * np.abs(coef).sum(axis=1) + self.l2 / 2 * (coef**2).sum(axis=1)
-        return self._losses(self._apply(learner, table, data.X), data, penalized * penalties)
+    def _rows(self, X: Any, rows: np.ndarray) -> Any:
+        return X[rows] if self.features is None else _safe_indexing(X, rows)  # which is far slower
 
     def _apply(self, learner: Any, table: np.ndarray, X: Any) -> np.ndarray:
         """Return the scores of inputs that are already checked."""
