@@ -11,7 +11,7 @@ from numba import types
 
 from egd._compile.jit import bind, emitted, type_of
 
-_WORDS = 512  # several times what the largest state needs, which `_address` makes sure of
+_WORDS = 2048  # several times what the largest state needs, which `_address` makes sure of
 _kinds: dict[Any, Any] = {}  # by the kernel that writes them, since finding a type is slow
 
 

@@ -22,27 +22,28 @@ from egd._steps.supervised.standardizer import Standardizer, survey_gap
 from egd._updaters.base import Updater
 from egd._updaters.rule import LIMIT, Rule, Stage
 
-GROWTH = 2.5  # a weight's slope, as a multiple of its size
-LINK_GROWTH = 1.0  # the same, where the score is a log-odds or a logarithm
+GROWTH = 2.3  # a weight's slope, as a multiple of its size
+LINK_GROWTH = 1.3  # the same, where the score is a log-odds or a logarithm
 CLASS_GROWTH = 1.0
 NETWORK_GROWTH = 0.39  # the same, in a network
-ERROR_SHARE = 0.07  # of the errors' unit, in the slope of a weight at 0
-LINK_SHARE = 0.1  # the same, through a link
+ERROR_SHARE = 0.13  # of the errors' unit, in the slope of a weight at 0
+LINK_SHARE = 0.11  # the same, through a link
 CLASS_SHARE = 0.1  # the same, for three classes or more
-WEIGHT_SHARE = 0.45  # of the usual weight, likewise
-INTERCEPT_SHARE = 0.3  # of the unit and the weights together, as the intercept's slope
-GAIN_RATE = 0.2  # how fast the gain on that slope follows the errors
+WEIGHT_SHARE = 0.9  # of the usual weight, likewise
+INTERCEPT_SHARE = 0.4  # of the unit and the weights together, as the intercept's slope
+GAIN_RATE = 0.25  # how fast the gain on that slope follows the errors
 AGREEMENT_CLIP = 8.0  # usual scores, that one score counts for there
-LEAST_GAIN, MOST_GAIN = 0.2, 1.8
+LEAST_GAIN, MOST_GAIN = 0.06, 2.2
 LEAST_GD_GAIN = 0.55  # GD has no other slope
-MEMORY = 5000.0  # rows, after which steps get no smaller
+MEMORY = 8000.0  # rows, after which steps get no smaller
 NETWORK_MEMORY = 300_000.0  # the same, in a network, which has no average to settle in
 FRESHNESS = 64.0  # after a restart, a weight counts as at most this many times as old as the errors
-LONGEST = 3.0  # step, as a multiple of the slope
-LINK_REACH = 3.0  # the most that a step moves a log-odds, beyond how wrong it was
-RARE = 1.0
+LONGEST = 2.4  # step, as a multiple of the slope
+LINK_REACH = 4.0  # the most that a step moves a log-odds, beyond how wrong it was
+RARE = 2.0
 CLASS_RARE = 10.0
-SOFT = 0.01
+LINK_WEIGHT = 0.6
+CLASS_WEIGHT = 0.5
 CLASS_INTERCEPT = 1.0
 GIVEN_ROWS = 300.0  # that weights given by the user are worth
 NOISE = 8.0  # a weight within this many times its rate, in the errors' unit, may be noise ...
@@ -83,6 +84,7 @@ class _Fields(NamedTuple):
     fixed_slope: float  # of a weight at 0, if the user fixed the magnitude, or else 0
     memory: float
     rare: float
+    weight_share: float
     intercept_share: float
 
 
@@ -130,6 +132,11 @@ class Adagrad(_Fields, StepMethod):
             2.0 * growth * kind.magnitude,
             NETWORK_MEMORY if task.is_network else MEMORY,
             CLASS_RARE if task.coupled and layout.height > 1 else RARE,
+            CLASS_WEIGHT
+            if task.coupled and layout.height > 1
+            else LINK_WEIGHT
+            if has_link
+            else WEIGHT_SHARE,
             CLASS_INTERCEPT if task.coupled and layout.height > 1 else INTERCEPT_SHARE,
         )
 
@@ -226,9 +233,14 @@ class Adagrad(_Fields, StepMethod):
             max(self.columns.clock[0].active, 1.0),
         )
         usual = state.total / active if self.growth else state.norm / math.sqrt(active)
-        floor = self.error_share * unit / math.sqrt(active) + WEIGHT_SHARE * usual
+        floor = (
+            self.error_share
+            * unit
+            / active ** (0.5 if self.errors.has_link or not self.growth else 1.0)
+            + self.weight_share * usual
+        )
         state.floor = 0.0 if self.fixed_slope else state.gain * floor
-        pull = self.intercept_share * (unit + state.norm) * youth * layout.intercept
+        pull = self.intercept_share * youth * (unit + state.norm) * layout.intercept
         scale, agreement = outcome.weight / noted.gradient, 0.0
         least = LEAST_ERROR * noted.usual if span > _MANY_CLASSES else 0.0
         for r in range(g, g + span):
@@ -298,8 +310,7 @@ class Adagrad(_Fields, StepMethod):
     @method
     def slope(self, weight: float, inverse: float, floor: float) -> float:
         """Return how far a weight moves for each unit of its step. It stands for EG's w+ + w-."""
-        least = fma(floor, inverse, self.fixed_slope)
-        return min(max(fma(self.growth, abs(weight), least * (1.0 - SOFT)), least), _STEEPEST)
+        return min(fma(self.growth, abs(weight), fma(floor, inverse, self.fixed_slope)), _STEEPEST)
 
     @reduction
     def aim(
@@ -325,7 +336,7 @@ class Adagrad(_Fields, StepMethod):
                 rule.value(i),
                 self.rates[at(i)],
                 centres[j],
-                max(inverses[j], 0.0),
+                inverses[j],
             )
             z = row.values[k] - centre
             u = z * inverse
@@ -392,7 +403,7 @@ class Adagrad(_Fields, StepMethod):
 
     @method
     def rate(self, rule: Rule, i: int, r: int, j: int) -> float:
-        g, inverse = 0 if self.coupled else r, max(self.columns.inverse[at(j)], 0.0)
+        g, inverse = 0 if self.coupled else r, self.columns.inverse[at(j)]
         state = self.groups[g]
         speed = self.slope(rule.value(i), inverse, state.floor) * self.rates[at(i)] * inverse
         return speed * state.damping / (self.errors.groups[g].gradient + 1e-300)
@@ -413,7 +424,7 @@ class Adagrad(_Fields, StepMethod):
         floors = self.groups["floor"][self.group_of(outputs), None]
         if not floors.all():
             return None
-        inverse = np.abs(self.columns.inverse)
+        inverse = self.columns.inverse
         units = np.where(inverse > 0, inverse, 1 / len(inverse))
         return np.clip(floors * units / (2 * self.growth), 1e-300, 1e290)
 

@@ -75,8 +75,7 @@ class Committee(_Fields, StepMethod):
         if self.least_squares.serves():
             layout.multiply(Plain(self.least_squares.solution), row, solved)
         for g in range(0, outputs, span):
-            a, b = shares.of_member(g, TRACKER), shares.of_member(g, AVERAGE)
-            c = shares.of_member(g, LEAST_SQUARES)
+            a, b, c = shares.mix(g, self.least_squares.serves())
             for r in range(g, g + span):
                 scores[at(r)] = (
                     a * latest[at(r)] + b * settled[at(r)] + (c * solved[at(r)] if c else 0.0)
@@ -144,17 +143,14 @@ class Committee(_Fields, StepMethod):
                         response = min(max(response, score - most), score + most)
                 member.add(layout, r, g, response, curvature, outcome.weight)
             member.solve_if_due(layout, g, span)
-        elif not member.serves():
-            self.shares.unseat(LEAST_SQUARES)
 
     @method
     def is_noise(self, rule: Rule, layout: Layout, outputs: int, j: int) -> bool:
         for r in range(outputs):
             i, g = layout.position(r, j), 0 if self.tracker.coupled else r
-            weight = self.shares.of_member(g, TRACKER) * rule.value(i)
-            weight += self.shares.of_member(g, AVERAGE) * self.average.value(rule.value(i), i, g)
-            if self.least_squares.serves():
-                weight += self.shares.of_member(g, LEAST_SQUARES) * self.least_squares.solution[i]
+            a, b, c = self.shares.mix(g, self.least_squares.serves())
+            weight = a * rule.value(i) + b * self.average.value(rule.value(i), i, g)
+            weight += c * self.least_squares.solution[i] if c else 0.0
             if not self.tracker.could_be_noise(weight, i, g, j):
                 return False
         return self.tracker.free
@@ -197,9 +193,11 @@ class Committee(_Fields, StepMethod):
 
     def published(self, values: np.ndarray, positions: np.ndarray) -> np.ndarray:
         groups = self.tracker.group_of(len(values))
-        _, b, c = self.shares.values.reshape(-1, N_MEMBERS)[groups].T[:, :, None]
+        _, b, c = np.array([self.shares.mix(g, self.least_squares.serves()) for g in groups]).T[
+            ..., None
+        ]
         mixed = values + b * (self.average.values(values, positions, groups) - values)
-        if self.least_squares.serves() and c.any():
+        if c.any():
             mixed += c * (self.least_squares.solution[positions] - values)
         return mixed if self.tracker.free else np.maximum(mixed, 0.0)
 

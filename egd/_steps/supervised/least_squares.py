@@ -23,7 +23,6 @@ MOST_COLUMNS = 128  # beyond which it leaves the committee for good
 LEAST_CURVATURE = 0.5  # through a link, as a share of the error over 1 plus the score's size
 POOLING = 0.5  # weights' worth of the common variance, in each weight's own
 NOISE_ROWS = 0.1  # rows' worth of belief that the response is all noise
-LINK_NOISE = 1.0
 LEVERAGE = 32.0  # a row with a cell this many scales out is left out
 EVERY_ROW = 48.0  # rows for each column, that are all used. Later ones are sampled ...
 LONGEST_SAMPLE_GAP = 0.2  # ... with gaps of up to this many rows for each column
@@ -39,7 +38,7 @@ class _Fields(NamedTuple):
     solution: np.ndarray  # for each weight of the table
     outputs: np.ndarray  # a record for each
     means: np.ndarray  # for each output and place. Place 0 is the response's
-    moments: np.ndarray  # for each output: the lower triangle of the centred sums of products
+    moments: np.ndarray  # for each output: the centred sums of products, as `_cell` lays them out
     priors: np.ndarray  # for each output and place: the weight's variance, or 0 until it is solved
     places: np.ndarray  # for each column of the table, or 0 if it has not come
     columns: np.ndarray  # the column in each place
@@ -77,11 +76,11 @@ class LeastSquares(_Fields):
         return cls(
             aligned_zeros(layout.n_weights() * serves),
             outputs,
-            *(np.zeros(layout.height * size) for size in (n, n * n, n)),
+            *(np.zeros(layout.height * size) for size in (n, _cell(n, 0), n)),
             np.zeros(layout.width * serves, np.uint8),
             np.zeros(n, np.int64),
             np.array([serves], np.int64),
-            *(np.zeros(size) for size in (n, n, n, n * n)),
+            *(np.zeros(size) for size in (n, n, n, _cell(n, 0))),
             task.loss.has_link,
             task.l2,
         )
@@ -145,7 +144,7 @@ class LeastSquares(_Fields):
         for place in range(n):
             self.vector[place] = self.cells[place] - self.means[r * size + place]
             self.means[r * size + place] += share * self.vector[place]
-        _add_outer(self.moments[r * size * size :], size, self.vector[:n], weight * (1.0 - share))
+        _add_outer(self.moments[r * _cell(size, 0) :], self.vector[:n], weight * (1.0 - share))
 
     @method
     def solve_if_due(self, layout: Layout, g: int, span: int) -> None:
@@ -164,43 +163,41 @@ class LeastSquares(_Fields):
         """Solve in standard units, and take one step of the prior. Say if all is finite."""
         state, n, size = self.outputs[r], self.taken[0], len(self.cells)
         moments, means, priors = (
-            self.moments[r * size * size :],
+            self.moments[r * _cell(size, 0) :],
             self.means[r * size :],
             self.priors[r * size :],
         )
         matrix, factors, ridges, rows = self.matrix, self.factors, self.cells, state.rows
         for a in range(n):
-            variance = moments[a * size + a] / state.weight
+            variance = moments[_cell(a, a)] / state.weight
             varies = variance > max(1e-18 * means[a] * means[a], 1e-290)
             factors[a] = 1.0 / math.sqrt(variance) if varies else 0.0
         if self.has_link:
             factors[0] = 1.0 / LINK_UNIT
         for a in range(n):
-            factor = factors[a] * (rows / state.weight)
+            start, factor = _cell(a, 0), factors[a] * (rows / state.weight)
             for b in range(a + 1):
-                matrix[a * size + b] = moments[a * size + b] * factor * factors[b]
+                matrix[at(start + b)] = moments[at(start + b)] * factor * factors[b]
         noise = state.noise if state.noise else 1.0
         if self.has_link:  # whose responses agree with its own scores, and so hide the noise
-            noise = max(
-                state.noise, LINK_NOISE * state.sampled / state.weight / (LINK_UNIT * LINK_UNIT)
-            )
+            noise = max(state.noise, state.sampled / state.weight / (LINK_UNIT * LINK_UNIT))
         for a in range(1, n):
             priors[a] = priors[a] if priors[a] else 1.0 / (n - 1)
             ridges[a] = max(noise / priors[a], _LEAST_RIDGE * rows)
             ridges[a] += self.l2 * state.sampled * factors[a] * factors[a] * (rows / state.weight)
-            matrix[a * size + a] += ridges[a]
-        _sweep(matrix, size, self.vector[:n])
+            matrix[_cell(a, a)] += ridges[a]
+        _sweep(matrix, self.vector[:n])
         residuals, used, squares = matrix[0], 0.0, 0.0
         for a in range(1, n):
-            w = matrix[a * size]
+            w = matrix[_cell(a, 0)]
             residuals -= ridges[a] * w * w
-            ridges[a] = max(1.0 + matrix[a * size + a] * ridges[a], 0.0)  # its degree of freedom
+            ridges[a] = max(1.0 + matrix[_cell(a, a)] * ridges[a], 0.0)  # its degree of freedom
             used, squares = used + ridges[a], squares + w * w
         freedom = max(rows - used - layout.intercept, 0.0) + NOISE_ROWS
         state.noise = (max(residuals, 0.0) + NOISE_ROWS) / freedom
         pool, intercept = (squares + 1.0 / max(n - 1, 1)) / (used + 1.0), means[0]
         for a in range(1, n):
-            w = matrix[a * size]
+            w = matrix[_cell(a, 0)]
             priors[a] = (w * w + POOLING * pool) / (ridges[a] + POOLING)
             w = w * factors[a] / factors[0] if factors[0] else 0.0
             self.solution[layout.position(r, self.columns[a])] = w
@@ -223,7 +220,7 @@ class LeastSquares(_Fields):
         """Clear one place of an output. For place 0, that includes the intercept."""
         size = len(self.cells)
         for b in range(size):
-            self.moments[(r * size + max(a, b)) * size + min(a, b)] = 0.0
+            self.moments[r * _cell(size, 0) + _cell(a, b)] = 0.0
         self.priors[r * size + a] = 0.0
         if a or layout.intercept:
             self.solution[layout.position(r, self.columns[a] if a else layout.width - 1)] = 0.0
@@ -260,13 +257,14 @@ class LeastSquares(_Fields):
         places, n = np.r_[0, self.places[own]].astype(np.int64), len(own) + 1
         for r in np.flatnonzero(other.outputs["weight"][:outputs]):
             means, moments = np.zeros(size), np.zeros((size, size))
-            lower = other.moments.reshape(-1, size, size)[r, :n, :n]
+            a, b = np.tril_indices(n)
+            triangle = other.moments.reshape(len(other.outputs), -1)[r, : len(a)]
             means[places] = other.means.reshape(-1, size)[r, :n]
-            moments[np.ix_(places, places)] = lower + np.tril(lower, -1).T
+            moments[places[a], places[b]] = moments[places[b], places[a]] = triangle
             mine, theirs = self.outputs["weight"][r], other.outputs["weight"][r]
             apart, share = means - self.means.reshape(-1, size)[r], theirs / (mine + theirs)
             moments += np.outer(apart, apart) * mine * share
-            self.moments.reshape(-1, size, size)[r] += np.tril(moments)
+            self.moments.reshape(len(self.outputs), -1)[r] += moments[np.tril_indices(size)]
             self.means.reshape(-1, size)[r] += share * apart
         for name in "seen", "life", "rows", "sampled", "weight":
             self.outputs[name][:outputs] += other.outputs[name][:outputs]
@@ -279,27 +277,33 @@ class LeastSquares(_Fields):
             raise ValueError("the columns of least squares do not match their places")
 
 
+@kernel
+def _cell(a: int, b: int) -> int:
+    """Return where an entry of a symmetric matrix lies, among the rows of its lower triangle."""
+    return (max(a, b) * (max(a, b) + 1) >> 1) + min(a, b)
+
+
 @reduction
-def _add_outer(matrix: np.ndarray, size: int, vector: np.ndarray, scale: float) -> None:
-    """Add ``scale * outer(vector, vector)`` to the lower triangle."""
+def _add_outer(matrix: np.ndarray, vector: np.ndarray, scale: float) -> None:
+    """Add ``scale * outer(vector, vector)`` to a symmetric matrix."""
     for a in range(len(vector)):
-        factor = scale * vector[a]
+        start, factor = _cell(a, 0), scale * vector[a]
         for b in range(a + 1):
-            matrix[at(a * size + b)] += factor * vector[b]
+            matrix[at(start + b)] += factor * vector[b]
 
 
 @kernel
-def _sweep(matrix: np.ndarray, size: int, vector: np.ndarray) -> None:
-    """Sweep a symmetric matrix on every place but 0, in its lower triangle.
+def _sweep(matrix: np.ndarray, vector: np.ndarray) -> None:
+    """Sweep a symmetric matrix on every place but 0.
 
     Column 0 then holds the solution, its first entry the least objective, and the rest of the
     matrix minus the inverse.
     """
     for a in range(1, len(vector)):
         for b in range(len(vector)):
-            vector[b] = matrix[max(a, b) * size + min(a, b)]
+            vector[b] = matrix[_cell(a, b)]
         inverse = 1.0 / vector[a]
-        _add_outer(matrix, size, vector, -inverse)
+        _add_outer(matrix, vector, -inverse)
         for b in range(len(vector)):
-            matrix[max(a, b) * size + min(a, b)] = vector[b] * inverse
-        matrix[a * size + a] = -inverse
+            matrix[_cell(a, b)] = vector[b] * inverse
+        matrix[_cell(a, a)] = -inverse

@@ -17,6 +17,7 @@ from egd._steps.supervised.standardizer import Standardizer
 from egd._updaters.rule import Rule
 
 ODD = 100.0  # scales from its centre, beyond which a cell may be odd
+KNOWN = 16.0  # surveys, before which a scale may be tiny by chance
 STRIKES = 3.0  # odd cells, after which a column has changed, and its weights start afresh
 
 
@@ -104,4 +105,6 @@ class OddCells(_Fields):
 @kernel
 def _is_far(columns: Standardizer, j: int, x: float) -> bool:
     """A 0 is never far, since a sparse row does not list it."""
-    return x != 0.0 and abs(x - columns.centre[at(j)]) * columns.inverse[at(j)] > ODD
+    if x == 0.0 or abs(x - columns.centre[at(j)]) * columns.inverse[at(j)] <= ODD:
+        return False
+    return (columns.sightings[j] if columns.frequent[j] else columns.clock[0].surveys) >= KNOWN

@@ -13,7 +13,7 @@ from egd._steps.supervised.base import Outcome
 TRACKER, AVERAGE, LEAST_SQUARES = range(3)
 N_MEMBERS = 3
 
-MIXING_RATE = 0.25  # the step, over the root of the recent squared gradients
+MIXING_RATE = 0.55  # the step, over the root of the recent squared gradients
 MIXING_MEMORY = 1000.0  # rows that count as recent
 LEAST_SHARE = 0.001  # of a member that is near the others, so that it can come back
 GRADIENT_CLIP = 10.0  # in the units of the errors, so that one wild row does not freeze the shares
@@ -43,8 +43,14 @@ class Shares(_Fields):
         return cls(values, np.zeros(values.shape), groups, seats, *np.zeros((2, N_MEMBERS)))
 
     @method
-    def of_member(self, g: int, member: int) -> float:
-        return self.values[at(N_MEMBERS * g + member)]
+    def mix(self, g: int, solves: bool) -> tuple[float, float, float]:
+        """Return a group's shares. Once least squares has left, the average stands in for it."""
+        a, b, c = (
+            self.values[N_MEMBERS * g],
+            self.values[N_MEMBERS * g + 1],
+            self.values[N_MEMBERS * g + 2],
+        )
+        return (a, b, c) if solves else (a, b + c, 0.0)
 
     @reduction
     def learn(
@@ -58,6 +64,7 @@ class Shares(_Fields):
     ) -> None:
         """Learn from the members' scores. ``scale`` is the usual gradient."""
         shares = self.values[N_MEMBERS * g :]
+        shares[0], shares[1], shares[2] = self.mix(g, self.seats[LEAST_SQUARES] > 0.0)
         per_unit, variance = 1.0 / unit, 0.0
         for m in range(N_MEMBERS):
             gradient = distance = 0.0
@@ -91,12 +98,6 @@ class Shares(_Fields):
             total += shares[m] * self.seats[m]
         for m in range(N_MEMBERS):
             shares[m] *= self.seats[m] / total
-
-    @method
-    def unseat(self, member: int) -> None:
-        self.seats[member] = 0.0
-        for g in range(len(self.groups)):
-            self.normalize(g)
 
     def restart(self) -> None:
         """Share evenly between the members that follow the rule's own weights."""

@@ -46,7 +46,7 @@ def _invert(scale: float, centre: float) -> float:
 
 class _Fields(NamedTuple):
     centre: np.ndarray  # this and the next seven have an entry for each column
-    inverse: np.ndarray  # 1 / the scale; 0 until there is one, and negative until it is reliable
+    inverse: np.ndarray  # 1 / the scale, or 0 until there is one
     low: np.ndarray  # this and the next are over the current window of surveys
     high: np.ndarray
     due: np.ndarray  # the survey at which the column stops being frequent, unless it comes again
@@ -120,23 +120,15 @@ class Standardizer(_Fields):
             z, inverse = abs(row.values[k] - self.centre[j]), self.inverse[j]
             if inverse == 0.0 and z != 0.0:
                 self.inverse[j] = self.first_inverse(j, z)
-            elif z * abs(inverse) > OUTLYING:
-                wider = max(abs(inverse) / 2.0, OUTLYING / z, 1e-150)
-                self.inverse[j] = math.copysign(wider, inverse)
+            elif z * inverse > OUTLYING:
+                self.inverse[j] = max(inverse / 2.0, OUTLYING / z, 1e-150)
 
     @method
     def first_inverse(self, j: int, z: float) -> float:
         """Return a first inverse scale. A rare column's first value may be small by chance."""
-        if self.clock[0].n_frequent and self.frequent[j]:
-            return self.signed(j, _invert(z, self.centre[j]))
+        if self.centre[j] != 0.0:
+            return _invert(z, self.centre[j])
         return _invert(max(z, self.clock[0].typical), 0.0)
-
-    @method
-    def signed(self, j: int, inverse: float) -> float:
-        """Among many columns, some seem to have a tiny scale until each is seen a few times."""
-        seen = self.sightings[j]
-        early = self.frequent[j] and seen < 32 and seen < math.log1p(self.clock[0].active)
-        return -inverse if early else inverse
 
     @method
     def restart(self) -> None:
@@ -202,15 +194,13 @@ class Standardizer(_Fields):
     def measure(self, j: int, x: float, centred: bool) -> bool:
         """Add one value to a column's centre and scale, and say whether it has a scale now."""
         seen = int(min(self.sightings[j] + 1.0, self.clock[0].age + RESTART_WORTH, 2.0**30))
-        centre, inverse = self.centre[j], abs(self.inverse[j])
+        centre, inverse = self.centre[j], self.inverse[j]
         phase = seen % int(WINDOW)
         low, high = (x, x) if phase == 1 else (min(self.low[j], x), max(self.high[j], x))
         self.sightings[j], self.low[j], self.high[j] = seen, low, high
         z = x - centre
         if inverse == 0.0:
-            if z != 0.0:
-                typical = 0.0 if self.frequent[j] else self.clock[0].typical
-                inverse = _invert(max(abs(z), typical), centre)
+            inverse = self.first_inverse(j, abs(z)) if z != 0.0 else 0.0
         else:
             if seen > 2 and abs(z) * inverse > SURVEY_CLIP:
                 z = math.copysign(SURVEY_CLIP / inverse, z)
@@ -226,7 +216,7 @@ class Standardizer(_Fields):
             self.narrow[j] = self.narrow[j] + 1 if narrow else 0
             if self.narrow[j] >= min(NARROW_SHARE * seen / WINDOW, MOST_NARROW_WINDOWS):
                 centre, inverse, self.narrow[j] = middle, _invert(reach, middle), 0
-        self.centre[j], self.inverse[j] = centre, self.signed(j, inverse)
+        self.centre[j], self.inverse[j] = centre, inverse
         return inverse != 0.0
 
     def absorb(self, other: "Standardizer", order: np.ndarray, whole: bool) -> None:

@@ -108,7 +108,7 @@ def _least_squares(size: int, height: int, inputs: int, solves: bool) -> Arrays:
     return _records("outputs", height, **dict.fromkeys(counts, 0)) | {
         "solution": np.zeros(size * solves),
         "means": np.zeros(height * n),
-        "moments": np.zeros(height * n * n),
+        "moments": np.zeros(height * n * (n + 1) // 2),
         "priors": np.zeros(height * n),
         "places": np.zeros(size * solves, np.uint8),
         "columns": np.zeros(n, np.int64),
