@@ -7,11 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from egd._checks import FLOAT
+from egd._compile.jit import bind
 from egd._features import frames
 from egd._features.values import DECADE, ORIGIN, Dialect, NonZero, code_of, key_name
 from egd._features.words import CATEGORY, DATE, NUMBER, TEXT, TOKEN, encoded
 from egd._features.workspace import Columns, Workspace
+from egd._random import GOLDEN
 
+_EACH = slice(None)  # in place of codes: each row has a name of its own
+_FEW = 512  # rows, among which it does not pay to look for repeats
 _HOUR = datetime.timedelta(hours=1) // datetime.timedelta(microseconds=1)
 
 
@@ -22,7 +26,7 @@ class Column(NamedTuple):
     values: Any  # NaN for a gap. With names, any other is 1
     text: str = ""
     n_names: int = 0  # in the text, unless one holds a NUL itself
-    codes: np.ndarray | None = None  # None if each row has its own name
+    codes: Any = _EACH
 
 
 def add_frame(space: Workspace, frame: Any, name: str, dialect: Dialect, first: int) -> None:
@@ -60,7 +64,7 @@ def _together(written: list[tuple[int, int, Column]], length: int) -> Columns:
         cells = columns.cells[c * length : (c + 1) * length]
         columns.keys[c], columns.tags[c] = key, column.tag
         if column.n_names:
-            np.add(each if column.codes is None else column.codes, start * column.values, cells)
+            np.add(each if column.codes is _EACH else column.codes, start * column.values, cells)
         else:
             cells[:] = column.values
     return columns
@@ -95,23 +99,31 @@ def _from_pandas(key: str, series: Any, dialect: Dialect) -> Iterator[Column]:
         yield from _times(key, local.to_numpy(), dialect)
     elif dtype.kind == "O":
         objects, tag = np.asarray(series, object), CATEGORY if coded else TEXT
-        if (column := _strings(key, tag, objects.tolist(), 1.0)) is None:
-            present = series.notna().to_numpy()
-            column = _strings(key, tag, np.where(present, objects, "").tolist(), _ones(present))
-        yield from [column] if column else []
+        # Readers of files make one object of each distinct string, so its address stands for it.
+        rows, codes = _distinct(np.frombuffer(objects.tobytes(), np.uintp))
+        if (text := _joined(key, objects[rows].tolist())) is not None:
+            yield Column(tag, 1.0, text, len(objects[rows]), codes)
+            return
+        present = series.iloc[rows].notna().to_numpy()
+        if (text := _joined(key, np.where(present, objects[rows], "").tolist())) is not None:
+            yield Column(tag, _ones(present[codes]), text, len(present), codes)
 
 
 def _from_polars(key: str, series: Any, dialect: Dialect) -> Iterator[Column]:
     dtype, kind, coded = series.dtype, type(series.dtype).__name__, key in dialect.codes
     if kind in ("String", "Categorical", "Enum") or (coded and dtype.is_integer()):
-        strings, values = series.cast(str), 1.0
-        if strings.null_count():
-            strings, values = strings.fill_null(""), _ones(strings.is_not_null().to_numpy())
-        text = strings.str.join(f"\0{key}=").item()
+        values = _ones(series.is_not_null().to_numpy()) if series.null_count() else 1.0
+        rows, codes = (
+            _distinct(series.hash().to_numpy()) if len(series) > 8 * _FEW else (_EACH, _EACH)
+        )
+        strings = series if rows is _EACH else series[rows]
+        strings = strings if kind == "String" else strings.cast(str)
+        strings = strings.fill_null("") if strings.null_count() else strings
+        text = f"{key}=" + strings.str.join(f"\0{key}=").item()
         tag = TEXT if kind == "String" and not coded else CATEGORY
-        yield Column(tag, values, f"{key}={text}", len(series))
+        yield Column(tag, values, text, len(strings), codes)
     elif not coded and (dtype.is_integer() or dtype.is_float() or kind == "Boolean"):
-        yield from _numbers(series.cast(float).to_numpy())
+        yield from _numbers((series if dtype.is_float() else series.cast(float)).to_numpy())
     elif kind in ("Date", "Datetime", "Duration"):
         local = series.dt.replace_time_zone(None) if getattr(dtype, "time_zone", None) else series
         yield from _times(key, local.to_numpy(), dialect)
@@ -144,12 +156,38 @@ def _numbers(values: np.ndarray) -> Iterator[Column]:
         yield Column(NUMBER, values)
 
 
-def _strings(key: str, tag: int, strings: list[Any], values: Any) -> Column | None:
+def _joined(key: str, strings: list[Any]) -> str | None:
     try:
         strings[0] = "=".join((key, strings[0]))
-        return Column(tag, values, f"\0{key}=".join(strings), len(strings))
+        return f"\0{key}=".join(strings)
     except TypeError:  # not all are strings
         return None
+
+
+def _distinct(labels: np.ndarray) -> tuple[Any, Any]:
+    """Return the first row with each label, and each row's place among those; if that pays."""
+    if len(labels) <= _FEW:
+        return _EACH, _EACH
+    rows, codes = np.empty(len(labels), np.int64), np.empty(len(labels), np.int64)
+    arguments = labels.astype(np.uint64, copy=False), np.zeros(2**15, np.int16), rows, codes
+    count = bind(_factorize, *arguments)(*arguments)
+    return (rows[:count], codes) if count else (_EACH, _EACH)
+
+
+def _factorize(labels: np.ndarray, table: np.ndarray, rows: np.ndarray, codes: np.ndarray) -> int:
+    """Return how many labels are distinct, or 0 as soon as it is plain that too many are."""
+    count = 0
+    for t in range(len(labels)):
+        place = np.int64(labels[t] * GOLDEN >> np.uint64(49))
+        while table[place] and labels[rows[table[place] - 1]] != labels[t]:
+            place = (place + 1) & (len(table) - 1)
+        if not table[place]:
+            if count == len(table) // 2 or count == t == _FEW:
+                return 0
+            rows[count], table[place] = t, count + 1
+            count += 1
+        codes[t] = table[place] - 1
+    return count
 
 
 def _codes(key: str, tag: int, distinct: list[Any], codes: np.ndarray, dialect: Dialect) -> Column:
@@ -159,7 +197,7 @@ def _codes(key: str, tag: int, distinct: list[Any], codes: np.ndarray, dialect: 
         present &= np.array([*(x is not None and x == x for x in distinct), False])[codes]
         dotted = dialect.dotted and any(isinstance(x, float) for x in distinct)
         distinct, tag = [*map(str if dotted else code_of, distinct)], TEXT if dotted else tag
-    text = f"{key}=" + f"\0{key}=".join([*distinct, ""])
+    text = _joined(key, [*distinct, ""]) or ""
     return Column(tag, _ones(present), text, len(distinct) + 1, np.maximum(codes, 0))
 
 

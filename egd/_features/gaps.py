@@ -24,6 +24,11 @@ from egd._features.words import (
 # What is worth a warning. Each is a bit of a key's ``noticed``.
 CHANGED, NUMERALS, LACKING = 1, 2, 4
 
+# The value of the feature for being missing, in a key's first gap; later it is 1. A row with a gap
+# has a large error, which a weight of its own would fit outright. This way the weight takes a
+# quarter of it, and holds to that as if it had seen 16 rows.
+FIRST_GAP = 4.0
+
 _MISSING = tuple(b" is missing")
 _EQUALS = ord("=")
 
@@ -38,20 +43,27 @@ def settle(
     If the row is ``whole``, as a frame's is, then lacking a key is one even if no other is new.
     """
     totals, given = keys.totals[0], entries.counts[0].given
-    totals.visit += 1.0
-    present, new = 0.0, -1
+    visit = totals.visit = totals.visit + 1.0
+    present, numbers, new = 0.0, 0, -1
     for k in range(given):
         tag, value = entries.tags[k], entries.given[k]
         entries.values[k] = math.nan if tag == GROUP else value
         if tag > ELEMENT:
             continue
-        slot = entries.slots[k] = keys.places[keys.place(words.hashes[entries.remembered(k)])] - 1
+        slot = entries.slots[k] = keys.find(words.hashes[at(entries.remembered(k))])
         if slot < 0:
             new = entries.remembered(k)
             continue
         key = keys.records[at(slot)]
-        present += key.expected if key.visit != totals.visit else 0.0
-        key.visit = totals.visit
+        present += key.expected if key.visit != visit else 0.0
+        key.visit = visit
+        if (
+            tag == key.kind
+            and value == value
+            and not (key.decimals or (tag > DATE and key.numbers))
+        ):
+            numbers += tag <= DATE  # it is what it always was
+            continue
         held = UNKNOWN if value != value else NUMBER if tag == ELEMENT else min(tag, TEXT)
         changed = held != UNKNOWN and key.kind != UNKNOWN and held != min(key.kind, TEXT)
         if changed or key.decimals >= FAIR:
@@ -63,7 +75,7 @@ def settle(
             if held == NUMBER and key.kind == TEXT and key.integers and is_whole(value):
                 held = _spell(words, entries, k) if not key.decimals else held
         if NUMBER <= held <= DATE:
-            report.numbers += key.numbers > 0.0
+            numbers += key.numbers > 0.0
         elif fills and _is_numeric(key):
             _reserve(entries, slot)
     if present < totals.expected:
@@ -71,7 +83,7 @@ def settle(
         for k in range(int(totals.expected)):
             slot = keys.expected[k]
             key = keys.records[at(slot)]
-            if key.visit == totals.visit:
+            if key.visit == visit:
                 continue
             usual = key.numbers + key.texts >= max(NEARLY_ALWAYS * (totals.rows - key.first), FAIR)
             usual &= key.key_size == key.stop - key.start  # a vector's own key speaks for it
@@ -80,8 +92,10 @@ def settle(
                 return LACKING
             if fills and _is_numeric(key) and key.least > 0.0:
                 _reserve(entries, slot)
+    entries.counts[0].filled = entries.counts[0].total
     for k in range(given, entries.counts[0].total, 2):
         _fill(keys, words, entries, k)
+    report.numbers += numbers
     return 0
 
 
@@ -115,7 +129,8 @@ def _fill(keys: Keys, words: Words, entries: Entries, k: int) -> None:
         words.close()
     for n in range(2):
         entries.words[k + n], entries.keys[k + n] = first + 1 + n, first
-        entries.tags[k + n], entries.values[k + n] = (INDICATOR, 1.0) if n else (TOKEN, key.usual)
+    entries.tags[k], entries.values[k] = TOKEN, key.usual
+    entries.tags[k + 1], entries.values[k + 1] = INDICATOR, 1.0 if key.filled else FIRST_GAP
 
 
 @kernel

@@ -36,7 +36,7 @@ from egd._features.workspace import (
 Snapshot = tuple[list[np.ndarray], Dialect]
 
 _LIST_ROWS = 256  # are read at a time, so that their words stay in the processor's cache
-_FRAME_ROWS, _FRAME_CELLS = 4099, 250_007  # likewise, but each column has a cost of its own
+_FRAME_ROWS, _FRAME_CELLS = 4099, 1_000_003  # at least; each column of each part has a fixed cost
 _SPARE_SIZE = 2**19  # a smaller workspace is kept for the next batch
 _PATIENCE = 100  # rows, for a key that a setting names; ten times that while new keys keep coming
 _MOST_WARNINGS = 50

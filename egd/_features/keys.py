@@ -22,7 +22,7 @@ from egd._features.words import (
     encoded,
 )
 
-MOST_KEYS = 30_000
+MOST_KEYS = 25_000
 NAME_BYTES = 64  # of room for each key's name, on average
 NEW_KEYS = 1024  # numeric keys that may join between two purges, beyond those of two rows
 PURGE_ROWS = 2048  # at least, between two purges
@@ -44,6 +44,7 @@ _SAVED = (
     "seen",  # the rows that it was in, even as a gap
     "numbers",  # those with a number or a date
     "texts",  # and those with anything else
+    "filled",  # the gaps that its usual value stood in
     "usual",  # the running mean of its numbers
     "spread",  # their running mean deviation
     "least",  # the nearest that they came to 0
@@ -93,6 +94,11 @@ class Keys(NamedTuple):
         ):
             place = (place + 1) & mask
         return place
+
+    @method
+    def find(self, hashed: int) -> int:
+        """Return a key's slot, or -1."""
+        return self.places[at(self.place(hashed))] - 1
 
     @method
     def admit(self, words: Words, entries: Entries, k: int) -> int:
@@ -198,7 +204,7 @@ class Keys(NamedTuple):
             operation.at(result := np.full(len(keys), start), owners, values)
             return result
 
-        for name in "seen", "numbers", "texts", "integers", "decimals":
+        for name in "seen", "numbers", "texts", "filled", "integers", "decimals":
             keys[name] = reduced(np.add, every[name])
         shares = every["numbers"] / np.maximum(keys["numbers"], 1)[owners]
         for name in "usual", "spread":
@@ -265,6 +271,8 @@ def observe(keys: Keys, words: Words, entries: Entries) -> tuple[bool, bool]:
             key.expected, keys.expected[int(totals.expected)] = 1.0, slot
             totals.expected += 1.0
         present += key.expected
+    for k in range(entries.counts[0].given, entries.counts[0].filled, 2):
+        keys.records[at(entries.slots[k])].filled += 1.0
     if present < totals.expected or totals.rows <= SAMPLE:
         kept = 0
         for k in range(int(totals.expected)):

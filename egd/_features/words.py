@@ -112,13 +112,13 @@ class Entries(NamedTuple):
     given: np.ndarray  # the value as it came
     values: np.ndarray  # the feature's value, or NaN where there is no feature
     slots: np.ndarray  # the key's place in the table of keys, or -1
-    counts: np.ndarray  # how many were given, and how many there are or should be room for
+    counts: np.ndarray  # where those three end. The total may instead be the room that is needed
 
     @classmethod
     def of(cls, count: int) -> "Entries":
         kinds = np.int64, np.int64, np.int8, float, float, np.int64
         words, keys, tags, given, values, slots = (np.empty(count, kind) for kind in kinds)
-        return cls(words, keys, tags, given, values, slots, counters("given", "total"))
+        return cls(words, keys, tags, given, values, slots, counters("given", "filled", "total"))
 
     @method
     def add(self, word: int, key: int, tag: int, value: float) -> None:

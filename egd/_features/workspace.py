@@ -232,7 +232,6 @@ def _gather(work: Work, t: int) -> int:
         named = tag > DATE and cell == cell
         word = int(cell) if named else key
         prefetch(columns.cells, place + 16)  # there are more columns than the processor can follow
-        prefetch(words.hashes, word + 16)
         entries.words[c], entries.keys[c] = word, key
         entries.tags[c], entries.given[c] = tag, 1.0 if named else cell
     for word in range(work.rows[t], work.rows[t + 1]):
