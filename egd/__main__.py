@@ -10,6 +10,7 @@ import numpy as np
 
 import egd
 from egd._features.batch import CompressedBatch
+from egd._features.columns import distinct
 
 _UPDATERS = {
     "defaults": egd.EG(),
@@ -29,6 +30,7 @@ def _supervised(learner: Callable[..., Any], updater: egd.Updater) -> None:
         model.learn(rows[0], 1)
         model.predict_many(rows)
         model.predict(rows[0])
+        model.explain(rows[0])
 
 
 def _mixture(_: egd.Updater) -> None:
@@ -92,6 +94,7 @@ def main() -> None:
     arguments = parser.parse_args()
     # SciPy's 32-bit indices have a check of their own, which no input built from NumPy reaches.
     CompressedBatch(np.arange(2), np.zeros(1, np.int32), np.ones(1), 1, "X")
+    distinct(np.zeros(1000, np.uint64))  # and so have the strings of a long frame
     for updater in arguments.updaters:
         for learner in arguments.learners:
             started = time.perf_counter()

@@ -89,8 +89,8 @@ def _columns(key: str, series: Any, dialect: Dialect) -> list[Column]:
 def _from_pandas(key: str, series: Any, dialect: Dialect) -> Iterator[Column]:
     dtype, coded = series.dtype, key in dialect.codes
     if dtype == "category" or (coded and dtype.kind in "biuf"):
-        codes, distinct = series.factorize()
-        yield _codes(key, CATEGORY, distinct.tolist(), codes, dialect)
+        codes, values = series.factorize()
+        yield _codes(key, CATEGORY, values.tolist(), codes, dialect)
     elif dtype.kind in "biuf":
         plain = isinstance(dtype, np.dtype)
         yield from _numbers(series.to_numpy() if plain else series.to_numpy(FLOAT, na_value=np.nan))
@@ -100,7 +100,7 @@ def _from_pandas(key: str, series: Any, dialect: Dialect) -> Iterator[Column]:
     elif dtype.kind == "O":
         objects, tag = np.asarray(series, object), CATEGORY if coded else TEXT
         # Readers of files make one object of each distinct string, so its address stands for it.
-        rows, codes = _distinct(np.frombuffer(objects.tobytes(), np.uintp))
+        rows, codes = distinct(np.frombuffer(objects.tobytes(), np.uintp))
         if (text := _joined(key, objects[rows].tolist())) is not None:
             yield Column(tag, 1.0, text, len(objects[rows]), codes)
             return
@@ -114,7 +114,7 @@ def _from_polars(key: str, series: Any, dialect: Dialect) -> Iterator[Column]:
     if kind in ("String", "Categorical", "Enum") or (coded and dtype.is_integer()):
         values = _ones(series.is_not_null().to_numpy()) if series.null_count() else 1.0
         rows, codes = (
-            _distinct(series.hash().to_numpy()) if len(series) > 8 * _FEW else (_EACH, _EACH)
+            distinct(series.hash().to_numpy()) if len(series) > 8 * _FEW else (_EACH, _EACH)
         )
         strings = series if rows is _EACH else series[rows]
         strings = strings if kind == "String" else strings.cast(str)
@@ -164,7 +164,7 @@ def _joined(key: str, strings: list[Any]) -> str | None:
         return None
 
 
-def _distinct(labels: np.ndarray) -> tuple[Any, Any]:
+def distinct(labels: np.ndarray) -> tuple[Any, Any]:
     """Return the first row with each label, and each row's place among those; if that pays."""
     if len(labels) <= _FEW:
         return _EACH, _EACH
@@ -190,15 +190,15 @@ def _factorize(labels: np.ndarray, table: np.ndarray, rows: np.ndarray, codes: n
     return count
 
 
-def _codes(key: str, tag: int, distinct: list[Any], codes: np.ndarray, dialect: Dialect) -> Column:
-    """Return the column whose rows hold ``distinct[codes]``, where -1 is a gap."""
+def _codes(key: str, tag: int, items: list[Any], codes: np.ndarray, dialect: Dialect) -> Column:
+    """Return the column whose rows hold ``items[codes]``, where -1 is a gap."""
     present = codes >= 0
-    if not set(map(type, distinct)) <= {str}:
-        present &= np.array([*(x is not None and x == x for x in distinct), False])[codes]
-        dotted = dialect.dotted and any(isinstance(x, float) for x in distinct)
-        distinct, tag = [*map(str if dotted else code_of, distinct)], TEXT if dotted else tag
-    text = _joined(key, [*distinct, ""]) or ""
-    return Column(tag, _ones(present), text, len(distinct) + 1, np.maximum(codes, 0))
+    if not set(map(type, items)) <= {str}:
+        present &= np.array([*(x is not None and x == x for x in items), False])[codes]
+        dotted = dialect.dotted and any(isinstance(x, float) for x in items)
+        items, tag = [*map(str if dotted else code_of, items)], TEXT if dotted else tag
+    text = _joined(key, [*items, ""]) or ""
+    return Column(tag, _ones(present), text, len(items) + 1, np.maximum(codes, 0))
 
 
 def _times(key: str, times: np.ndarray, dialect: Dialect) -> Iterator[Column]:

@@ -32,6 +32,7 @@ MEMORY = 10_000  # values, over which the usual value is a mean
 OUTLYING = 16.0  # spreads: a value beyond this moves the usual value no further
 FAIR = 8  # sightings, after which a key's spread and its share of the rows are believed
 NEARLY_ALWAYS = 0.9  # a share of the rows. A key loses that standing at twice as many absences
+COUNT_ALWAYS = 0.98  # the same for a key whose least value is 1, as a count's is
 FAR = 10.0  # spreads, and units: 0 is no likely value of a key that has never come nearer to it
 OFTEN = 0.2  # the share of the rows in which such a key is expected; it stays so down to half
 SAMPLE = 64  # strings of a key that are looked at for numerals
@@ -232,7 +233,8 @@ def _split(text: np.ndarray) -> list[str]:
 @kernel
 def is_expected(key: Any, rows: float) -> bool:
     """Say whether it is a gap when a key is left out, rather than a count of 0."""
-    span, absences = rows - key.first, (1.0 - NEARLY_ALWAYS) * (1.0 + key.expected)
+    span, share = rows - key.first, COUNT_ALWAYS if key.least == 1.0 else NEARLY_ALWAYS
+    absences = (1.0 - share) * (1.0 + key.expected)
     always = key.seen >= FAIR and key.seen >= (1.0 - absences) * span
     often = key.seen >= (OFTEN / 2.0 * span if key.expected else OFTEN * rows)
     varies = key.spread > 0.0 or 0.0 < key.numbers < FAIR / 2
@@ -262,7 +264,7 @@ def observe(keys: Keys, words: Words, entries: Entries) -> tuple[bool, bool]:
                 key.kind, coded = kind, coded or kind == CATEGORY
             if kind <= DATE:
                 _add_number(key, min(max(value, -1e300), 1e300))
-                key.least = min(key.least, abs(value) if kind == NUMBER else 1.0)
+                key.least = min(key.least, abs(value) if kind == NUMBER else FAR)  # no date is 0
             else:
                 key.texts += 1.0
                 if kind == TEXT and key.texts <= SAMPLE:

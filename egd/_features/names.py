@@ -22,6 +22,7 @@ class Names:
     def __init__(self, key: str) -> None:
         self._key = key  # in a checkpoint
         self.known: tuple[Any, ...] = ()
+        self._warned_of: tuple[Any, ...] = ()
         self._offered: tuple[int, tuple[Any, ...]] = (0, ())
 
     def align(self, x: Any, name: str, follows: bool = False) -> Any:
@@ -67,7 +68,8 @@ class Names:
         places = {label: place for place, label in enumerate(labels)}
         if len(places) == len(labels) and places.keys() == set(expected):
             return [places[label] for label in expected]
-        if _has_text(self.known):
+        if _has_text(self.known) and labels != self._warned_of:
+            self._warned_of = labels
             missing = [label for label in expected if label not in places]
             new = [label for label in labels if label not in set(expected)]
             found = f"it lacks {missing[:5]} and has {new[:5]}" if missing else "some repeat"

@@ -18,6 +18,7 @@ from pairs import assert_close, assert_identical, needs_jit, unchanged
 
 import egd
 from egd import Hashed
+from egd._storage.format2 import tables
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -163,6 +164,29 @@ def test_a_key_that_never_comes(setting):
             model.learn({"age": 3}, 1.0)
     assert len(caught) == 1
     learned([{"age": 3}] * 50 + [{"age": 3, "twon": None}] * 300, Hashed(**setting))
+
+
+@pytest.mark.parametrize("stacked", [False, True])
+def test_an_older_checkpoint_keeps_its_names(stacked):
+    frame = pd.DataFrame({"k": pd.Categorical([7.0]), "t": [datetime.date(2024, 3, 5)]})
+    model = egd.LinearRegressor(egd.Stack([(Hashed(), ["k", "t"])]) if stacked else Hashed(), GD)
+    old = {"type": "Stack", "parts": [[{"type": "Hashed"}, []]]} if stacked else {"type": "Hashed"}
+    _, arrays = tables.migrate({"settings": {"features": old}}, {})
+    model._reader.restore({name.removeprefix("reader."): own for name, own in arrays.items()})
+    names = pickle.loads(pickle.dumps(model)).coefficients(frame)
+    assert set(names) == {"k=7.0", "t=weekday 1", "t=month 3"}
+
+
+@pytest.mark.parametrize("form", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_a_long_frame_equals_its_rows(form):
+    rng, words = np.random.default_rng(0), np.array(["a", "b\0", None, "c"], object)
+    columns = {
+        "repeated": words[rng.integers(2, 4, 5000)].tolist(),
+        "odd": words[rng.integers(4, size=5000)].tolist(),
+        "identifier": [*map(str, range(5000))],
+    }
+    rows = pa.table(columns).to_pylist()
+    assert_identical(learned(form(columns)).coef, learned(rows).coef)
 
 
 def test_shards_that_disagree_about_a_key():

@@ -125,6 +125,8 @@ def test_a_wild_value_hardly_moves_the_usual_one(place):
         (([3, 5, 4] * 10 + [...]) * 10, True),
         ([0] + [3, 5, 4] * 100, False),
         ([3, 5, 4, ...] * 100, False),  # a count
+        (([1, 5, 4] * 5 + [...]) * 20, False),  # a common word
+        ([1, 5, 4] * 100, True),
         ([1] * 300, False),  # a flag
         ([2001, ..., 2010] * 100, True),  # far from 0
         ([2001, 2010] + [...] * 300, False),

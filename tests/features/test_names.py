@@ -107,6 +107,7 @@ def test_other_names_are_read_by_position_with_a_warning_at_the_callers_line():
             model.predict_many(FRAME.rename(columns={"a": "z"})), model.predict_many(X)
         )
     assert caught[0].filename == __file__
+    model.predict_many(FRAME.rename(columns={"a": "z"}))  # once is enough
     with pytest.raises(ValueError, match="shape"):
         model.predict_many(FRAME[["a", "b"]])
 
