@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import vowpalwabbit
 from river import compose, linear_model, optim, preprocessing
 from timing import Contender, race, report
@@ -62,6 +63,8 @@ def named(repeats: int) -> None:
         )
 
     polars = pl.DataFrame({name: column.tolist() for name, column in frame.items()})
+    arrow = pa.table(frame)
+    gaps = frame.mask(np.random.default_rng(1).random(frame.shape) < 0.05)
     peers = {
         "Vowpal Wabbit": wabbit(lambda m: feed(lambda x, t: m.learn(f"{t} {vw_line(x)}"))),
         "river": Contender(
@@ -79,6 +82,8 @@ def named(repeats: int) -> None:
         "list of dicts": ours(lambda model: len(model.learn_many(rows, targets))),
         "pandas frame": ours(lambda model: len(model.learn_many(frame, y))),
         "polars frame": ours(lambda model: len(model.learn_many(polars, y))),
+        "Arrow table": ours(lambda model: len(model.learn_many(arrow, y))),
+        "pandas frame, 5% gaps": ours(lambda model: len(model.learn_many(gaps, y))),
     }
     seconds = race("Named features, 20 strings and 10 numbers, a row", contenders, repeats)
     for name, target in (("one dict", 2), ("pandas frame", 10), ("polars frame", 10)):
