@@ -15,7 +15,7 @@ class Copy:
     def shares(self, x, prior):
         awake, judged = ~np.isnan(x), self.V > 0
         root = np.sqrt(np.where(judged, self.V, 1))
-        w = np.exp(self.rate * self.R / root) / (root if self.by_scale else 1)
+        w = np.exp(np.clip(self.rate * self.R / root, -60, 60)) / (root if self.by_scale else 1)
         w[~judged] = w[awake & judged].mean() if (awake & judged).any() else 1
         w = w * prior * awake
         return w / w.sum()
@@ -34,9 +34,20 @@ class Copy:
         self.V[awake] = self.keep * V + r**2 + np.minimum((m / 1000) ** 2, 9 * V)
 
 
+def believed(X, y):
+    """Return the labels as they count in the labels' range."""
+    labels = [y[0]]
+    for x, label in zip(X[1:], y[1:], strict=True):
+        low, high = min(labels), max(labels)
+        foreseen = np.nanmin(np.abs(x - label)) <= max(low - label, label - high) / 2
+        free = foreseen or low == high
+        labels.append(label if free else np.clip(label, 2 * low - high, 2 * high - low))
+    return np.array(labels)
+
+
 def without_wild(x, labels):
     if not len(labels):
-        return x
+        labels = np.nanmedian(x, keepdims=True)
     radius = np.ptp(labels) / 2
     distance = np.abs(x - labels.min() - radius)
     most = np.sort(distance)[(np.sum(~np.isnan(x)) - 1) // 2]
@@ -46,25 +57,26 @@ def without_wild(x, labels):
 def mixture_shares(X, y, quantile=None, delay=1):
     """Return the shares behind each row's forecast. Some expert must be awake in each row."""
     n = X.shape[1]
-    settings = (4, 1), (64, 1), (1024, 1), (16384, 0.25)
+    settings = (4, 1), (64, 1), (1024, 4), (16384, 0.5)
     copies = [Copy(n, max(memory, 4 * delay), rate, True) for memory, rate in settings]
     top, penalty, count = Copy(4, max(1024, 4 * delay), 1, False), np.zeros(n), np.zeros(n)
-    past, results = [], []
+    past, results, labels = [], [], believed(X, y)
     for t, x in enumerate(X):
         prior = np.exp(-4 * penalty)
         past.append(copy.deepcopy((copies, top, prior)))
         known = max(0, t + 1 - delay)
         old_copies, old_top, old_prior = past[known]
-        each = np.array([c.shares(without_wild(x, y[:known]), old_prior) for c in old_copies])
+        tame = without_wild(x, labels[:known])
+        each = np.array([c.shares(tame, old_prior) for c in old_copies])
         issued = each @ np.nan_to_num(x)
         results.append(old_top.shares(issued, 1) @ each)
 
         for c in copies:
-            c.learn(without_wild(x, y[: t + 1]), y[t], prior, quantile)
+            c.learn(without_wild(x, labels[: t + 1]), y[t], prior, quantile)
         top.learn(issued, y[t], 1, quantile)
-        if np.ptp(y[: t + 1]) > 0:
+        if np.ptp(labels[: t + 1]) > 0:
             awake, errors = ~np.isnan(x), np.abs(x - y[t])
-            ratio = errors / (np.ptp(y[: t + 1]) + np.nanmin(errors))
+            ratio = errors / (np.ptp(labels[: t + 1]) + np.nanmin(errors))
             count += awake
             excess = np.log(np.clip(ratio[awake], 1, np.exp(10)))
             penalty[awake] += (excess - penalty[awake]) / np.minimum(count[awake], 64)

@@ -10,7 +10,7 @@ from egd._compile.jit import kernel, method
 CLIP = 3.0  # one row's regret counts for at most this many times its expert's scale
 FLOOR = 1e-3  # of the mean regret, added to each scale, so that no leader is beyond recall
 ROUNDING = 1e-9  # the error, or the spread of the forecasts, is 0 if this small beside the other
-EXPONENT = 60.0  # the most in size, which only a very long delay can reach
+EXPONENT = 60.0  # the most in size, so that no weight overflows or vanishes
 SMALLEST = 1e-250  # a mean regret below this is ignored, since weights divide by it
 
 

@@ -11,7 +11,7 @@ from egd._compile.parcel import Parcel, opened
 from egd._mixing.simplex import Simplex, clip, mix
 
 MEMORIES = (4.0, 64.0, 1024.0, 16384.0)  # of the copies that mix the experts, in rows
-RATES = (1.0, 1.0, 1.0, 0.25)
+RATES = (1.0, 1.0, 4.0, 0.5)
 TOP_MEMORY = 1024.0  # of the copy that mixes those
 DELAYS = 4.0  # every memory lasts at least this many delays
 WILD = 20.0  # a forecast sits out if it is this many times further from the targets than most
@@ -93,8 +93,11 @@ class State(NamedTuple):
                 _copy(self.weights[last, c], self.weights[slot, c])
             _copy(self.top_weights[last], self.top_weights[slot])
             _copy(self.priors[last], self.priors[slot])
-        low = self.ranges[slot, 0] = min(self.ranges[last, 0], y)
-        high = self.ranges[slot, 1] = max(self.ranges[last, 1], y)
+        nearest = np.inf
+        for k in range(len(x)):
+            nearest = clip(nearest, 0.0, abs(x[k] - y))
+        low, high = _widened(self.ranges[last, 0], self.ranges[last, 1], y, nearest)
+        self.ranges[slot, 0], self.ranges[slot, 1] = low, high
         _tame(x, low, high, errors)
         _subtract(errors, y)
         _subtract(issued, y)
@@ -107,22 +110,19 @@ class State(NamedTuple):
         rule = Simplex(state[0], state[1], memory, 1.0, self.quantile, False)
         rule.update(self.top_weights[slot], self.top[2], issued, self.top[1])
         if high > low:
-            self._penalize(x, y, high - low, self.priors[slot])
+            self._penalize(x, y, high - low + nearest, self.priors[slot])
         self.n_seen[0] += 1
 
     @method
-    def _penalize(self, x: np.ndarray, y: float, width: float, prior: np.ndarray) -> None:
+    def _penalize(self, x: np.ndarray, y: float, fair: float, prior: np.ndarray) -> None:
         """Lower the prior of experts who miss by more than the targets have ever differed.
 
         The rule alone would leave such an expert a share in inverse proportion to its errors,
         which is just enough to spoil the mix.
         """
-        nearest = np.inf
-        for k in range(len(x)):
-            nearest = clip(nearest, 0.0, abs(x[k] - y))
         for k in range(len(x)):
             if x[k] == x[k]:
-                ratio = abs(x[k] - y) / (width + nearest)
+                ratio = abs(x[k] - y) / fair
                 self.counts[k] = clip(self.counts[k] + 1.0, 1.0, PENALTY_MEMORY)
                 if ratio > 1.0 or prior[k] < 1.0:
                     excess = min(math.log(ratio), PENALTY_CAP) if ratio > 1.0 else 0.0
@@ -134,9 +134,32 @@ SAVED = State._fields[: State._fields.index("quantile")]
 
 
 @kernel
+def _widened(low: float, high: float, y: float, least_error: float) -> tuple[float, float]:
+    """Add a target to the range. One that nobody foresaw may be wild, and at most doubles it."""
+    if high > low and 2.0 * least_error > max(low - y, y - high):
+        y = clip(y, low - (high - low), high + (high - low))
+    return min(low, y), max(high, y)
+
+
+@kernel
+def _median(x: np.ndarray) -> float:
+    """Return the median of the awake forecasts."""
+    lower, upper = np.inf, -np.inf
+    for k in range(len(x)):
+        balance = ties = 0
+        for j in range(len(x)):
+            balance, ties = balance + int(x[j] < x[k]) - int(x[j] > x[k]), ties + int(x[j] == x[k])
+        if abs(balance) <= ties:
+            lower, upper = clip(lower, -np.inf, x[k]), clip(upper, x[k], np.inf)
+    return 0.5 * lower + 0.5 * upper
+
+
+@kernel
 def _tame(x: np.ndarray, low: float, high: float, out: np.ndarray) -> None:
     """Copy the forecasts, and put to sleep any that is `WILD` beside half of the awake ones."""
-    middle, radius = 0.5 * low + 0.5 * high, 0.5 * high - 0.5 * low  # NaN before any target
+    if low > high:  # before any target
+        low = high = _median(x)
+    middle, radius = 0.5 * low + 0.5 * high, 0.5 * high - 0.5 * low
     for k in range(len(x)):
         out[k], reach = x[k], abs(x[k] - middle) / WILD - radius
         if reach > 0.0:

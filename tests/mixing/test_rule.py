@@ -26,12 +26,12 @@ def rmse(X, y, rows, **options):
 
 
 def rough(seed, n):
-    """A short stream with gaps, a late expert, one in the wrong units and a wild value."""
+    """A short stream with gaps, a late expert, one in the wrong units and two wild values."""
     X, y = stream(90, np.geomspace(0.1, 2, n), seed)
     X[:, 1:][np.random.default_rng(seed).random((90, n - 1)) < 0.2] = np.nan
     X[:30, 1] = np.nan
     X[:, 3:4] *= 300
-    X[50, seed % n] = 1e9
+    X[50, seed % n], y[40] = 1e9, 1e3
     return X, y
 
 
@@ -53,8 +53,8 @@ def test_the_shares_are_the_references(seed, n, quantile, delay):
 def test_no_forecast_uses_a_label_from_within_the_delay(seed, n, quantile, delay):
     X, y = rough(seed, n)
     X[:, 1:2] = y[:, None] + 0.5
-    changed = np.where(np.arange(90) < 60, y, -100 * y)
-    first, second = (mixture(n, quantile, delay).learn_many(X, z) for z in (y, changed))
+    change = np.where(np.arange(90) < 60, 0, 100)
+    first, second = (mixture(n, quantile, delay).learn_many(X, z) for z in (y - change, y + change))
     assert np.array_equal(first[: 60 + delay], second[: 60 + delay])
     assert first[60 + delay] != second[60 + delay]
 
@@ -109,6 +109,27 @@ def test_a_wild_label_does_no_lasting_harm(label):
     X, y = stream()
     y[2000] = label
     assert rmse(X, y, slice(2001, 2300)) < 0.12
+    X[3000, 0] = 1e4
+    assert rmse(X, y, slice(2001, None)) < 0.12
+
+
+@pytest.mark.parametrize("forecasts", [[9, 11, 1e4], [9, 10, None, 11, -1e4], [-1e4, 1e4 + 20]])
+def test_a_wild_forecast_is_left_out_before_any_label(forecasts):
+    assert egd.Mixture().predict(forecasts) == pytest.approx(10)
+
+
+def test_rare_spikes_that_one_expert_foresees_are_kept_after_the_first():
+    X, y = stream()
+    X[1000::1000, 0] = y[1000::1000] = 1e4
+    assert rmse(X, y, slice(2000, None, 1000)) < 1000
+
+
+@pytest.mark.parametrize("delay", [1, 48])
+def test_with_a_third_of_the_forecasts_missing_it_nears_the_best_shares(delay):
+    X, y = stream(errors=(errors := np.geomspace(0.3, 3, 8)))
+    X[np.random.default_rng(1).random(X.shape) < 0.3] = np.nan
+    least = np.sqrt(np.mean(1 / (~np.isnan(X) @ errors**-2)[500:]))
+    assert rmse(X, y, slice(500, None), delay=delay) < 1.1 * least
 
 
 def test_a_jump_that_most_experts_foresee_is_not_wild():
