@@ -5,10 +5,12 @@ ordinary Python, and compiled code can call them too. `bind` compiles one for th
 arguments, or interprets it when an argument cannot be compiled, as a user's updater cannot.
 """
 
+import contextlib
+import gc
 import hashlib
 import pickle
 import re
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from pathlib import Path
 from types import FunctionType
 from typing import Any, TypeVar
@@ -138,6 +140,19 @@ def _interpret(function: Callable[..., Any]) -> Callable[..., Any]:
     return run
 
 
+@contextlib.contextmanager
+def _uncollected() -> Iterator[None]:
+    """Pause the garbage collector, which would walk a compiler's many objects again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_uncollected()
 def _compile(function: Any, signature: Any, release_gil: bool, passable: bool = False) -> Any:
     # Numba names its cache files after the function. A name of its own for each build means that
     # an edit to a callee is never missed, and that processes never race to number one index.

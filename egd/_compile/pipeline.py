@@ -4,12 +4,23 @@ Kernels have no closures, context managers, array expressions or reference count
 grows with the amount of LLVM code, and most of what Numba emits for them is general indexing.
 """
 
+import collections
 import copy
 import functools
+import operator
 from typing import Any
 
 from numba import types
-from numba.core import cgutils, compiler, compiler_machinery, lowering, typed_passes, untyped_passes
+from numba.core import (
+    cgutils,
+    compiler,
+    compiler_machinery,
+    ir,
+    lowering,
+    typed_passes,
+    typing,
+    untyped_passes,
+)
 
 _UNUSED = {
     untyped_passes.WithLifting,
@@ -18,12 +29,69 @@ _UNUSED = {
     untyped_passes.InlineInlinables,
     untyped_passes.FindLiterallyCalls,
     untyped_passes.LiteralUnroll,
+    untyped_passes.LiteralPropagationSubPipelinePass,
     typed_passes.NopythonRewrites,
     typed_passes.IRLegalization,
 }
+_BEATS = {max: operator.gt, min: operator.lt}
+
+
+def _are_numbers(kinds: Any) -> bool:
+    return all(isinstance(kind, types.Number | types.Boolean) for kind in kinds)
+
+
+def _comparison(function: Any, kinds: Any) -> Any:
+    """Return the test behind a ``min`` or ``max`` of numbers, which Numba would compile apart."""
+    is_builtin = isinstance(function, types.Function) and len(kinds) > 1 and _are_numbers(kinds)
+    return _BEATS.get(function.typing_key) if is_builtin else None
 
 
 class _Lower(lowering.Lower):
+    def _find_singly_assigned_variable(self) -> None:
+        """Keep off the stack what is set once, at the start or in the block that reads it."""
+        places, counts = collections.defaultdict(set), collections.Counter[str]()
+        for label, block in self.blocks.items():
+            counts.update(assign.target.name for assign in block.find_insts(ir.Assign))
+            for variable in (v for statement in block.body for v in statement.list_vars()):
+                places[variable.name].add(label)
+        first = {assign.target.name for assign in self.blocks[self.firstblk].find_insts(ir.Assign)}
+        once = {name for name, count in counts.items() if count == 1}
+        self._singly_assigned_vars = {n for n in once if n in first or len(places[n]) == 1}
+        self._blk_local_varmap: dict[str, Any] = {}
+
+    def storevar(self, value: Any, name: str, argidx: Any = None) -> None:
+        if name in self._singly_assigned_vars or self.context.enable_debuginfo:
+            super().storevar(value, name, argidx)
+        else:
+            self.builder.store(value, self.getvar(name))
+
+    def alloca_lltype(self, name: str, lltype: Any, datamodel: Any = None) -> Any:
+        return cgutils.alloca_once(self.builder, lltype, name=name)
+
+    def lower_binop(self, kind: Any, expr: Any, function: Any) -> Any:
+        signature = self.fndesc.calltypes[expr]
+        if function in (operator.pow, operator.ipow) or not _are_numbers(signature.args):
+            return super().lower_binop(kind, expr, function)  # which looks for constants
+        operands = [*map(self._cast_var, (expr.lhs, expr.rhs), signature.args)]
+        result = self._apply(function, signature.args, operands)
+        return self.context.cast(self.builder, result, signature.return_type, kind)
+
+    def _lower_call_normal(self, function: Any, expr: Any, signature: Any) -> Any:
+        beats, kind = _comparison(function, signature.args), signature.return_type
+        if beats is None:
+            return super()._lower_call_normal(function, expr, signature)
+        best, *others = (self._cast_var(argument, kind) for argument in expr.args)
+        for other in others:
+            wins = self._apply(beats, (kind, kind), (other, best))
+            best = self.builder.select(wins, other, best)
+        return best
+
+    def _apply(self, function: Any, kinds: Any, operands: Any) -> Any:
+        typer = _remembering(self.context.typing_context)
+        known = typer.resolve_value_type(function)
+        signature = typer.resolve_function_type(known, kinds, ())
+        return self.context.get_function(known, signature)(self.builder, operands)
+
     def lower_getitem(self, kind: Any, expr: Any, array: Any, index: Any, signature: Any) -> Any:
         address = self._address(array, index)
         if address is None:
@@ -72,16 +140,17 @@ class _Lowering(typed_passes.NativeLowering):
 @functools.cache
 def _remembering(context: Any) -> Any:
     """Return a typing context that searches Numba's templates once for each kind of call."""
-    known: dict[Any, Any] = {}
 
+    @functools.cache
     def resolve(function: Any, args: Any, kws: Any) -> Any:
-        key = function, tuple(args), tuple(dict(kws).items())
-        if key not in known:
-            known[key] = context.resolve_function_type(function, args, kws)
-        return known[key]
+        if _comparison(function, args):
+            return typing.signature(context.unify_types(*map(types.unliteral, args)), *args)
+        return context.resolve_function_type(function, args, dict(kws))
 
     twin = copy.copy(context)
-    twin.resolve_function_type = resolve
+    twin.resolve_function_type = lambda f, args, kws: resolve(f, (*args,), (*dict(kws).items(),))
+    twin.resolve_getattr = functools.cache(context.resolve_getattr)
+    twin.resolve_setitem = functools.cache(context.resolve_setitem)
     return twin
 
 
