@@ -15,6 +15,7 @@ from egd._features.columns import distinct
 _UPDATERS = {
     "defaults": egd.EG(),
     "gd": egd.GD(),
+    "adagrad": egd.EG("adagrad"),
     "eg-numeric": egd.EG(0.01),
     "gd-numeric": egd.GD(0.01),
 }
@@ -23,11 +24,11 @@ _SPARSE = [egd.Sparse([0]), egd.Sparse([1, 0])]
 _NAMED = [{"kind": "a", "size": 1.0}, {"kind": "b", "words": {"c"}}]
 
 
-def _supervised(learner: Callable[..., Any], updater: egd.Updater) -> None:
+def _supervised(learner: Callable[..., Any], y: Any, updater: egd.Updater, **settings: Any) -> None:
     for features, rows in (2, _X), (2, _SPARSE), (egd.Hashed(16), _NAMED):
-        model = learner(features, updater)
-        model.learn_many(rows, [0, 1])
-        model.learn(rows[0], 1)
+        model = learner(features, updater, **settings)
+        model.learn_many(rows, y)
+        model.learn(rows[0], y[1])
         model.predict_many(rows)
         model.predict(rows[0])
         model.explain(rows[0])
@@ -55,11 +56,21 @@ def _reinforcement(updater: egd.Updater) -> None:
         td.learn_many(states, [1, 0], states)
         td.learn(states[0], 1.0, states[1])
         agent.learn(states[0], agent.act(states[0]), 1.0, states[1], 0)
+        agent.learn_many(states, [0, 1], [1, 0], states, [1, 0])
         for learner in td, agent:
             learner.predict(states[0])
             learner.predict_many(states)
             _ = learner.weights.value
     egd.train(egd.Sarsa(tiles, car.n_actions, updater), car, 1, max_episode_steps=2)
+
+
+def _horde(updater: egd.Updater) -> None:
+    for features, states in (egd.TileCoder([0, 0], [1, 1]), _X), (2, _X), (2, _SPARSE):
+        horde = egd.Horde(features, 2, updater)
+        horde.learn_many(states, _X, states)
+        horde.learn(states[0], _X[0], states[1])
+        horde.predict_many(states)
+        horde.predict(states[0])
 
 
 def _actor_critic(updater: egd.Updater) -> None:
@@ -75,11 +86,17 @@ def _actor_critic(updater: egd.Updater) -> None:
 
 
 _LEARNERS: dict[str, Callable[[egd.Updater], None]] = {
-    "regression": functools.partial(_supervised, egd.LinearRegressor),
-    "classification": functools.partial(_supervised, egd.LinearClassifier),
+    "regression": functools.partial(_supervised, egd.LinearRegressor, [0, 1]),
+    "classification": functools.partial(_supervised, egd.LinearClassifier, [0, 1]),
+    "classes": functools.partial(_supervised, egd.LinearClassifier, [0, 1], classes=range(3)),
+    "outputs": functools.partial(_supervised, egd.LinearRegressor, _X, outputs=2),
+    "quantiles": functools.partial(
+        _supervised, egd.LinearRegressor, [0, 1], loss="quantile", quantile=[0.1, 0.9]
+    ),
     "mixture": _mixture,
     "bandit": _bandit,
     "reinforcement": _reinforcement,
+    "horde": _horde,
     "actor-critic": _actor_critic,
 }
 
@@ -97,6 +114,8 @@ def main() -> None:
     distinct(np.zeros(1000, np.uint64))  # and so have the strings of a long frame
     for updater in arguments.updaters:
         for learner in arguments.learners:
+            if updater == "adagrad" and learner in ("reinforcement", "horde", "actor-critic"):
+                continue  # it is a supervised method
             started = time.perf_counter()
             _LEARNERS[learner](_UPDATERS[updater])
             print(f"{learner}, {updater}: {time.perf_counter() - started:.0f} s", flush=True)

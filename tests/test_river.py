@@ -89,6 +89,20 @@ def test_a_date_column_leaves_the_categories_alone():
     assert predictions == model.predict_many(frame[:2]).tolist() == pytest.approx([0, 10], abs=0.5)
 
 
+@pytest.mark.filterwarnings("error")
+def test_an_older_model_reads_categories_as_it_did():
+    model, codes = EGRegressor(size=SIZE), pd.Categorical([3.5, 8.0] * 20)
+    model.learner._reader.set_dialect(trend=False, dotted=True)
+    model.learn_many(pd.DataFrame({"alone": codes}), Y[:40])
+    assert set(model.learner.coefficients(pd.DataFrame({"alone": codes}))) == {
+        "alone=3.5",
+        "alone=8.0",
+    }
+    model.learner.weights.value = np.ones(SIZE + 1)
+    dated = pd.DataFrame({"alone": None, "store": codes, "day": dt.date(2024, 1, 1)})
+    assert np.diff(model.predict_many(dated[:2])) == pytest.approx(8.0 - 3.5)
+
+
 @pytest.mark.slow
 def test_several_targets_by_name_and_several_quantiles():
     stream = [({"k": k % 5}, {"a": k % 5, "b": -2.0 * (k % 5)}) for k in range(300)]

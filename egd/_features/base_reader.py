@@ -53,7 +53,7 @@ class Reader:
         _checks.floats(vector, name)
 
     def read(self, x: Any, name: str) -> RowBuffer:
-        """Check one input, and return its features in the first buffer."""
+        """Check one input, and return its features, which the next call overwrites."""
         vector = self.prepare(x, name, 0)
         if vector is not FILLED and not self._fill(self.encoder, vector, self.buffers[0]):
             self.check(vector, name)

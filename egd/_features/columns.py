@@ -54,8 +54,8 @@ def add_frame(space: Workspace, frame: Any, name: str, dialect: Dialect, first: 
             rest.setdefault(t, {})[key] = cell
     space.replace(columns=_together(written, length))
     space.work.rows[:] = count
-    for t in range(length if rest else 0):
-        space.add_row(t, rest.get(t, {}), name, dialect, first + t)
+    if rest:
+        space.add_rows([rest.get(t, {}) for t in range(length)], name, dialect, first)
 
 
 def _together(written: list[tuple[int, int, Column]], length: int) -> Columns:
@@ -88,7 +88,7 @@ def _columns(key: str, series: Any, dialect: Dialect) -> list[Column]:
 
 def _from_pandas(key: str, series: Any, dialect: Dialect) -> Iterator[Column]:
     dtype, coded = series.dtype, key in dialect.codes
-    if dtype == "category" or (coded and dtype.kind in "biuf"):
+    if hasattr(dtype, "categories") or (coded and dtype.kind in "biuf"):
         codes, values = series.factorize()
         yield _codes(key, CATEGORY, values.tolist(), codes, dialect)
     elif dtype.kind in "biuf":
@@ -98,7 +98,7 @@ def _from_pandas(key: str, series: Any, dialect: Dialect) -> Iterator[Column]:
         local = series.dt.tz_localize(None) if hasattr(dtype, "tz") else series
         yield from _times(key, local.to_numpy(), dialect)
     elif dtype.kind == "O":
-        objects, tag = np.asarray(series, object), CATEGORY if coded else TEXT
+        objects, tag = series.to_numpy(object), CATEGORY if coded else TEXT
         # Readers of files make one object of each distinct string, so its address stands for it.
         rows, codes = distinct(np.frombuffer(objects.tobytes(), np.uintp))
         if (text := _joined(key, objects[rows].tolist())) is not None:
@@ -119,7 +119,9 @@ def _from_polars(key: str, series: Any, dialect: Dialect) -> Iterator[Column]:
         strings = series if rows is _EACH else series[rows]
         strings = strings if kind == "String" else strings.cast(str)
         strings = strings.fill_null("") if strings.null_count() else strings
-        text = f"{key}=" + strings.str.join(f"\0{key}=").item()
+        glue = f"\0{key}="  # polars joins faster than Python, but takes long to begin
+        long = rows is _EACH and len(strings) > 2 * _FEW
+        text = f"{key}=" + (strings.str.join(glue).item() if long else glue.join(strings.to_list()))
         tag = TEXT if kind == "String" and not coded else CATEGORY
         yield Column(tag, values, text, len(strings), codes)
     elif not coded and (dtype.is_integer() or dtype.is_float() or kind == "Boolean"):
@@ -169,22 +171,25 @@ def distinct(labels: np.ndarray) -> tuple[Any, Any]:
     if len(labels) <= _FEW:
         return _EACH, _EACH
     rows, codes = np.empty(len(labels), np.int64), np.empty(len(labels), np.int64)
-    arguments = labels.astype(np.uint64, copy=False), np.zeros(2**15, np.int16), rows, codes
+    table, found = np.zeros(2**15, np.int16), np.empty(2**14, np.uint64)
+    arguments = labels.astype(np.uint64, copy=False), table, found, rows, codes
     count = bind(_factorize, *arguments)(*arguments)
     return (rows[:count], codes) if count else (_EACH, _EACH)
 
 
-def _factorize(labels: np.ndarray, table: np.ndarray, rows: np.ndarray, codes: np.ndarray) -> int:
+def _factorize(
+    labels: np.ndarray, table: np.ndarray, found: np.ndarray, rows: np.ndarray, codes: np.ndarray
+) -> int:
     """Return how many labels are distinct, or 0 as soon as it is plain that too many are."""
     count = 0
     for t in range(len(labels)):
         place = np.int64(labels[t] * GOLDEN >> np.uint64(49))
-        while table[place] and labels[rows[table[place] - 1]] != labels[t]:
+        while table[place] and found[table[place] - 1] != labels[t]:
             place = (place + 1) & (len(table) - 1)
         if not table[place]:
-            if count == len(table) // 2 or count == t == _FEW:
+            if count == len(found) or count == t == _FEW:
                 return 0
-            rows[count], table[place] = t, count + 1
+            found[count], rows[count], table[place] = labels[t], t, count + 1
             count += 1
         codes[t] = table[place] - 1
     return count

@@ -66,6 +66,8 @@ def cells(series: Any) -> list[Any]:
         return np.array([*map(Category.of, distinct), None], object)[codes].tolist()
     else:
         items, kind = series.to_list(), type(series.dtype).__name__
+        if np.ndarray in map(type, items):  # as lists of strings come from Parquet
+            items = [x.tolist() if type(x) is np.ndarray and x.dtype == "O" else x for x in items]
     if kind.startswith(("dictionary", "Categorical", "Enum", "map")):
         convert: Any = dict if kind.startswith("map") else Category.of
         return [None if item is None else convert(item) for item in items]

@@ -22,12 +22,12 @@ from egd._features.words import (
 )
 
 # What is worth a warning. Each is a bit of a key's ``noticed``.
-CHANGED, NUMERALS, LACKING = 1, 2, 4
+CHANGED, NUMERALS, LACKING, RESIZED = 1, 2, 4, 8
 
 # The value of the feature for being missing, in a key's first gap; later it is 1. A row with a gap
-# has a large error, which a weight of its own would fit outright. This way the weight takes a
-# quarter of it, and holds to that as if it had seen 16 rows.
-FIRST_GAP = 4.0
+# has a large error, which a weight of its own would fit outright. This way the weight takes an
+# eighth of it, and holds to that as if it had seen 64 rows.
+FIRST_GAP = 8.0
 
 _MISSING = tuple(b" is missing")
 _EQUALS = ord("=")
@@ -44,7 +44,7 @@ def settle(
     """
     totals, given = keys.totals[0], entries.counts[0].given
     visit = totals.visit = totals.visit + 1.0
-    present, numbers, new = 0.0, 0, -1
+    present, numbers, new = 0.0, 0, False
     for k in range(given):
         tag, value = entries.tags[k], entries.given[k]
         entries.values[k] = math.nan if tag == GROUP else value
@@ -52,11 +52,15 @@ def settle(
             continue
         slot = entries.slots[k] = keys.find(words.hashes[at(entries.remembered(k))])
         if slot < 0:
-            new = entries.remembered(k)
+            new |= tag != ELEMENT
             continue
         key = keys.records[at(slot)]
         present += key.expected if key.visit != visit else 0.0
         key.visit = visit
+        if tag == GROUP and key.length:
+            report.slot, report.detail = slot, entries.length(k)
+            if report.detail and report.detail != key.length and _is_news(key, RESIZED):
+                return RESIZED
         if (
             tag == key.kind
             and value == value
@@ -85,10 +89,12 @@ def settle(
             key = keys.records[at(slot)]
             if key.visit == visit:
                 continue
-            usual = key.numbers + key.texts >= max(NEARLY_ALWAYS * (totals.rows - key.first), FAIR)
+            # A column with many gaps may be left out, but not give way to another.
+            count = key.seen if new else key.numbers + key.texts
+            usual = count >= max(NEARLY_ALWAYS * (totals.rows - key.first), FAIR)
             usual &= key.key_size == key.stop - key.start  # a vector's own key speaks for it
-            if steady and usual and (whole or new >= 0) and _is_news(key, LACKING):
-                report.slot, report.detail = slot, new
+            if steady and usual and (whole or new) and _is_news(key, LACKING):
+                report.slot = slot
                 return LACKING
             if fills and _is_numeric(key) and key.least > 0.0:
                 _reserve(entries, slot)

@@ -1,5 +1,6 @@
 """Reading rows and batches for a `Hashed`, with whatever is remembered of their keys."""
 
+import difflib
 import functools
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -11,13 +12,13 @@ from egd import _checks, _state
 from egd._features import frames
 from egd._features.batch import Batch
 from egd._features.columns import add_frame
-from egd._features.gaps import CHANGED, LACKING, NUMERALS
+from egd._features.gaps import CHANGED, LACKING, NUMERALS, RESIZED
 from egd._features.keys import Keys
 from egd._features.names import warn
 from egd._features.products import EVERY_KEY, MOST_PRODUCTS, Interactions
 from egd._features.rows import RowBuffer, SparseRows
 from egd._features.values import Dialect, key_name
-from egd._features.words import CATEGORY, DATE, NUMBER, SEPARATOR, TEXT
+from egd._features.words import CATEGORY, DATE, ELEMENT, NUMBER, SEPARATOR, TEXT
 from egd._features.workspace import (
     DESCRIBE,
     FILL,
@@ -40,7 +41,7 @@ _FRAME_ROWS, _FRAME_CELLS = 4099, 1_000_003  # at least; each column of each par
 _SPARE_SIZE = 2**19  # a smaller workspace is kept for the next batch
 _PATIENCE = 100  # rows, for a key that a setting names; ten times that while new keys keep coming
 _MOST_WARNINGS = 50
-_KINDS = {NUMBER: "numbers", DATE: "dates", TEXT: "text or categories"}
+_KINDS = {NUMBER: "numbers", DATE: "dates", TEXT: "text, categories or lists"}
 
 
 class Described(NamedTuple):
@@ -89,7 +90,7 @@ class Hasher:
     def row(self, x: Any, name: str, fills: bool = False, slot: int = 0) -> RowBuffer:
         """Return the features of one mapping, in the buffer of that ``slot``."""
         space, mode = self._second if slot else self._first, READ | FILL * fills
-        space.add_row(0, x, name, self.dialect)
+        space.add_rows([x], name, self.dialect)
         while status := space.run(space.parcel, 0, mode):
             if status == OUTPUT_FULL:
                 space.enlarge_buffer()
@@ -146,13 +147,12 @@ class Hasher:
         if framed and len(X) > step:
             step = max(step, _FRAME_CELLS // max(X.shape[1] - frames.n_sparse(X), 1))
         for start in range(0, len(X), step):
-            part = frames.part_of(X, start, start + step)
+            part = frames.part_of(X, start, start + step) if framed else X[start : start + step]
             space.replace(rows=np.zeros(len(part) + 1, np.int64))
             if framed:
                 add_frame(space, part, name, self.dialect, start)
             else:
-                for t, x in enumerate(part):
-                    space.add_row(t, x, name, self.dialect, -1 if single else start + t)
+                space.add_rows(part, name, self.dialect, -1 if single else start)
             space.work.report[0].numbers = 0
             yield start, start + len(part), space
         if len(space.work.words.text) + len(space.work.entries.tags) < _SPARE_SIZE:
@@ -201,24 +201,36 @@ class Hasher:
 
     def _warn_of_mismatch(self, space: Workspace, trouble: int, where: str) -> None:
         report = space.work.report[0]
-        key, kind = self.keys.name(report.slot), self.keys.records[report.slot].kind
+        key, record = self.keys.name(report.slot), self.keys.records[report.slot]
         cure = f"if they are codes, use Hashed(categorical=[{key!r}])"
         if trouble == CHANGED:
             message = (
-                f"{key!r} was learned as {_KINDS[min(kind, TEXT)]}, but {where} has "
+                f"{key!r} was learned as {_KINDS[min(record.kind, TEXT)]}, but {where} has "
                 f"{_KINDS[report.detail]} under it. Convert its values to one type, or, {cure}"
             )
         elif trouble == NUMERALS:
+            if self.dialect.dotted:
+                return  # its categories that are floats are text
             message = (
                 f"{key!r} holds numbers as text, so each value is a category of its own. "
                 f"Convert them to numbers, or, {cure}"
             )
+        elif trouble == RESIZED:
+            was, now = (
+                f"a vector of length {n:.0f}" if n > 0 else "tokens"
+                for n in (record.length, report.detail)
+            )
+            message = (
+                f"{key!r} was learned as {was}, but {where} has {now} under it. "
+                f"Give its values one form, with None for a gap, or, {cure}"
+            )
         else:
             assert trouble == LACKING
-            new = space.work.words.name(report.detail) if report.detail >= 0 else None
-            if new is not None and re.sub(r"\d+", "0", new) == re.sub(r"\d+", "0", key):
-                return  # a numbered series of keys has moved on
-            has = "" if new is None else f" and has {new!r}"
+            new = _new_keys(space)
+            numbered = {re.sub(r"\d+", "0", name) for name in new}
+            if re.sub(r"\d+", "0", key) in numbered and not len(space.work.columns.keys):
+                return  # a numbered series of keys has moved on, as a frame's columns do not
+            has = "".join(f" and has {n!r}" for n in difflib.get_close_matches(key, new, 1, 0))
             message = (
                 f"the names in {where} differ from those learned from: it lacks {key!r}{has}. "
                 f"Rename its keys, or give {key!r} as None to say that it is missing"
@@ -284,9 +296,17 @@ class Hasher:
         return space
 
 
+def _new_keys(space: Workspace) -> list[str]:
+    """Name the keys of the row just read that are not remembered."""
+    words, entries = space.work.words, space.work.entries
+    given = slice(entries.counts[0].given)
+    new = (entries.tags[given] < ELEMENT) & (entries.slots[given] < 0)
+    return [*map(words.name, entries.keys[given][new])]
+
+
 def rows_of(X: Any, name: str) -> Any:
     """Return a batch as a frame or a list."""
-    if frames.is_frame(X) or isinstance(X, list):
+    if frames.is_frame(X) or type(X) is list:
         return X
     if isinstance(X, Mapping | str) or hasattr(type(X), "columns") or not isinstance(X, Iterable):
         raise TypeError(

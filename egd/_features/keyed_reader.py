@@ -15,6 +15,7 @@ from egd._features.frames import part_of
 from egd._features.hashed import Hashed
 from egd._features.hasher import HashedBatch, Hasher, Snapshot, rows_of
 from egd._features.keys import MOST_KEYS
+from egd._features.rows import RowBuffer
 from egd._features.sparse import Sparse
 from egd._pacing import uninterrupted
 
@@ -159,6 +160,9 @@ class HashedReader(KeyedReader):
             self.buffers[slot] = buffer
             vars(self).pop("parcel", None)
         return FILLED
+
+    def read(self, x: Any, name: str) -> RowBuffer:
+        return self.hasher.row(x, name, self.fills_gaps)
 
     def remember(self, x: Any) -> None:
         self.hasher.observe()

@@ -34,7 +34,7 @@ FAIR = 8  # sightings, after which a key's spread and its share of the rows are 
 NEARLY_ALWAYS = 0.9  # a share of the rows. A key loses that standing at twice as many absences
 COUNT_ALWAYS = 0.98  # the same for a key whose least value is 1, as a count's is
 FAR = 10.0  # spreads, and units: 0 is no likely value of a key that has never come nearer to it
-OFTEN = 0.2  # the share of the rows in which such a key is expected; it stays so down to half
+OFTEN = 0.05  # the share of the rows in which such a key is expected; it stays so down to half
 SAMPLE = 64  # strings of a key that are looked at for numerals
 
 _SAVED = (
@@ -51,6 +51,7 @@ _SAVED = (
     "least",  # the nearest that they came to 0
     "integers",  # among the sample of its strings
     "decimals",
+    "length",  # of its first vector, or -1 for tokens
     "expected",  # 1 if a row without it has a gap
 )
 _UNSAVED = (
@@ -269,6 +270,8 @@ def observe(keys: Keys, words: Words, entries: Entries) -> tuple[bool, bool]:
                 key.texts += 1.0
                 if kind == TEXT and key.texts <= SAMPLE:
                     _add_string(key, words, entries.words[k])
+                elif kind == GROUP and not key.length:
+                    key.length = entries.length(k)
         if not key.expected and is_expected(key, totals.rows):
             key.expected, keys.expected[int(totals.expected)] = 1.0, slot
             totals.expected += 1.0

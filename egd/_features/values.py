@@ -84,10 +84,10 @@ class RowWords:
             value = value.tolist()
         if is_missing(value):
             self._add(key, NUMBER, nan)
-        elif isinstance(value, Mapping):
-            self._add_weighted(key, value)
         elif isinstance(value, list | tuple | Set):
             self._add_listed(key, value, coded)
+        elif isinstance(value, Mapping):
+            self._add_weighted(key, value)
         elif isinstance(value, Category):
             dotted = self._dialect.dotted and value != value.code
             self._add(key, KEY)
@@ -105,21 +105,28 @@ class RowWords:
     def _add_weighted(self, key: str, weights: Mapping[Any, Any]) -> None:
         self._add(key, GROUP)
         for token, weight in weights.items():
-            number = self._number(key, weight, f"a {type(weights).__name__} that holds ")
+            if type(token) is str and type(weight) in (int, float) and abs(weight) < 1e308:
+                self._add(f"{key}={token}", TOKEN, weight)
+                continue
+            number = self._number(key, weight, weights)
             self._add(f"{key}={key_name(token, f'{key!r} in {self._where}')}", TOKEN, number)
 
     def _add_listed(self, key: str, items: Any, coded: bool) -> None:
         self._add(key, GROUP)
-        holder = f"a {type(items).__name__} that holds "
-        floats = set(map(type, items)) == {float} and isfinite(sum(items))
-        if coded or isinstance(items, Set) or (not floats and any(map(_is_word, items))):
+        kinds = set(map(type, items))
+        floats = kinds == {float} and isfinite(sum(items))
+        if kinds == {str}:
+            self.names += [f"{key}={token}" for token in items]
+            self.tags += [TOKEN] * len(items)
+            self.values += [1.0] * len(items)
+        elif coded or isinstance(items, Set) or (not floats and any(map(_is_word, items))):
             for token in items:
                 if (coded or _is_word(token)) and _has_text(token) and not is_missing(token):
                     self._add(f"{key}={code_of(token)}", TOKEN)
                 elif not is_missing(token):
-                    raise self._refusal(key, token, holder)
+                    raise self._refusal(key, token, items)
         else:
-            self.values += items if floats else [self._number(key, x, holder) for x in items]
+            self.values += items if floats else [self._number(key, x, items) for x in items]
             self.names += _element_names(key, len(items))
             self.tags += [ELEMENT] * len(items)
 
@@ -137,7 +144,7 @@ class RowWords:
             self._add(f"{key}=weekday {moment.weekday()}", TOKEN)
             self._add(f"{key}=month {moment.month}", TOKEN)
 
-    def _number(self, key: str, value: Any, holder: str = "") -> float:
+    def _number(self, key: str, value: Any, holder: Any = None) -> float:
         if is_missing(value):
             return nan
         if not isinstance(value, _NUMBERS) or isinstance(value, np.timedelta64):
@@ -150,12 +157,16 @@ class RowWords:
             raise ValueError(f"{key!r} in {self._where} must be finite or missing, got {number}")
         return number
 
-    def _refusal(self, key: str, value: Any, holder: str) -> TypeError:
+    def _refusal(self, key: str, value: Any, holder: Any) -> TypeError:
+        nested = isinstance(holder, Mapping) or isinstance(value, Mapping)
+        inside = "" if holder is None else f"a {type(holder).__name__} that holds "
+        cure = f"if it holds codes, use Hashed(categorical=[{key!r}])"
+        if nested:
+            cure = "give each field of a nested record a key of its own"
         return TypeError(
             f"{key!r} in {self._where} must be a number, a string, a date, a duration, a list of "
             "strings or of numbers, a mapping to numbers, or missing, "
-            f"got {holder}a {type(value).__name__}: {value!r:.60}; "
-            f"if it holds codes, use Hashed(categorical=[{key!r}])"
+            f"got {inside}a {type(value).__name__}: {value!r:.60}; {cure}"
         )
 
 

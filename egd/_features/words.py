@@ -131,6 +131,14 @@ class Entries(NamedTuple):
         """Return the word by which the table of keys knows an entry."""
         return self.words[k] if self.tags[k] == ELEMENT else self.keys[k]
 
+    @method
+    def length(self, k: int) -> int:
+        """Return how many elements follow a `GROUP`, or -1 if tokens do."""
+        end, given = k + 1, self.counts[0].given
+        while end < given and self.tags[end] == ELEMENT:
+            end += 1
+        return -1 if end < given and self.tags[k + 1] == TOKEN else end - k - 1
+
 
 @kernel
 def is_whole(number: float) -> bool:

@@ -37,7 +37,7 @@ WHOLE = 8  # it is from a frame
 DESCRIBE = 16  # give every entry as ``word + (key << 32)``, in place of indices
 
 # Why `run` stops early, beside the mismatches of `settle`. After the last two the row is done.
-NO_ROOM, OUTPUT_FULL, TOO_MANY, OVERFLOW, PURGE, NEW_CATEGORY = range(8, 14)
+NO_ROOM, OUTPUT_FULL, TOO_MANY, OVERFLOW, PURGE, NEW_CATEGORY = range(16, 22)
 
 
 class Columns(NamedTuple):
@@ -80,7 +80,7 @@ class Workspace:
         )
         self.parcel = Parcel.of(self.work)
         self.run: Callable[[Parcel, int, int], int] = bind(_run, self.parcel, 0, 0)
-        self._read_dict = dict_reader(self.parcel)
+        self._read_dicts = dict_reader(self.parcel)
 
     def replace(self, **fields: Any) -> None:
         work = self.work._replace(**fields)
@@ -128,14 +128,20 @@ class Workspace:
         if names and not self.add_text(first, encoded("\0".join(names)), len(names)):
             self.add_text(first, b"\xff".join(map(encoded, names)), len(names), SEPARATOR)
 
-    def add_row(self, t: int, x: Any, name: str, dialect: Dialect, number: int = -1) -> None:
-        """Write the words of row ``t``, which is ``name``, or its row of that ``number``."""
+    def add_rows(self, rows: list[Any], name: str, dialect: Dialect, first: int = -1) -> None:
+        """Write the words of all the rows: those of ``name`` from ``first`` on, or else itself.
+
+        No other thread may hold the list.
+        """
+        codes, t = id(dialect.codes) if dialect.codes else 0, 0
+        while (t := self._read_dicts(self.parcel, id(rows), codes, t)) < len(rows):
+            self._add_row(t, rows[t], name if first < 0 else f"row {first + t} of {name}", dialect)
+            t += 1
+
+    def _add_row(self, t: int, x: Any, where: str, dialect: Dialect) -> None:
         if type(x) is dict:
-            if self._read_dict(self.parcel, id(x), id(dialect.codes) if dialect.codes else 0, t):
-                return
             x = x.copy()  # at once, whatever other threads do to it
-        where = name if number < 0 else f"row {number} of {name}"
-        if not (isinstance(x, Mapping) or (is_pandas(x) and x.ndim == 1)):
+        elif not (isinstance(x, Mapping) or (is_pandas(x) and x.ndim == 1)):
             found = type(x).__name__
             raise TypeError(f"{where} must be one mapping from names to values, got a {found}")
         row, first = RowWords(x.items(), where, dialect), int(self.work.rows[t])

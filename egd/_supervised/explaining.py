@@ -141,11 +141,9 @@ def _indices_by_name(reader: Reader, X: Any) -> dict[Any, int]:
         for t, x in enumerate(reader._states(X)):
             found.update((name, j) for name, j, _ in _stacked(reader, x, f"row {t} of X"))
         return found
-    batch, labels = (
-        reader.read_aligned(X, "X"),
-        _labels(reader, labels_of(X) if is_frame(X) else []),
-    )
+    batch = reader.read_aligned(X, "X")
     batch.check()
+    labels = _labels(reader, labels_of(X) if is_frame(X) else [])
     if isinstance(batch, DenseBatch):
         return {label: j for j, label in enumerate(labels)}
     return {labels[j]: j for j in np.unique(batch.sparse(0, batch.length).indices).tolist()}

@@ -22,19 +22,18 @@ def importance(reader: Reader, weights_at: WeightsAt, X: Any) -> dict[Any, float
     if isinstance(reader, HashedReader):
         variances = _by_key(reader, weights_at, X)
     else:
-        coef = weights_at(np.arange(reader.n_features))
-        variances = _by_position(reader, coef, reader.aligned_batch(X, "X"))
+        variances = _by_position(reader, weights_at, reader.aligned_batch(X, "X"))
     ranked = sorted(variances.items(), key=lambda item: -item[1])
     return {key: variance**0.5 for key, variance in ranked}
 
 
-def _by_position(reader: Reader, coef: np.ndarray, X: Any) -> dict[Any, float]:
+def _by_position(reader: Reader, weights_at: WeightsAt, X: Any) -> dict[Any, float]:
     batch = reader.read_aligned(X, "X")
     batch.check()
     _need_rows(batch.length)
     labels = labels_of(X) if is_frame(X) else []
     if isinstance(reader.features, Stack):
-        return _by_part(reader.features, coef, batch, labels)
+        return _by_part(reader.features, weights_at, batch, labels)
     if isinstance(batch, DenseBatch):
         variances = _dense_variances(batch)
     else:
@@ -42,7 +41,9 @@ def _by_position(reader: Reader, coef: np.ndarray, X: Any) -> dict[Any, float]:
         variances = _variances(indices, values, reader.n_features, batch.length)
     named = isinstance(reader, VectorReader) and len(set(labels)) == reader.n_features
     keys = labels if named else range(reader.n_features)
-    return dict(zip(keys, (variances * (coef**2).sum(axis=0)).tolist(), strict=True))
+    varying = np.flatnonzero(variances)
+    variances[varying] *= (weights_at(varying) ** 2).sum(axis=0)
+    return dict(zip(keys, variances.tolist(), strict=True))
 
 
 def _dense_variances(batch: DenseBatch) -> np.ndarray:
@@ -52,10 +53,12 @@ def _dense_variances(batch: DenseBatch) -> np.ndarray:
     return squares / batch.length
 
 
-def _by_part(stack: Stack, coef: np.ndarray, batch: Batch, labels: list[Any]) -> dict[Any, float]:
+def _by_part(
+    stack: Stack, weights_at: WeightsAt, batch: Batch, labels: list[Any]
+) -> dict[Any, float]:
     """Give one figure for each key of a stack, since a coder's inputs act together."""
     numbers: dict[Any, int] = {}
-    owners = np.zeros(coef.shape[1], int)
+    owners = np.zeros(stack.n_features, int)
     for part in stack._parts:
         keys = [labels[k] if labels and not stack._by_name else k for k in part.keys]
         key = keys[0] if len(keys) == 1 else tuple(keys)
@@ -63,7 +66,9 @@ def _by_part(stack: Stack, coef: np.ndarray, batch: Batch, labels: list[Any]) ->
     bounds, indices, values = batch.sparse(0, batch.length)
     shape = batch.length, len(numbers)
     places = np.repeat(np.arange(batch.length), np.diff(bounds)) * shape[1] + owners[indices]
-    totals = (np.bincount(places, w[indices] * values, shape[0] * shape[1]) for w in coef)
+    columns, column = np.unique(indices, return_inverse=True)
+    weights = weights_at(columns)
+    totals = (np.bincount(places, w[column] * values, shape[0] * shape[1]) for w in weights)
     variances = sum((total.reshape(shape).var(axis=0) for total in totals), np.zeros(shape[1]))
     return dict(zip(numbers, variances.tolist(), strict=True))
 

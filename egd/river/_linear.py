@@ -270,7 +270,9 @@ def _on_row(method: Callable[..., Any], x: Any, *more: Any, **options: Any) -> A
     return method(_translated(x), *more, **options)
 
 
-def _on_frame(method: Callable[..., Any], X: Any, *more: Any, **options: Any) -> Any:
+def _on_frame(method: Any, X: Any, *more: Any, **options: Any) -> Any:
+    if method.__self__._reader.hasher.dialect.dotted and is_pandas(X) and _has_times(X):
+        X = X.to_dict("records")  # a model of version 0.1 took its integer categories for numbers
     try:
         return method(X, *more, **options)
     except TypeError:
@@ -278,6 +280,11 @@ def _on_frame(method: Callable[..., Any], X: Any, *more: Any, **options: Any) ->
             raise
     rows = [*map(_translated, X)] if isinstance(X, list) else X.rename(columns=_key)
     return method(rows, *more, **options)
+
+
+def _has_times(frame: Any) -> bool:
+    firsts = (cell for _, column in frame.items() for cell in column.dropna().iloc[:1])
+    return any(isinstance(x, datetime.date | datetime.time | datetime.timedelta) for x in firsts)
 
 
 def _translated(x: Mapping[Any, Any]) -> dict[Any, Any]:

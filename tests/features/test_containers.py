@@ -120,6 +120,7 @@ ROW = STEADY.to_dict("records")[3]
         ([ROW | {"day": 1704067200}], "'day' was learned as dates, but row 0 of X has numbers"),
         ([{"Age": 3, "town": "Cork", "day": None}], "lacks 'age' and has 'Age'. Rename"),
         (STEADY.drop(columns="town"), "lacks 'town'. Rename"),
+        (STEADY.rename(columns={"age": "Age"}).assign(id=1), "lacks 'age' and has 'Age'"),
     ],
 )
 def test_a_mismatch_is_named_once(X, message):
@@ -128,6 +129,30 @@ def test_a_mismatch_is_named_once(X, message):
         model.predict_many(X), model.predict_many(X)
     assert [warning.filename for warning in caught] == [__file__]
     model.learn_many(X, np.ones(len(X)))
+
+
+@pytest.mark.parametrize(
+    ("first", "later", "message"),
+    [
+        ([0.5, 2], [1, 2, 3], "vector of length 2, but x has a vector of length 3"),
+        ([0.5, 2], [1], "length 2, but x has a vector of length 1"),
+        (["1", "2"], [1, 2], r"as tokens, but x has a vector.*categorical=\['k'\]"),
+        ([1, 2], {"a": 1}, "but x has tokens"),
+    ],
+)
+def test_a_list_that_changes_its_form_is_named(first, later, message):
+    model = pickle.loads(pickle.dumps(learned([{"k": []}, {"k": first}, {"k": None}] * 9)))
+    with pytest.warns(UserWarning, match=message) as caught:
+        model.predict({"k": later}), model.predict({"k": later})
+    assert len(caught) == 1
+    learned([{"k": first}, {"k": later}], Hashed(categorical=["k"]))
+
+
+def test_a_renamed_column_is_named_though_it_has_many_gaps_or_a_number():
+    frame = pd.DataFrame({"lag1": [1.5, None, None] * 9, "other": 2.0})
+    learned(frame).predict({"other": 2.0})
+    with pytest.warns(UserWarning, match="lacks 'lag1' and has 'lag0'"):
+        learned(frame).predict_many(frame.rename(columns={"lag1": "lag0"}))
 
 
 def test_integers_are_codes_under_a_key_that_had_them_as_text():
@@ -197,6 +222,7 @@ def test_shards_that_disagree_about_a_key():
 RIGHT = {
     "new words": lambda t: {"length": t % 7, f"w{t}": 1, f"w{t * t % 50}": 2},
     "a numbered series": lambda t: {"base": 1.5, f"sensor{t // 300}": t % 9 + 0.5},
+    "tokens": lambda t: {"words": list("abcde"[: t % 5]), "counts": {f"w{t}": 2}, "v": [t, None]},
     "flags": lambda t: {"abcdefg"[t // 300]: 1},
     "optional keys": lambda t: {"a": 2.5} if t % 50 else {},
     "identifiers": lambda t: {"id": str(t), "ip": f"10.0.{t}.1", "day": f"2024-01-{t}"},

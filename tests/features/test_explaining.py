@@ -68,6 +68,18 @@ def test_a_stack_names_what_its_hashed_parts_name():
     assert model.coefficients([row]) == {"x": model.coef.max(), 1: model.coef[1]}
 
 
+def test_only_the_weights_in_use_are_read(monkeypatch):
+    for features in egd.Hashed(), egd.Stack([(egd.Hashed(), ["x", "kind", "words"])]):
+        model, sizes = egd.LinearRegressor(features, GD), []
+        model.learn_many(ROWS, [1.0, -2.0])
+        read = model._table.read
+        monkeypatch.setattr(
+            model._table, "read", lambda js, read=read, to=sizes: to.append(len(js)) or read(js)
+        )
+        model.explain(ROWS[0]), model.coefficients(ROWS), model.importance(ROWS)
+        assert 0 < max(sizes) < 20
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("classes", ["pq", "pqr"])
 def test_a_classifiers_shares_sum_to_its_log_odds(classes):

@@ -40,7 +40,7 @@ def trained(X, y, features=None, **settings):
 
 
 @pytest.mark.parametrize("form", [lambda year: pd.DataFrame({"year": year}), left_out])
-@pytest.mark.parametrize("rate", [0, 0.0001, 0.01, 0.3])
+@pytest.mark.parametrize("rate", [0, 0.0001, 0.01, 0.3, 0.9])
 @pytest.mark.filterwarnings("error")
 def test_gaps_at_any_rate_spoil_nothing(rate, form):
     year, y = years(rate)
@@ -51,11 +51,11 @@ def test_gaps_at_any_rate_spoil_nothing(rate, form):
         assert abs(model.predict(row)) < y.std() / 2
 
 
-@pytest.mark.parametrize("count", [1, 2, 3])
+@pytest.mark.parametrize("count", [1, 2, 3, 9])
 def test_a_few_gaps_are_not_overfitted(count):
     for seed in range(8):
         year, y = years(0, 2000, seed)
-        year[600::600][:count] = np.nan
+        year[np.linspace(600, 1800, count, dtype=int)] = np.nan
         assert abs(trained(pd.DataFrame({"year": year}), y).predict({"year": None})) < y.std() / 2
 
 
@@ -66,10 +66,11 @@ def test_gaps_before_the_first_value_spoil_nothing():
     assert error_on_complete_rows(trained(pd.DataFrame({"year": year}), y)) < 1.1 * whole
 
 
-def test_being_missing_is_learned():
-    year, y = years(0.05)
+@pytest.mark.parametrize(("rate", "within"), [(0.001, 5), (0.05, 2)])
+def test_being_missing_is_learned(rate, within):
+    year, y = years(rate)
     model = trained(pd.DataFrame({"year": year}), np.where(np.isnan(year), 40.0, y))
-    assert model.predict({"year": None}) == pytest.approx(40, abs=2)
+    assert model.predict({"year": None}) == pytest.approx(40, abs=within)
     assert model.predict({"year": 2015}) == pytest.approx(20, abs=1)
 
 
@@ -107,7 +108,7 @@ def test_the_usual_value_is_the_mean_weighted_by_time():
     rows = [{"a": value} for value in values]
     assert filled([*rows, {"a": None}], {"a": None})["a is missing"] == 1
     found = filled(rows, {"a": None})
-    assert found == pytest.approx({"a": usual, "a is missing": 4})
+    assert found == pytest.approx({"a": usual, "a is missing": 8})
 
 
 @pytest.mark.parametrize("place", [0, 1000])
@@ -142,7 +143,7 @@ def test_gaps_in_products_vectors_and_dates():
     day = pd.Timestamp("2030-01-01")
     rows = [{"x": 8.0, "k": "a", "v": [2.0, 3.0], "t": day}] * 20
     coder = Hashed(interactions=[("x", "k"), ("v", "k")])
-    missing = {f"{name} is missing": 4 for name in ("x", "v[0]", "v[1]", "t")}
+    missing = {f"{name} is missing": 8 for name in ("x", "v[0]", "v[1]", "t")}
     wanted = {"x": 8, "k=a": 1, "k=a*x": 8, "v[0]": 2, "v[1]": 3, "k=a*v[0]": 2, "k=a*v[1]": 3}
     for row in {"k": "a"}, {"k": "a", "x": None, "v": [np.nan, None], "t": pd.NaT}:
         assert filled(rows, row, coder) == pytest.approx(wanted | missing | {"t": 1}, rel=1e-3)
@@ -208,7 +209,7 @@ def test_a_batch_of_transitions_equals_a_loop(features, rows):
 def test_a_stack_fills_the_gaps_of_its_hashed_parts():
     stack = egd.Stack([(egd.OneHot(2), "gear"), (Hashed(), ["a", "b"]), (Hashed(), "more")])
     rows = [{"gear": 1, "a": 7.0, "more": {"c": 3.0}}] * 20
-    wanted = {1: 1, "a": 7, "a is missing": 4, "c": 3, "c is missing": 4}
+    wanted = {1: 1, "a": 7, "a is missing": 8, "c": 3, "c is missing": 8}
     assert filled(rows, {"gear": 1}, stack) == wanted
     assert stack({"gear": 1}).indices.tolist() == [1]
 
@@ -241,7 +242,7 @@ def test_a_batch_that_stops_early_is_remembered_that_far(form):
 
 def test_a_column_keeps_its_usual_value_among_ever_new_keys():
     rows = [{f"word{t}": 1, f"other{t}": 2} | ({"age": 40} if t > 900 else {}) for t in range(5000)]
-    assert filled(rows, {"age": None}, Hashed(2**9)) == {"age": 40, "age is missing": 4}
+    assert filled(rows, {"age": None}, Hashed(2**9)) == {"age": 40, "age is missing": 8}
 
 
 def test_checkpoints_copies_and_merges_keep_the_usual_values(tmp_path):

@@ -180,6 +180,8 @@ class Colour(enum.StrEnum):
         ({"a": pd.NA, "b": pd.NaT, "c": np.float32("nan"), "d": False, "e": []}, {}),
         ({Colour.RED: Colour.RED, np.str_("b"): np.str_("x")}, {"red": "red", "b": "x"}),
         ({"a": ("x", None, "y"), "b": np.array(["x"])}, {"a": {"y", "x"}, "b": "x"}),
+        ({"a": ("x", "y", "x"), "b": ()}, {"a": ["x", "x", "y"]}),
+        ({"a": collections.Counter("xyx"), "b": frozenset("z")}, {"a": ["x", "x", "y"], "b": "z"}),
         ({np.int64(3): 1, ("a", 1): 2}, {"3": 1, "(a, 1)": 2}),
         (pd.Series({"a": 1.5, "b": "x"}), {"a": 1.5, "b": "x"}),
         (collections.ChainMap({"a": 1}, {"b": "x"}), {"a": 1, "b": "x"}),
@@ -266,6 +268,7 @@ BAD = [
     (np.ones((2, 2)), TypeError),
     ({"x": "y"}, TypeError),
     ({"x": np.inf}, ValueError),
+    ({"x": 10**400}, ValueError),
     (object(), TypeError),
 ]
 
