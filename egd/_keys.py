@@ -1,6 +1,6 @@
 """The names of a mixture's experts, or of a bandit's actions, and their positions."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sized
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from egd import _checks
 
 Declared = int | Iterable[Hashable] | None
+_BYTES_A_KEY = 256
 
 
 class Keys:
@@ -20,12 +21,14 @@ class Keys:
         self.declared: int | tuple[Any, ...] | None = None
         if isinstance(declared, int | np.integer):
             self.declared = _checks.integer(declared, what, 1)
-            _checks.fits_in_memory(self.declared, 256, what, f"use fewer {what}")
+            _checks.fits_in_memory(self.declared, _BYTES_A_KEY, what, f"use fewer {what}")
             self.join(range(self.declared))
         elif declared is not None:
             unordered = isinstance(declared, str | bytes | set | frozenset | Mapping)
             if unordered or not isinstance(declared, Iterable):
                 raise TypeError(f"{what} must be a count, a sequence or None, got {declared!r}")
+            if isinstance(declared, Sized):
+                _checks.fits_in_memory(len(declared), _BYTES_A_KEY, what, f"use fewer {what}")
             given = list(declared)
             self.join(self.unknown(given, what))
             if not 0 < len(self.keys) == len(given):

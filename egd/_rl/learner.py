@@ -149,6 +149,7 @@ class CriticLearner(CriticSettings):
         except BaseException:  # such as no memory for the new method
             for owner, attributes in before:
                 vars(owner).update(attributes)
+            self._kernels.refill(self._contents())
             raise
 
     def _per_weight(self, updater: Updater) -> bool:
