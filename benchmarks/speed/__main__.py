@@ -19,6 +19,7 @@ ROWS = {
     row.__name__: row
     for row in (
         *(supervised.dense, supervised.sparse, supervised.single, named.named),
+        named.tokens,
         *(reinforcement.python_loop, reinforcement.episodes, reinforcement.prediction),
         *(reinforcement.tiles, reinforcement.horde, optimizer.optimizer, threads.busy),
         reinforcement.silence,

@@ -89,3 +89,47 @@ def named(repeats: int) -> None:
     for name, target in (("one dict", 2), ("pandas frame", 10), ("polars frame", 10)):
         for peer in peers:
             report(f"{name} / {peer}, throughput", seconds[peer] / seconds[name], at_least=target)
+
+
+def tokens(repeats: int) -> None:
+    """Short texts in 150 classes: three words of the class's own, and five common to all."""
+    rng = np.random.default_rng(0)
+    labels = rng.integers(150, size=15_000).tolist()
+    own = 1000 + 25 * np.array(labels)[:, None] + rng.integers(25, size=(len(labels), 3))
+    words = np.hstack([own, rng.zipf(1.3, (len(labels), 5)) % 1000]).tolist()
+    rows = [{"words": [f"word{k}" for k in text]} for text in words]
+
+    def feed(learn: Callable[[Row, int], Any]) -> int:
+        for row, label in zip(rows, labels, strict=True):
+            learn(row, label)
+        return len(rows)
+
+    def wrong(predict: Callable[[Any, Row], int]) -> Callable[[Any], float]:
+        return lambda model: np.mean(
+            np.array([predict(model, x) for x in rows[:500]]) != labels[:500]
+        )
+
+    def ours(classes: range | None, run: Callable[[Any], int]) -> Contender:
+        return Contender(
+            lambda: egd.LinearClassifier(egd.Hashed(), classes=classes),
+            run,
+            wrong(egd.LinearClassifier.predict),
+        )
+
+    def line(row: Row) -> str:
+        return "| " + " ".join(row["words"])
+
+    contenders = {
+        "Vowpal Wabbit": Contender(
+            lambda: vowpalwabbit.Workspace(oaa=150, quiet=True),
+            lambda model: feed(lambda row, label: model.learn(f"{label + 1} {line(row)}")),
+            wrong(lambda model, row: model.predict(line(row)) - 1),
+        ),
+        "one dict": ours(range(150), lambda model: feed(model.learn)),
+        "list of dicts": ours(range(150), lambda model: len(model.learn_many(rows, labels))),
+        "classes=None": ours(None, lambda model: len(model.learn_many(rows, labels))),
+    }
+    seconds = race("Lists of 8 tokens, 150 classes, a row", contenders, repeats)
+    for name, target in ("one dict", None), ("list of dicts", 5), ("classes=None", 2):
+        ratio = seconds["Vowpal Wabbit"] / seconds[name]
+        report(f"{name} / Vowpal Wabbit, throughput", ratio, at_least=target)
