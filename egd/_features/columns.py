@@ -137,13 +137,16 @@ def _from_arrow(key: str, array: Any, dialect: Dialect) -> Iterator[Column]:
     kind, coded = array.type, key in dialect.codes
     numeric = types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind)
     text = str(kind) in ("string", "large_string", "string_view")
-    if types.is_dictionary(kind) or text or (coded and numeric):
+    tag = TEXT if text and not coded else CATEGORY
+    if text and len(array) <= _FEW // 4:  # each call to Arrow has a large fixed cost
+        yield _codes(key, tag, array.to_pylist(), np.arange(len(array)), dialect)
+    elif types.is_dictionary(kind) or text or (coded and numeric):
         array = array.dictionary_encode()
-        codes = array.indices.cast("int64").fill_null(-1).to_numpy()
-        tag = TEXT if text and not coded else CATEGORY
-        yield _codes(key, tag, array.dictionary.to_pylist(), codes, dialect)
+        codes = array.indices.cast("int64").fill_null(-1) if array.null_count else array.indices
+        yield _codes(key, tag, array.dictionary.to_pylist(), codes.to_numpy(), dialect)
     elif numeric:
-        yield from _numbers(array.cast("float64", safe=False).to_numpy(zero_copy_only=False))
+        array = array.cast("float64") if types.is_boolean(kind) else array
+        yield from _numbers(array.to_numpy(zero_copy_only=False))
     elif types.is_timestamp(kind) or types.is_date(kind) or types.is_duration(kind):
         local = compute.local_timestamp(array) if getattr(kind, "tz", None) else array
         yield from _times(key, local.to_numpy(zero_copy_only=False), dialect)

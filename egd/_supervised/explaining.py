@@ -1,7 +1,7 @@
 """A linear model by the names of its features."""
 
 import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,9 @@ class Explained:
     _reader: Reader
     _lock: Any
     _weights_at: WeightsAt
+    _table: Any
+    _read: Callable[[Any], Any]
+    _predict: Callable[[Any], float]
     intercept: Any
 
     def explain(self, x: Any) -> dict[Any, Any]:
@@ -41,7 +44,8 @@ class Explained:
         -------
         dict
             Each feature's value times its weight, and the ``"intercept"``, largest in size first.
-            They sum to the score. Where each class or output has a score, each is an array.
+            They sum to the score, so a wild value that the learner sets aside counts as what
+            stands in for it. Where each class or output has a score, each is an array.
 
         Examples
         --------
@@ -54,10 +58,10 @@ class Explained:
         with self._lock:
             features = list(_features_of_one(self._reader, x))
             weights = self._named_weights([index for _, index, _ in features])
-            intercept = self.intercept
+            intercept, factors = self.intercept, self._odd_factors(x)
         shares: dict[Any, Any] = {}
-        for (name, _, value), weight in zip(features, weights, strict=True):
-            shares[name] = shares.get(name, 0.0) + value * weight
+        for (name, index, value), weight in zip(features, weights, strict=True):
+            shares[name] = shares.get(name, 0.0) + value * factors.get(index, 1.0) * weight
         return _largest_first(shares | {"intercept": shares.get("intercept", 0.0) + intercept})
 
     def coefficients(self, X: Any) -> dict[Any, Any]:
@@ -95,6 +99,20 @@ class Explained:
         """
         with self._lock:
             return importance(self._reader, self._contrasts_at, X)
+
+    def _odd_factors(self, x: Any) -> dict[int, float]:
+        """Return, by index, what scales each odd cell to the value that is scored in its place."""
+        step = self._table.parts.step
+        cells = getattr(getattr(step, "tracker", step), "odd_cells", None)
+        if cells is None:
+            return {}
+        self._predict(x)
+        if not cells.found[0].odd:
+            return {}
+        row = self._read(x)
+        given = row if isinstance(row, np.ndarray) else row.held().values
+        odd = np.flatnonzero(cells.values[: len(given)] != given)
+        return dict(zip(cells.indices[odd], (cells.values[odd] / given[odd]).tolist(), strict=True))
 
     def _named_weights(self, indices: list[int]) -> list[Any]:
         weights = self._weights_at(np.array(indices, np.int64))

@@ -256,6 +256,9 @@ class _MultiTargetRegressor(EGRegressor, base.MultiTargetRegressor):
         return values
 
 
+_MultiTargetRegressor.__name__ = "EGRegressor"  # as river shows it. Pickles hold its own name
+
+
 def _objects(value: Any) -> np.ndarray:
     return np.array(value, object)
 

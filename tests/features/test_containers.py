@@ -214,6 +214,17 @@ def test_a_long_frame_equals_its_rows(form):
     assert_identical(learned(form(columns)).coef, learned(rows).coef)
 
 
+@pytest.mark.parametrize("length", [1, 200])
+@pytest.mark.parametrize("gap", [False, True])
+def test_every_width_of_arrows_numbers_and_codes(length, gap):
+    values = [1, None if gap else 0, 0] * length
+    columns = {kind: pa.array(values).cast(kind) for kind in ("bool", "uint8", "float32", "string")}
+    codes = pa.array(values, "uint8")
+    columns["codes"] = pa.DictionaryArray.from_arrays(codes, ["a", None])
+    X = pa.table(columns)
+    assert repr(Hashed().transform(X)) == repr(Hashed().transform(X.to_pylist()))
+
+
 def test_shards_that_disagree_about_a_key():
     with pytest.warns(UserWarning, match="'k' was numbers to some"):
         egd.merge([learned([{"k": 7}]), learned([{"k": "7"}])])

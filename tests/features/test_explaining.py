@@ -39,6 +39,16 @@ def test_shares_are_values_times_weights_and_sum_to_the_score(size):
     assert model.coefficients([]) == {} and model.explain({}) == {"intercept": model.intercept}
 
 
+@pytest.mark.parametrize("features", [2, egd.Hashed()], ids=["count", "hashed"])
+def test_shares_sum_to_the_score_of_a_row_with_a_wild_cell(features):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(5, 1, (2000, 3)), columns=list("abc"))
+    model, noise = egd.LinearRegressor(features), frame.pop("c")
+    model.learn_many(frame, frame["a"] + noise)
+    for row in pd.Series({"a": 4.0, "b": 1e9}), pd.Series({"a": 1e9, "b": 4.0}):
+        with unchanged(model):
+            assert sum(model.explain(row).values()) == pytest.approx(model.predict(row))
+
+
 def test_a_column_may_be_called_intercept():
     model = egd.LinearRegressor(egd.Hashed(), GD)
     model.learn({"intercept": 2.0}, 1.0)
