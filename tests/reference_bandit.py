@@ -8,6 +8,7 @@ class Explorer:
 
     def __init__(self, count):
         self.rewards, self.counts = [[] for _ in range(count)], np.zeros(count)
+        self.level, self.levels = 0.0, np.zeros(count)
 
     def tried(self):
         return np.array([len(own) > 0 for own in self.rewards])
@@ -22,9 +23,12 @@ class Explorer:
         own, limit, tried = self.rewards[action], 20 * self.spread(), self.tried()
         self.counts = np.maximum(self.counts * (1 - 1 / (5000 * max(tried.sum(), 1))), tried)
         self.counts[action] += 1
-        if own and limit:
-            reward = np.clip(reward, np.mean(own) - limit, np.mean(own) + limit)
+        if limit:
+            usual = np.mean(own) if own else self.level
+            reward = np.clip(reward, usual - limit, usual + limit)
         own.append(reward)
+        self.level += (reward - self.level) / min(sum(map(len, self.rewards)), 500)
+        self.levels[action] += (self.level - self.levels[action]) / min(len(own), 100)
 
     def probabilities(self, predictions, allowed, epsilon):
         K, known, spread = allowed.sum(), np.flatnonzero(allowed & self.tried()), self.spread()
@@ -32,9 +36,11 @@ class Explorer:
         if len(known) and spread:
             means = np.array([np.mean(self.rewards[a]) for a in known])
             effect = np.sqrt(np.mean((predictions[known] - means) ** 2))
-            q = predictions[known] + (3 * spread + 16 * effect) / np.sqrt(self.counts[known])
+            q = predictions[known] + (2 * spread + 10 * effect) / np.sqrt(self.counts[known])
+            q += np.maximum(self.level - self.levels[known] - spread / 10, 0)
             gaps = (q.max() - q) / spread
-            p[known] = 1 / (K + 8 * np.sqrt(K * (self.counts.sum())) * gaps)
+            greed = (1 + 30 * min(effect / spread, 1)) * np.sqrt(K * self.counts.sum())
+            p[known] = 1 / (K + greed * gaps)
             best = known[gaps <= 1e-9]
             p[best] += (1 - p.sum()) / len(best)
         return (1 - epsilon) * p + epsilon * allowed / K

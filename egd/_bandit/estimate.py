@@ -26,7 +26,7 @@ def doubly_robust(
     unseen = 1 - weights.mean()
     if effective < _FEWEST_ROWS:
         _warn(f"its {n:,} rows count for only {effective:.0f}")
-    elif unseen > max(_MOST_UNSEEN, 4 * weights.std() / math.sqrt(n)):
+    elif unseen > max(_MOST_UNSEEN, 4 * weights.std() / weights.mean() / math.sqrt(n)):
         _warn(f"it lacks the actions of about {unseen:.0%} of the policy's choices")
     value = float(terms.mean())
     margin = _Z_95 * float(terms.std(ddof=1)) / math.sqrt(n) if n > 1 else math.inf

@@ -10,9 +10,12 @@ from egd._compile.jit import method
 from egd._compile.parcel import Parcel, opened
 from egd._state import records
 
-NOISE_BONUS = 3.0  # spreads of the reward, over the root of an action's count
-CONTEXT_BONUS = 16.0  # the same, in units of how far this context moves the predictions
-GREED = 8.0  # how fast a probability falls with the gap to the best score
+NOISE_BONUS = 2.0  # spreads of the reward, over the root of an action's count
+CONTEXT_BONUS = 10.0  # the same, in units of how far this context moves the predictions
+GREED = 30.0  # how much faster a probability falls with its gap, where the context explains all
+LEVEL_MEMORY = 500.0  # rounds, over which the level of all rewards is taken
+LEVEL_NOISE = 0.1  # spreads, by which that level may rise by chance: three standard errors
+CATCH_UP = 100.0  # rewards of its own, that an action's model needs to follow a rise
 MEMORY = 5000.0  # rounds for each action, that the counts remember
 CLIP = 20.0  # spreads, that one reward's deviation counts for at most
 TIE = 1e-9  # scores within this many spreads are equal
@@ -21,13 +24,14 @@ LARGEST = 1e150  # deviations are cut here, so that their squares stay finite
 
 class _Fields(NamedTuple):
     actions: np.ndarray  # a record for each
+    level: np.ndarray  # the recent mean of all rewards
     rng: np.ndarray
     probabilities: np.ndarray  # scratch
 
 
 class Policy(_Fields):
     __slots__ = ()
-    saved = ("actions", "rng")
+    saved = ("actions", "level", "rng")
 
     @classmethod
     def of(cls, count: int, rng: np.ndarray) -> "Policy":
@@ -37,11 +41,12 @@ class Policy(_Fields):
             recent=0,  # the same, discounted
             average=0,  # their mean
             variance=0,  # and their variance
+            level=0,  # the level at the time of the last of them
         )
-        return cls(actions, rng, np.zeros(count))
+        return cls(actions, np.zeros(1), rng, np.zeros(count))
 
     def widened(self, count: int) -> "Policy":
-        wider = self.of(count, self.rng)
+        wider = self.of(count, self.rng)._replace(level=self.level)
         wider.actions[: len(self.actions)] = self.actions
         return wider
 
@@ -64,17 +69,21 @@ class Policy(_Fields):
     @method
     def observe(self, chosen: int, reward: float) -> None:
         spread, tried = self.spread()
-        keep = 1.0 - 1.0 / (MEMORY * max(tried, 1.0))
+        keep, rounds = 1.0 - 1.0 / (MEMORY * max(tried, 1.0)), 1.0
         for a in range(len(self.actions)):
+            rounds += self.actions[a].rows
             # At least 1, or an action that was long away would take every round on its return.
             self.actions[a].recent = max(
                 keep * self.actions[a].recent, min(self.actions[a].rows, 1.0)
             )
         action = self.actions[chosen]
-        limit = min(CLIP * spread, LARGEST) if spread and action.rows else LARGEST
+        action.average = action.average if action.rows else self.level[0]
+        limit = min(CLIP * spread, LARGEST) if spread else LARGEST
         change = min(max(reward - action.average, -limit), limit)
+        self.level[0] += (action.average + change - self.level[0]) / min(rounds, LEVEL_MEMORY)
         action.rows += 1.0
         action.recent += 1.0
+        action.level += (self.level[0] - action.level) / min(action.rows, CATCH_UP)
         share = 1.0 / action.rows
         action.average += share * change
         action.variance += share * ((1.0 - share) * change * change - action.variance)
@@ -93,9 +102,12 @@ class Policy(_Fields):
         bonus = NOISE_BONUS * spread + CONTEXT_BONUS * effect
         for a in range(len(p)):
             if allowed[a] and actions[a].rows:
-                p[a] = predictions[a] + bonus / math.sqrt(actions[a].recent)
+                # A rise in all rewards shows only in the actions that are taken.
+                rise = max(self.level[0] - actions[a].level - LEVEL_NOISE * spread, 0.0)
+                p[a] = predictions[a] + bonus / math.sqrt(actions[a].recent) + rise
                 best = max(best, p[a])
-        greed, rest, leaders = GREED * math.sqrt(count * rounds), 1.0, 0.0
+        explained = effect / spread if effect < spread else 1.0
+        greed, rest, leaders = (1.0 + GREED * explained) * math.sqrt(count * rounds), 1.0, 0.0
         for a in range(len(p)):
             gap = (best - p[a]) / spread if spread else 0.0
             if not (allowed[a] and actions[a].rows):

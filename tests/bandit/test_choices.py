@@ -107,6 +107,22 @@ def test_one_wild_reward_does_not_end_exploitation():
     assert np.mean(play(egd.Bandit(5, 3, seed=0), X, rewards)[2000:] == best[2000:]) > 0.85
 
 
+def test_a_new_actions_first_reward_may_be_wild():
+    X, best, rewards = world(3000)
+    bandit = egd.Bandit(5, seed=0)
+    bandit.choose(X[0], [0, 1])
+    play(bandit, X[:500], rewards[:500])
+    bandit.learn(X[0], 2, 1e3)
+    assert np.mean(play(bandit, X, rewards)[2000:] == best[2000:]) > 0.8
+
+
+@pytest.mark.parametrize("rise", [np.repeat([0, 5], [3000, 5000]), np.linspace(0, 10, 8000)])
+def test_a_rise_in_all_rewards_does_not_lock_one_action_in(rise):
+    X, best, rewards = world(8000)
+    choices = play(egd.Bandit(5, 3, seed=0), X, rewards + rise[:, None])
+    assert np.mean(choices[6000:] == best[6000:]) > 0.8
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(("after", "rounds"), [([0.3, 0.3, 0.7], 1000), ([0.5, 0.3, 0.8], 10_000)])
 def test_the_best_action_may_change_after_100_000_rounds(after, rounds):
