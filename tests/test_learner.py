@@ -1,6 +1,7 @@
 """What every learner has: a repr, and checks on its settings."""
 
 import copy
+import inspect
 
 import numpy as np
 import pairs
@@ -22,12 +23,26 @@ REPRS = [
         "trace='accumulating', epsilon=0.1, clear_other_actions=True, initial_value=2.0, seed=7)"
         for name in ("Sarsa", "QLearning", "ExpectedSarsa")
     ),
+    "LinearRegressor(3, GD(step_size=0.1), fit_intercept=True, average=True, outputs=2)",
+    "Mixture(('a', 'b'), loss='quantile', quantile=0.9, delay=2)",
+    "Bandit(3, ('a', 'b'), GD(step_size=0.1), epsilon=0.1, seed=7)",
+    "ActorCritic(3, 2, GD(step_size=0.1), gamma=0.5, lam=0.2, trace='dutch', seed=7)",
+    "Horde(3, 1, GD(step_size=0.1), gamma=0.5, lam=0.2, trace='accumulating')",
 ]
 
 
 @pytest.mark.parametrize("source", REPRS, ids=lambda source: source.partition("(")[0])
 def test_the_repr_is_the_call_that_builds_the_learner(source):
     assert repr(eval(source, vars(egd).copy())) == source
+
+
+@pytest.mark.parametrize("source", REPRS, ids=lambda source: source.partition("(")[0])
+def test_a_learner_can_be_built_again_from_its_attributes(source):
+    learner = eval(source, vars(egd).copy())
+    arguments = {
+        name: getattr(learner, name) for name in inspect.signature(type(learner)).parameters
+    }
+    assert repr(type(learner)(**arguments)) == source
 
 
 def test_the_repr_shows_scheduled_settings_and_a_users_updater():

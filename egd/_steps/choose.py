@@ -8,9 +8,9 @@ from egd._steps.supervised.normalized import NormalizedStep
 from egd._steps.td.auto import AutoRate
 from egd._steps.td.base import TDMethod
 from egd._steps.td.fixed import FixedRate
-from egd._updaters.base import Updater
+from egd._updaters.base import BuiltIn, Updater
 from egd._updaters.rule import Rule
-from egd._updaters.step_size import NAMES, Relative
+from egd._updaters.step_size import NAMES
 
 _TD: dict[str, type[TDMethod]] = {"auto": AutoRate}
 _SUPERVISED: dict[str, type[StepMethod]] = {"auto": Committee, "adagrad": Adagrad}
@@ -49,8 +49,8 @@ def supervised_method(updater: Updater, rule: Rule, task: Task) -> type[StepMeth
             kind = Adagrad
         elif task.average and kind is Adagrad:
             kind = AveragedTracker
-    needs = ("slope",) if isinstance(step_size, Relative) else kind.needs
-    require(updater, rule, f"step_size={step_size!r}", *needs)
+    needs = {"slope", *kind.needs} if isinstance(updater, BuiltIn) else set()
+    require(updater, rule, f"step_size={step_size!r}", *sorted(needs))
     if task.l1 or task.l2:
         require(updater, rule, "a penalty", "overwrite", "slope", "shrunk")
     return kind
@@ -64,7 +64,7 @@ def td_method(updater: Updater, rule: Rule, per_weight: bool) -> type[TDMethod]:
             f"step_size={step_size!r} is for supervised learners: in TD learning, use a number, "
             f"a Relative or {' or '.join(map(repr, _TD))}"
         )
-    if isinstance(step_size, str | Relative):
+    if isinstance(updater, BuiltIn):
         require(updater, rule, f"step_size={step_size!r}", "slope")
     if isinstance(step_size, str) and rule.geometry().free:
         require(updater, rule, f"step_size={step_size!r}", "overwrite")

@@ -105,8 +105,8 @@ def assert_whole(case, learner):
     assert case.seen(learner) == case.seen(twin)
 
 
-def classifier(features, updater=egd.EG(), **settings):
-    return lambda: egd.LinearClassifier(features, updater, classes=None, **settings)
+def classifier(*arguments, **settings):
+    return lambda: egd.LinearClassifier(*arguments, classes=None, **settings)
 
 
 HASHED, CLASSES = egd.Hashed(2**10), [*"ababab", *"cadeaf"]
@@ -230,5 +230,5 @@ def test_a_merge_that_fails_changes_none_of_its_learners(name):
 )
 def test_an_absurd_size_is_refused_at_once(build, monkeypatch):
     monkeypatch.setattr(_checks, "_memory", lambda: 2**31)
-    with pytest.raises(ValueError, match="fit in memory|a row may have"):
+    with pytest.raises(ValueError, match=r"fit in memory|a row may have"):
         build()
