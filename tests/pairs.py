@@ -1,6 +1,7 @@
 """Each updater beside its reference, and the ways in which tests compare them."""
 
 import contextlib
+import io
 import pickle
 
 import numba
@@ -61,6 +62,11 @@ def assert_identical(actual, expected):
 def assert_same_weights(weights, expected):
     for part in ("value", "positive", "negative"):
         assert_close(getattr(weights, part), getattr(expected, part))
+
+
+def reloaded(learner):
+    learner.save(file := io.BytesIO())
+    return egd.load(io.BytesIO(file.getvalue()))
 
 
 @contextlib.contextmanager

@@ -1,8 +1,6 @@
 """Whatever the numbers, a call leaves finite weights and a usable learner."""
 
 import contextlib
-import tempfile
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,6 +14,7 @@ from hypothesis.stateful import (
     rule,
     run_state_machine_as_test,
 )
+from pairs import reloaded
 
 import egd
 
@@ -74,9 +73,7 @@ class Machine(RuleBasedStateMachine):
     @rule()
     def reload(self):
         before = self.values()
-        with tempfile.TemporaryDirectory() as folder:
-            self.learner.save(Path(folder, "learner"))
-            self.learner = egd.load(Path(folder, "learner"))
+        self.learner = reloaded(self.learner)
         np.testing.assert_equal(self.values(), before)
 
     @precondition(lambda self: isinstance(getattr(self.learner.updater, "step_size", ""), float))
@@ -95,10 +92,10 @@ class Machine(RuleBasedStateMachine):
     def teardown(self):
         """From ordinary weights, ordinary data must be learned from again."""
         step_size = getattr(self.learner.updater, "step_size", None)
-        if step_size == "auto" or isinstance(step_size, float):
+        if isinstance(step_size, str | float):
             self.learner.step_size = 0.01
-        if step_size == "auto":  # going back makes it start afresh, whatever it had seen
-            self.learner.step_size = "auto"
+        if isinstance(step_size, str):  # going back makes it start afresh, whatever it had seen
+            self.learner.step_size = step_size
         if hasattr(self.learner, "reset_traces"):
             self.learner.reset_traces()
         for layer, value in zip(self.layers(), self.start, strict=True):
@@ -119,6 +116,8 @@ def batch(scales, constant, seed):
 class Supervised(Machine):
     def target(self, y):
         classes = getattr(self.learner, "classes", None)
+        if getattr(self.learner, "outputs", None):
+            return np.stack([y, np.ones_like(y)], axis=-1)
         return y if classes is None else (np.asarray(y) > 0) * (len(classes) - 1)
 
     def learn_ordinary(self, x):
@@ -147,6 +146,8 @@ class Reinforcement(Machine):
     def transition(self, x, action, reward, following, **options):
         if isinstance(self.learner, egd.TD):
             return self.learner.learn(x, reward, following, **options)
+        if isinstance(self.learner, egd.ActorCritic):
+            return self.learner.learn(x, action, reward, following, **options)
         return self.learner.learn(x, action, reward, following, 1 - action, **options)
 
     def learn_ordinary(self, x):
@@ -176,7 +177,7 @@ class Reinforcement(Machine):
     @rule(x=rows)
     def act(self, x):
         with contextlib.suppress(egd.DivergenceError):
-            assert self.learner.act(x) in (0, 1)
+            assert 0 <= self.learner.act(x) <= 1
 
 
 def tiles():
@@ -188,7 +189,12 @@ SUPERVISED = {
     "eg-auto-bare": lambda: egd.LinearRegressor(WIDTH, fit_intercept=False),
     "eg-auto-logistic": lambda: egd.LinearClassifier(WIDTH),
     "eg-auto-softmax": lambda: egd.LinearClassifier(WIDTH, classes=range(3)),
+    "eg-auto-average": lambda: egd.LinearRegressor(WIDTH, average=True),
+    "eg-auto-outputs": lambda: egd.LinearRegressor(WIDTH, outputs=2),
+    "eg-auto-quantiles": lambda: egd.LinearRegressor(WIDTH, loss="quantile", quantile=[0.1, 0.9]),
+    "eg-adagrad": lambda: egd.LinearRegressor(WIDTH, egd.EG("adagrad")),
     "eg": lambda: egd.LinearRegressor(WIDTH, egd.EG(0.1)),
+    "eg-average": lambda: egd.LinearRegressor(WIDTH, egd.EG(0.1), average=True),
     "eg-relative": lambda: egd.LinearRegressor(WIDTH, egd.EG(egd.Relative(0.5))),
     "eg-unsigned": lambda: egd.LinearRegressor(WIDTH, egd.EG(0.1, signed=False)),
     "gd-auto": lambda: egd.LinearRegressor(WIDTH, egd.GD()),
@@ -206,6 +212,8 @@ REINFORCEMENT = {
     "gd": lambda: egd.TD(WIDTH, egd.GD(0.01)),
     "gd-dutch": lambda: egd.Sarsa(WIDTH, 2, egd.GD(0.01), trace="dutch", seed=0),
     "normalized": lambda: egd.Sarsa(WIDTH, 2, egd.EGNormalized(0.1, total=5), seed=0),
+    "actor": lambda: egd.ActorCritic(WIDTH, 2, gamma=0.9, seed=0),
+    "actor-box": lambda: egd.ActorCritic(WIDTH, (0, 1), gamma=0.9, seed=0),
     "own": lambda: egd.TD(WIDTH, Descent(), gamma=0.9),
 }
 QUICK = settings(max_examples=15, stateful_step_count=12)
@@ -221,6 +229,45 @@ def test_supervised_learners(name):
 @pytest.mark.slow
 def test_reinforcement_learners(name):
     run_state_machine_as_test(lambda: Reinforcement(REINFORCEMENT[name]), settings=QUICK)
+
+
+class Decisions(RuleBasedStateMachine):
+    """A mixture and a bandit have no weights to show, but always a distribution."""
+
+    def __init__(self, loss):
+        super().__init__()
+        self.mix, self.bandit = egd.Mixture(WIDTH, loss=loss, delay=2), egd.Bandit(WIDTH, 2, seed=0)
+
+    @rule(x=rows, y=numbers, action=st.integers(0, 1))
+    def learn(self, x, y, action):
+        assert x.min() <= self.mix.learn(x, y) <= x.max()
+        with contextlib.suppress(egd.DivergenceError):
+            self.bandit.learn(x, action, y)
+
+    @rule(scales=rows, constant=st.booleans(), size=numbers, seed=seeds)
+    def learn_many(self, scales, constant, size, seed):
+        X, y = batch(scales, constant, seed), size * np.random.default_rng(seed).uniform(-1, 1, 20)
+        assert np.isfinite(self.mix.learn_many(X, y)).all()
+        with contextlib.suppress(egd.DivergenceError):
+            self.bandit.learn_many(X, np.arange(20) % 2, y)
+
+    @rule()
+    def reload(self):
+        self.mix, self.bandit = reloaded(self.mix), reloaded(self.bandit)
+
+    @invariant()
+    def shares_are_a_distribution(self):
+        found = [list(self.mix.shares.values())]
+        with contextlib.suppress(egd.DivergenceError):
+            found.append(self.bandit.probabilities(np.ones(WIDTH)))
+        for shares in found:
+            assert min(shares) >= 0 and sum(shares) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("loss", ["squared", "quantile"])
+@pytest.mark.slow
+def test_a_mixture_and_a_bandit(loss):
+    run_state_machine_as_test(lambda: Decisions(loss), settings=QUICK)
 
 
 class Bare(RuleBasedStateMachine):

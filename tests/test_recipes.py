@@ -3,7 +3,6 @@
 The recipe for a TD step-size method is followed in rl/test_methods.py.
 """
 
-import io
 import math
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -11,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 import reference
-from pairs import assert_close, assert_same_weights, unchanged
+from pairs import assert_close, assert_same_weights, reloaded, unchanged
 
 import egd
 from egd._compile.jit import method
@@ -29,11 +28,6 @@ from egd._updaters.table import size_of
 X = np.random.default_rng(0).uniform(-1, 1, (300, 2))
 Y = X @ [2.0, -1.0]
 PADDED = np.c_[X, np.ones(len(X))]
-
-
-def reloaded(learner):
-    learner.save(file := io.BytesIO())
-    return egd.load(io.BytesIO(file.getvalue()))
 
 
 class _Cells(NamedTuple):

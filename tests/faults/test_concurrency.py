@@ -81,3 +81,26 @@ def test_threads_may_call_anything_at_once(python):
         """,
     )
     assert output == "True"
+
+
+@pytest.mark.slow
+def test_threads_may_add_classes_actions_and_experts_at_once(python):
+    output = python.run(
+        TOGETHER,
+        """
+        x, X = np.ones(3), np.ones((2, 3))
+        model, bandit, mix = egd.LinearClassifier(3, classes=None), egd.Bandit(3), egd.Mixture()
+        together(
+            40,
+            lambda t: (model.learn(x, t), bandit.learn(x, t, 1.0), mix.learn({t: 1.0}, 2.0)),
+            lambda t: model.learn_many(X, [t, -t]),
+            lambda t: bandit.learn_many(X, [t, -t], [0.0, 1.0]),
+            lambda t: mix.learn_many([{t: 1.0}, {-t: 2.0}], [0.0, 1.0]),
+            lambda t: (model.predict(x), bandit.choose(x, [t, -t]), mix.shares),
+            lambda t: [learner.save("saved") for learner in (model, bandit, mix)],
+        )
+        print(*map(len, (model.classes, bandit.actions, mix.experts)))
+        print(model.n_seen, bandit.n_seen, mix.n_seen)
+        """,
+    )
+    assert output.split() == ["79"] * 3 + ["120"] * 3

@@ -1,7 +1,6 @@
 """Whatever fails while a learner grows or rearranges its state, the learner stays whole."""
 
 import copy
-import io
 import signal
 import sys
 from typing import Any, NamedTuple
@@ -9,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pytest
 from fixtures.make_checkpoints import observe
-from pairs import unchanged
+from pairs import reloaded, unchanged
 
 import egd
 from egd import _checks
@@ -98,8 +97,7 @@ class Case(NamedTuple):
 
 def assert_whole(case, learner):
     """Check that a learner can be saved, and goes on as the one loaded from that does."""
-    learner.save(file := io.BytesIO())
-    twin, start = egd.load(io.BytesIO(file.getvalue())), getattr(learner, "n_seen", HEAD)
+    twin, start = reloaded(learner), getattr(learner, "n_seen", HEAD)
     for each in learner, twin:
         case.learn(each, min(start, len(case.X)))
     assert case.seen(learner) == case.seen(twin)

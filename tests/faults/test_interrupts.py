@@ -56,12 +56,38 @@ def test_learn_many_stops_between_rows(python):
     assert output == "resumed"
 
 
-def test_train_keeps_its_finished_episodes(python):
+@pytest.mark.slow
+def test_a_committee_a_mixture_and_a_bandit_go_on_from_the_completed_row(python):
     output = python.run(
         INTERRUPTED,
         """
+        import pickle
+        rows = 3_000_000
+        X, y = np.broadcast_to(np.arange(200.0), (rows, 200)), np.arange(rows) % 7.0
+        for learner, data, seen in [
+            (egd.LinearRegressor(200), (X, y), lambda it: it._table.seen.any),
+            (egd.Mixture(200, delay=3), (X, y), lambda it: it._arrays.n_seen.any),
+            (egd.Bandit(200, 3), (X, np.arange(rows) % 3, y), lambda it: it._model._table.seen.any),
+        ]:
+            twin = copy.deepcopy(learner)
+            done = interrupted(lambda: learner.learn_many(*data), seen(learner)).completed
+            assert 0 < done == learner.n_seen < rows
+            learner.learn_many(*(part[done : done + 20] for part in data))
+            twin.learn_many(*(part[: done + 20] for part in data))
+            assert pickle.dumps(learner) == pickle.dumps(twin), learner
+        print("resumed")
+        """,
+    )
+    assert output == "resumed"
+
+
+@pytest.mark.parametrize("kind", ["Sarsa", pytest.param("ActorCritic", marks=pytest.mark.slow)])
+def test_train_keeps_its_finished_episodes(kind, python):
+    output = python.run(
+        INTERRUPTED,
+        f"""
         env = egd.envs.MountainCar()
-        agent = egd.Sarsa(egd.TileCoder(env.low, env.high), 3, seed=0)
+        agent = egd.{kind}(egd.TileCoder(env.low, env.high), 3, seed=0)
         twin, seen = copy.deepcopy(agent), []
         error = interrupted(
             lambda: egd.train(agent, env, 10**9, seed=0, callback=lambda *_: seen.append(1)),

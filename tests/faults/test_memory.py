@@ -23,6 +23,8 @@ WIDTH = 50_000
             for build in (
                 lambda: egd.LinearRegressor(WIDTH, l1=0.1),
                 lambda: egd.LinearClassifier(WIDTH, egd.EGNormalized(total=1), classes=range(3)),
+                lambda: egd.LinearRegressor(WIDTH, egd.EG(1e-6), average=True),
+                lambda: egd.LinearRegressor(WIDTH, loss="quantile", quantile=[0.1, 0.5, 0.9]),
                 lambda: egd.Network((WIDTH, 2, 1)),
             )
         ),

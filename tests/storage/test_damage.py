@@ -147,6 +147,7 @@ NOT_INDICES = "seen", "sightings", "narrow", "strikes", "rng"
             lambda: egd.LinearClassifier(egd.Hashed(2**14), classes=range(3)),
             [{"a": "b", "c": 2.0}] * 6,
         ),
+        (lambda: egd.Bandit(egd.Hashed(2**14)), [{"a": "b", "c": 2.0}] * 6),
         (lambda: egd.Sarsa(3, 2), None),
         (lambda: egd.ActorCritic(3, 2), None),
     ],
@@ -158,7 +159,7 @@ def test_every_index_in_a_file_is_checked(build, X, path):
         following = [] if isinstance(learner, egd.ActorCritic) else [0]
         learner.learn([1, 0, 1], 1, 1.0, [0, 1, 0], *following)
     else:
-        learner.learn_many(X, np.arange(6) % 3)
+        learner.learn_many(X, *[np.arange(6) % 3] * (1 + isinstance(learner, egd.Bandit)))
     learner.save(path)
     good = contents(path)
     integers = [name for name, array in good.items() if array.dtype.kind in "iu" and array.ndim]

@@ -8,6 +8,7 @@ import stat
 
 import numpy as np
 import pytest
+from fixtures import make_checkpoints as recorded
 
 import egd
 
@@ -93,6 +94,25 @@ def test_copies_resume_bit_for_bit(name, path):
     for twin in copies:
         assert type(twin) is type(learner)
         assert advance(twin, 1) == expected
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=() if name.startswith("mixture") else pytest.mark.slow)
+        for name in recorded.learners()
+    ],
+)
+def test_every_recorded_kind_of_learner_resumes_bit_for_bit(name, path):
+    learner, (rows, probes) = recorded.learners()[name], recorded.inputs(name)
+    targets = np.random.default_rng(1).random(20)
+    recorded.advance(learner, rows, targets)
+    copies = [reloaded(learner, path), pickle.loads(pickle.dumps(learner)), copy.deepcopy(learner)]
+    results = []
+    for each in learner, *copies:
+        recorded.advance(each, rows[::-1] * 5, np.tile(targets, 5))
+        results.append((recorded.observe(each, probes), repr(each)))
+    assert results[1:] == results[:1] * 3
 
 
 def test_saving_does_not_disturb_the_run(path):
