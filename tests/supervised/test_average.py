@@ -41,7 +41,9 @@ def test_every_rule(name):
 def test_a_penalty_and_a_loss_with_state(settings):
     X, y, weights = stream()
     rows = scipy.sparse.csr_array(X)
-    assert_mean(lambda a: egd.LinearRegressor(5, updater("eg"), average=a, **settings), rows, y, weights)
+    assert_mean(
+        lambda a: egd.LinearRegressor(5, updater("eg"), average=a, **settings), rows, y, weights
+    )
 
 
 @pytest.mark.slow
@@ -50,7 +52,9 @@ def test_classes_side_by_side():
     rows, labels = [dict(zip("abcde", x, strict=True)) for x in X], np.digitize(y, [-0.2, 0.2])
 
     def build(average):
-        return egd.LinearClassifier(egd.Hashed(64), updater("eg"), classes=range(3), average=average)
+        return egd.LinearClassifier(
+            egd.Hashed(64), updater("eg"), classes=range(3), average=average
+        )
 
     assert_mean(build, rows, labels, weights)
 

@@ -28,7 +28,9 @@ def late_loss(model, X, y):
     return np.mean((model.learn_many(X, y) - y)[len(y) // 2 :] ** 2)
 
 
-@pytest.mark.parametrize("rule", [egd.EG(), pytest.param(egd.GD(), marks=pytest.mark.slow)], ids=repr)
+@pytest.mark.parametrize(
+    "rule", [egd.EG(), pytest.param(egd.GD(), marks=pytest.mark.slow)], ids=repr
+)
 def test_correlated_inputs_are_learned_as_least_squares_learns_them(rule):
     assert late_loss(egd.LinearRegressor(10, rule), *correlated()) < 1.3 * 0.1**2
 
@@ -142,7 +144,9 @@ def test_one_odd_cell_gives_no_wild_rate_and_does_no_harm():
     np.testing.assert_allclose(model.coef, [1, 0, 0], atol=0.05)
 
 
-@pytest.mark.parametrize("rule", [egd.EG(), pytest.param(egd.GD(), marks=pytest.mark.slow)], ids=repr)
+@pytest.mark.parametrize(
+    "rule", [egd.EG(), pytest.param(egd.GD(), marks=pytest.mark.slow)], ids=repr
+)
 @pytest.mark.parametrize("quiet", [1e-3, 1e-6])
 @pytest.mark.parametrize("rows", [300, 20_000])
 def test_a_column_that_was_quiet_from_the_start_does_not_explode(rows, quiet, rule):

@@ -113,7 +113,9 @@ def test_side_by_side_equals_output_by_output(classes, rule, settings):
     X = scipy.sparse.lil_array((len(rows), 4096))
     for t, row in enumerate(map(coder, rows)):
         X[t, row.indices] = row.values
-    named, plain = (egd.LinearClassifier(f, rule, classes=classes, **settings) for f in (coder, 4096))
+    named, plain = (
+        egd.LinearClassifier(f, rule, classes=classes, **settings) for f in (coder, 4096)
+    )
     found = named.learn_many(rows, labels, output="proba")
     assert named._table.parts.layout.n_slots > 256 and not plain._table.parts.layout.n_slots
     expected = plain.learn_many(X, labels, output="proba")

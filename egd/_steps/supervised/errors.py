@@ -12,10 +12,10 @@ from egd._steps.supervised.base import Outcome
 LINK_UNIT = 3.0  # stands for the size of the errors, for a score that has no units
 ERROR_MEMORY = 300_000.0  # rows that the usual size is taken over
 FIRST_CLIP = 8.0  # usual sizes, to which an error is cut. Each cut doubles the limit ...
-CLIP_SHARE = 0.33  # ... until one error would be this share of the root of all their squares
+CLIP_SHARE = 0.42  # ... until one error would be this share of the root of all their squares
 ROBUST_CLIP = 3.0  # usual sizes, that a residual counts for under Huber's or the quantile loss
-SURGE = 2.0  # recent errors of this many usual sizes restart the age
-SURGE_ROWS = 128.0  # that count as recent
+SURGE = 1.6  # recent errors of this many usual sizes restart the age
+SURGE_ROWS = 64.0  # that count as recent
 SURGE_CLIP = 8.0  # usual sizes, that one error counts for among the recent ones
 CALM = 8.0  # errors that all stay this far below the usual size restart it too ...
 CALM_SHARE = 0.5  # ... after this share of the age ...

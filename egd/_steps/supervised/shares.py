@@ -13,10 +13,12 @@ from egd._steps.supervised.base import Outcome
 TRACKER, AVERAGE, LEAST_SQUARES = range(3)
 N_MEMBERS = 3
 
-MIXING_RATE = 0.55  # the step, over the root of the recent squared gradients
-MIXING_MEMORY = 1000.0  # rows that count as recent
+MIXING_RATE = 1.0  # the step, over the root of the recent squared gradients
+MIXING_MEMORY = 10_000.0  # rows that count as recent
 LEAST_SHARE = 0.001  # of a member that is near the others, so that it can come back
 GRADIENT_CLIP = 10.0  # in the units of the errors, so that one wild row does not freeze the shares
+CAUTION = 0.25  # of the tracker's lead over its average, which is taken to be passing ...
+MOST_LEAD = 2.5  # ... up to this squared lead, in the errors' unit
 OUT = 0.01  # a member with a smaller share is out
 
 _LEAST_VARIANCE = 1e-6  # so that rounding steers nothing
@@ -65,16 +67,19 @@ class Shares(_Fields):
         """Learn from the members' scores. ``scale`` is the usual gradient."""
         shares = self.values[N_MEMBERS * g :]
         shares[0], shares[1], shares[2] = self.mix(g, self.seats[LEAST_SQUARES] > 0.0)
-        per_unit, variance = 1.0 / unit, 0.0
+        per_unit, per_scale, variance, lead = 1.0 / unit, outcome.weight / scale, 0.0, 0.0
+        for r in range(g, g + span):
+            apart = min(abs(members[TRACKER][at(r)] - members[AVERAGE][at(r)]), 1e150)
+            lead += outcome.curvatures[at(r)] * apart * (apart * per_unit)
+        handicap = CAUTION * min(lead * per_scale, MOST_LEAD)
         for m in range(N_MEMBERS):
             gradient = distance = 0.0
             for r in range(g, g + span):
                 apart = (members[m][at(r)] - outcome.scores[at(r)]) * per_unit
-                gradient, distance = (
-                    gradient + outcome.errors[at(r)] * apart,
-                    distance + apart * apart,
-                )
-            gradient = min(max(gradient * outcome.weight / scale, -GRADIENT_CLIP), GRADIENT_CLIP)
+                gradient += outcome.errors[at(r)] * apart
+                distance += apart * apart
+            gradient = gradient * per_scale + handicap * (shares[TRACKER] - (m == TRACKER))
+            gradient = min(max(gradient, -GRADIENT_CLIP), GRADIENT_CLIP)
             self.gradients[m] = gradient if abs(gradient) > 1e-50 else 0.0
             self.floors[m] = LEAST_SHARE * span / (span + distance) if distance < 1e100 else 0.0
             variance += shares[m] * self.gradients[m] * self.gradients[m]

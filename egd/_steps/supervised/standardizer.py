@@ -18,6 +18,7 @@ SURVEY_THINNING = 32.0  # the longest gap between surveys is the age over this .
 LONGEST_GAP = 128.0  # ... but at most this many rows
 FREQUENT_LEAD = 16.0  # surveys with a column, beyond those without it, that make it frequent
 FREQUENT_MEMORY = 128.0  # the most that this lead grows to
+YOUNG_SIGHTINGS = 4.0  # up to which a frequent column's scale may be tiny by chance
 TYPICAL_MEMORY = 32.0  # surveys that the typical first value of a rare column is taken over
 ACTIVE_SAMPLE = 32.0  # entries that the width of a usual row, or its weights, are measured on
 RESTART_WORTH = 32.0  # surveys, that a centre and a scale count for after a restart
@@ -28,6 +29,8 @@ MOVED = 0.25  # a window within this share of its distance from the centre becom
 NARROW = 0.25  # a window within this share of the scale is narrow. It becomes the scale ...
 NARROW_SHARE = 0.5  # ... once this share of the column's windows have been narrow in a row ...
 MOST_NARROW_WINDOWS = 16.0  # ... or this many
+
+RARE, FREQUENT, YOUNG = range(3)  # the kinds of column. A young one is frequent too
 
 _RESOLUTION = 1e-9  # a spread below this share of the centre may be rounding
 _MOST_FREQUENT = 2**16
@@ -51,7 +54,7 @@ class _Fields(NamedTuple):
     high: np.ndarray
     due: np.ndarray  # the survey at which the column stops being frequent, unless it comes again
     sightings: np.ndarray  # in surveys
-    frequent: np.ndarray  # 0 or 1
+    frequent: np.ndarray  # the kind
     narrow: np.ndarray  # how many windows in a row were far narrower than the scale
     listed: np.ndarray  # the frequent columns, which a step visits even where a row has a 0
     clock: np.ndarray  # one record
@@ -105,7 +108,7 @@ class Standardizer(_Fields):
             frequent[row.column(k)] *= -1  # marks the row's columns for a moment
         for k in range(int(self.clock[0].n_frequent)):
             j = self.listed[k]
-            if frequent[j] == 1:
+            if frequent[j] > 0:
                 self.indices[length], self.values[length] = j, 0.0
                 length += 1
         for k in range(len(row.values)):
@@ -156,7 +159,7 @@ class Standardizer(_Fields):
         n_frequent, n_changed, firsts, logs, active = 0, 0, 0.0, 0.0, 0.0
         for k in range(len(row.values)):
             j, x = at(row.column(k)), row.values[k]
-            was = self.frequent[j] == 1
+            was = self.frequent[j] != RARE
             if x == 0.0 and not was:
                 continue
             due = self.due[j]  # gains on the clock if the column is in over half of the rows
@@ -166,11 +169,13 @@ class Standardizer(_Fields):
             frequent &= n_frequent < len(self.listed)
             centred = frequent & self.centring
             if frequent != was:
-                self.frequent[j], self.centre[j] = frequent, x * centred
-                self.sightings[j], self.inverse[j] = 0, 0.0
+                self.frequent[j], self.centre[j] = RARE, x * centred
+                self.inverse[j] *= self.sightings[j] > 0  # a scale from surveys is a fair start
+                self.sightings[j] = 0
                 self.changed[n_changed] = j
                 n_changed += 1
             if frequent:
+                self.frequent[j] = YOUNG if self.sightings[j] < YOUNG_SIGHTINGS else FREQUENT
                 self.listed[n_frequent] = j
                 n_frequent += 1
             elif x == 0.0:
@@ -227,12 +232,12 @@ class Standardizer(_Fields):
             self.clock[:] = other.clock
             self.listed[: int(self.clock[0].n_frequent)] = np.flatnonzero(self.frequent)
         else:
-            unseen = (self.inverse == 0) & (self.frequent == 0) & (other.frequent[order] == 0)
+            unseen = (self.inverse == 0) & (self.frequent == RARE) & (other.frequent[order] == RARE)
             np.copyto(self.inverse, other.inverse[order], where=unseen)
 
     def check(self) -> None:
         count = self.clock[0].n_frequent
         listed = self.listed[: int(count)] if 0 <= count <= len(self.listed) else [-1]
         matches = np.array_equal(np.sort(listed), np.flatnonzero(self.frequent))
-        if not matches or self.frequent.max() > 1 or self.frequent.min() < 0:
+        if not matches or self.frequent.max() > YOUNG or self.frequent.min() < RARE:
             raise ValueError("the list of frequent columns does not match the columns")

@@ -84,11 +84,12 @@ def _tracker(old: Arrays, pace: dict[str, float], height: int) -> Arrays:
     columns |= {"narrow": np.zeros(width, np.int8)}
     clock = "age", "wait", "surveys", "n_frequent", "typical", "active"
     columns |= _records("clock", 1, **{name: pace[name] for name in clock})
-    same = {name: pace[name] for name in ("gain", "floor", "total", "norm", "damping")}
+    same = {name: pace[name] for name in ("gain", "floor", "total", "norm")}
     return {
         "rates": old["rates"],
         "odd_cells.strikes": np.zeros(width, np.int8),
-        **_records("groups", height, **same, wait=0, measurements=0, prior=0, carried=0),
+        **_records("groups", height, damping=pace["damping"], prior=0, carried=0),
+        **_records("slopes.groups", height, **same, rare=pace["floor"], wait=0, measurements=0),
         **_errors(pace, height),
         **_under("columns", columns),
     }
