@@ -25,7 +25,7 @@ _NAMED = [{"kind": "a", "size": 1.0}, {"kind": "b", "words": {"c"}}]
 
 
 def _supervised(learner: Callable[..., Any], y: Any, updater: egd.Updater, **settings: Any) -> None:
-    for features, rows in (2, _X), (2, _SPARSE), (egd.Hashed(16), _NAMED):
+    for features, rows in (2, _X), (2, _SPARSE), (egd.Hashed(), _NAMED):
         model = learner(features, updater, **settings)
         model.learn_many(rows, y)
         model.learn(rows[0], y[1])
@@ -41,7 +41,7 @@ def _mixture(_: egd.Updater) -> None:
 
 
 def _bandit(updater: egd.Updater) -> None:
-    for features, rows in (2, _X), (egd.Hashed(16), _NAMED):
+    for features, rows in (2, _X), (egd.Hashed(), _NAMED):
         bandit = egd.Bandit(features, 2, updater)
         bandit.learn(rows[0], bandit.choose(rows[0])[0], 1)
         bandit.learn_many(rows, [0, 1], [0, 1])
@@ -53,10 +53,10 @@ def _reinforcement(updater: egd.Updater) -> None:
     tiles = egd.TileCoder(car.low, car.high)
     for features, states in (tiles, _X), (egd.OneHot(2), [0, 1]), (2, _X), (2, _SPARSE):
         td, agent = egd.TD(features, updater), egd.Sarsa(features, car.n_actions, updater)
-        td.learn_many(states, [1, 0], states)
+        td.learn_many(states, [1, 0], states[::-1])
         td.learn(states[0], 1.0, states[1])
+        agent.learn_many(states, [0, 1], [1, 0], states[::-1], [1, 0])
         agent.learn(states[0], agent.act(states[0]), 1.0, states[1], 0)
-        agent.learn_many(states, [0, 1], [1, 0], states, [1, 0])
         for learner in td, agent:
             learner.predict(states[0])
             learner.predict_many(states)
@@ -67,7 +67,7 @@ def _reinforcement(updater: egd.Updater) -> None:
 def _horde(updater: egd.Updater) -> None:
     for features, states in (egd.TileCoder([0, 0], [1, 1]), _X), (2, _X), (2, _SPARSE):
         horde = egd.Horde(features, 2, updater)
-        horde.learn_many(states, _X, states)
+        horde.learn_many(states, _X, states[::-1])
         horde.learn(states[0], _X[0], states[1])
         horde.predict_many(states)
         horde.predict(states[0])

@@ -119,6 +119,8 @@ def test_one_command_fills_the_cache(python):
                 model.learn_many(X, np.ones(30))
                 model.predict_many(X)
                 model.learn(X[0], model.predict(X[1]))
+            model = egd.LinearRegressor(egd.Hashed())
+            model.learn_many([{"a": 1.0}], [model.learn({"b": ["c"]}, 1.0)])
         print(len(passes.buffer))
     """
     assert python.run(use) == "0"
