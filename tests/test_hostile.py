@@ -327,17 +327,18 @@ def test_a_signed_weight_crosses_zero_from_far_away(magnitude):
 
 
 @pytest.mark.parametrize("kind", ["regressor", "td"])
+@pytest.mark.parametrize("rule", [egd.EG, pytest.param(egd.GD, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("before", [0, 500])
 @pytest.mark.parametrize(
     ("x_scale", "y_scale"), [(1e10, 1), (1, 1e10), (1e10, 1e10), (1e-300, 1), (1, 1e-300), (0, 1)]
 )
-def test_auto_recovers_unaided_from_a_burst_of_wild_data(kind, before, x_scale, y_scale):
+def test_auto_recovers_unaided_from_a_burst_of_wild_data(kind, rule, before, x_scale, y_scale):
     X = np.random.default_rng(0).uniform(-1, 1, (10_000, WIDTH))
     y = X @ [2.0, -1.0, 0.0]
     X[before : before + 20] *= x_scale
     y[before : before + 20] *= y_scale
     if kind == "td":
-        errors = egd.TD(WIDTH, gamma=0.0).learn_many(X, y, X)
+        errors = egd.TD(WIDTH, rule(), gamma=0.0).learn_many(X, y, X)
     else:
-        errors = y - egd.LinearRegressor(WIDTH).learn_many(X, y)
-    assert np.abs(errors[-500:]).mean() < 0.01
+        errors = y - egd.LinearRegressor(WIDTH, rule()).learn_many(X, y)
+    assert np.abs(errors[before + 5000 :]).reshape(-1, 500).mean(axis=1).max() < 0.01
