@@ -283,10 +283,11 @@ class Bandit(Saveable):
     def _join(self, new: dict[Any, int]) -> None:
         if new:
             count = len(self.actions) + len(new)
+            wider, everything = self._policy.contents.widened(count), np.ones(count, bool)
             with uninterrupted():
-                widen(self._model, count)
-                self._policy.refill(self._policy.contents.widened(count))
-                self._everything = np.ones(count, bool)
+                widen(self._model, count)  # the last that can fail
+                self._policy.refill(wider)
+                self._everything = everything
                 self._actions.join(new)
 
     def _settings(self) -> dict[str, Any]:
