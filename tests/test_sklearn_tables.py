@@ -22,6 +22,7 @@ FULL = pd.DataFrame(
 )
 Y = 20 * (FULL["city"] == "Rome") + FULL["year"] - 2005 + RNG.normal(size=600)
 FRAME = FULL.mask(RNG.random(FULL.shape) < 0.03)
+DATED = FULL.assign(city=pd.Timestamp("2020"))
 BOTH = pytest.mark.parametrize(("cls", "y"), [(EGRegressor, Y), (EGClassifier, Y > 5)])
 X = RNG.normal(size=(600, 4))
 
@@ -75,8 +76,8 @@ def test_a_bad_raw_cell_is_named_by_its_own_row():
 @BOTH
 @pytest.mark.parametrize(
     "table",
-    [FULL, FRAME[["year"]], FULL.to_dict("records"), FULL.assign(city=pd.Timestamp("2020"))],
-    ids=["strings", "gaps", "dicts", "dates"],
+    [FULL, FRAME[["year"]], FULL.to_dict("records"), DATED, DATED[["city"]]],
+    ids=["strings", "gaps", "dicts", "dates", "dates alone"],
 )
 def test_without_features_a_raw_table_is_pointed_to_them(cls, y, table):
     with pytest.raises((TypeError, ValueError), match=r"features=egd\.Hashed\(\)"):
@@ -90,23 +91,35 @@ def test_select_from_model_needs_a_threshold_for_l1():
     assert SelectFromModel(model, threshold=1e-5).fit(X, y).get_support().sum() == 2
 
 
-def identifiers(rows=10_000, count=3000):
+def identifiers(rows=10_000, count=3000, seed=0):
     """Two one-hot columns, with a few rows for each identifier. Half of the rows are for a test."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     columns = rng.integers(count, size=(2 * rows, 2)) + np.array([0, count])
     inputs = sparse.csr_array((np.ones(4 * rows), columns.ravel(), range(0, 4 * rows + 1, 2)))
     return inputs, inputs @ rng.normal(0, 2, 2 * count), rng
 
 
 @pytest.mark.parametrize("step_size", ["auto", pytest.param("adagrad", marks=pytest.mark.slow)])
-def test_fit_stops_before_it_overfits(step_size):
-    inputs, scores, rng = identifiers()
-    y = rng.logistic(size=20_000) < scores
+@pytest.mark.parametrize(("seed", "scale", "shift"), [(0, 1, 0), (1, 0.5, 0), (2, 0.75, -2)])
+def test_fit_stops_before_it_overfits(step_size, seed, scale, shift):
+    inputs, scores, rng = identifiers(seed=seed)
+    y = rng.logistic(size=20_000) < scale * scores + shift
     ours, theirs = (
         log_loss(y[10_000:], model.fit(inputs[:10_000], y[:10_000]).predict_proba(inputs[10_000:]))
         for model in (EGClassifier(step_size, random_state=0), LogisticRegression())
     )
     assert ours < 1.02 * theirs
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_the_learner_has_the_shrunken_weights(fit_intercept):
+    inputs, scores, rng = identifiers(1000, 600)
+    y = np.digitize(scores / 2 + rng.logistic(size=2000), [0, 2])
+    model = EGClassifier(fit_intercept=fit_intercept, average=False, random_state=0).fit(inputs, y)
+    assert model.n_iter_ < 5
+    assert model.intercept_.any() == fit_intercept
+    np.testing.assert_allclose(model.learner_.coef, model.coef_, atol=1e-9)
 
 
 def test_the_regressor_stops_too():

@@ -38,8 +38,8 @@ class EGClassifier(ClassifierMixin, EpochEstimator):
     tol : float or None, default 1e-3
         `fit` stops once ``n_iter_no_change`` epochs in a row fail to lower the training loss by
         this much. The loss is the mean log loss, with any penalty.
-        With an automatic step size, `fit` also stops at the epoch after which a trial fit got
-        clearly worse on held-out rows. None turns both rules off.
+        With an automatic step size, `fit` also stops early, and may shrink the weights, if a trial
+        fit got clearly worse on held-out rows. None turns both rules off.
     n_iter_no_change : int, default 5
         See ``tol``.
     shuffle : bool, default True
@@ -294,6 +294,12 @@ class EGClassifier(ClassifierMixin, EpochEstimator):
     def _new_learner(self, features: Any, updater: EG, **keywords: Any) -> LinearClassifier:
         classes = list(range(len(self.classes_)))
         return LinearClassifier(features, updater, classes=classes, **keywords)
+
+    def _constant(self, data: Data) -> np.ndarray:
+        logs = np.log(
+            np.bincount(data.y, data.weight, len(self.classes_)) / data.weight.sum() + 1e-9
+        )
+        return np.diff(logs) if len(logs) == 2 else logs - logs.mean()
 
     def _losses(self, scores: np.ndarray, data: Data, penalties: np.ndarray) -> np.ndarray:
         log_likelihoods = log_softmax(_logits(scores), axis=1)[np.arange(len(scores)), data.y]

@@ -20,6 +20,7 @@ _SLICES, _TRIAL_SLICES = 16, 4
 _FOLDS = 5  # a trial fit holds out one of them
 _ENOUGH = 500  # held-out rows, for which as many folds are tried as it takes
 _ERRORS = 2.0  # standard errors, by which the held-out loss must rise
+_FACTORS = 0.85 ** np.arange(16)  # by which weights that overfit may be shrunk
 _SAFE = 100  # rows for each weight, with which no trial is needed
 
 
@@ -30,6 +31,10 @@ class EpochEstimator(LinearEstimator):
         """Return each row's loss plus the scores' penalties, in units that ignore y's scale."""
         raise NotImplementedError
 
+    def _constant(self, data: Data) -> np.ndarray:
+        """Return the scores of a model that has only intercepts."""
+        raise NotImplementedError
+
     def _objective(self, losses: np.ndarray, weight: np.ndarray) -> float:
         """Return the number that ``tol`` applies to."""
         return float(np.average(losses, weights=weight))
@@ -38,14 +43,18 @@ class EpochEstimator(LinearEstimator):
         if not data.weight.any():
             raise ValueError("sample_weight is all zero: at least one weight must be positive")
         learner = self._learner()
-        last = self._best_epoch(learner, data)
+        constant = self._constant(data) * self.fit_intercept
+        last, factor = self._early_stop(learner, data, constant)
         epochs = self._epochs(learner, data, check_random_state(self.random_state), _SLICES)
         for self.n_iter_, (weights, converged) in enumerate(epochs, start=1):
+            if self.n_iter_ == last:
+                weights = factor * weights
+                np.atleast_2d(weights)[:, -1] += (1 - factor) * constant
             self._keep(learner)
             self._publish(weights)
             if done := converged or self.n_iter_ == last:
                 break
-        if self._averages():
+        if self._averages() or self.n_iter_ == last:
             learner.weights.value = weights
         if self.tol is not None and not done:
             warnings.warn(
@@ -55,30 +64,37 @@ class EpochEstimator(LinearEstimator):
                 stacklevel=3,
             )
 
-    def _best_epoch(self, learner: Any, data: Data) -> int | None:
-        """Return the best epoch on held-out rows, if copies of the learner go on to overfit."""
+    def _early_stop(self, learner: Any, data: Data, constant: np.ndarray) -> tuple[int, float]:
+        """Return the best epoch on held-out rows, or 0 if copies of the learner do not overfit.
+
+        With it comes a factor that shrinks the scores towards ``constant``: an overfitted model
+        is often right in direction, and only too sure of itself.
+        """
         rows = np.flatnonzero(data.weight)
         if self.tol is None or not isinstance(self.step_size, str):
-            return None
+            return 0, 1.0
         if not 2 * _FOLDS <= len(rows) < _SAFE * np.prod(learner.weights.shape):
-            return None
+            return 0, 1.0
         rng = np.random.RandomState(0)  # so that shuffle=False stays repeatable without a seed
         folds = np.array_split(rng.permutation(rows), _FOLDS)
         folds = folds[: math.ceil(_ENOUGH / len(folds[0]))]
         trials = [self._trial(copy.deepcopy(learner), data, fold, rng) for fold in folds]
-        rows, best = np.concatenate(folds), None
+        rows, best, stops = np.concatenate(folds), None, []
         held = Data(None, data.y[rows], data.weight[rows])
         shares = held.weight / held.weight.sum()
         for epoch, scores in enumerate(zip(*trials, strict=False), start=1):
-            losses = self._losses(np.vstack(scores), held, np.zeros(1))
+            apart = np.vstack(scores) - constant
+            shrunk = [self._losses(constant + f * apart, held, np.zeros(1)) for f in _FACTORS]
+            stops += [(shares @ each, epoch, f) for each, f in zip(shrunk, _FACTORS, strict=True)]
+            losses = shrunk[0]
             loss = self._objective(losses, shares)
             if best is None or loss < best[0]:
-                best = loss, losses, epoch
+                best = loss, losses
             rises = losses - best[1]
             error = np.linalg.norm(shares * (rises - shares @ rises))
             if loss > best[0] + self.tol and shares @ rises > _ERRORS * error:
-                return best[2]
-        return None
+                return min(stops)[1:]
+        return 0, 1.0
 
     def _trial(self, learner: Any, data: Data, held: np.ndarray, rng: Any) -> Iterator[np.ndarray]:
         """Fit without some rows, and yield their scores after each epoch."""
@@ -125,9 +141,8 @@ class EpochEstimator(LinearEstimator):
 
     def _apply(self, learner: Any, table: np.ndarray, X: Any) -> np.ndarray:
         """Return the scores of inputs that are already checked."""
-        return (X if self.features is None else encoded(learner, X)) @ table[:, :-1].T + table[
-            :, -1
-        ]
+        X = X if self.features is None else encoded(learner, X)
+        return X @ table[:, :-1].T + table[:, -1]
 
     def _averages(self) -> bool:
         return isinstance(self.step_size, str) if self.average == "auto" else bool(self.average)

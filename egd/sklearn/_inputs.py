@@ -14,8 +14,8 @@ from sklearn.utils.validation import validate_data
 from egd._features.matrices import as_csr
 from egd._features.reader import reader_for
 
-# What scikit-learn and NumPy say of a gap, a string, a date beside numbers, and a list of dicts.
-_NOT_NUMBERS = re.compile(r"contains NaN|string|could not be promoted|array=\[\{")
+# What scikit-learn and NumPy say of a gap, a string, a date, and a list of dicts.
+_NOT_NUMBERS = re.compile(r"contains NaN|string|datetime|could not be promoted|array=\[\{")
 
 
 class Data(NamedTuple):
@@ -27,7 +27,10 @@ class Data(NamedTuple):
 def numeric(estimator: Any, X: Any, reset: bool) -> Any:
     """Check a matrix of numbers. If it is a raw table, say how to pass one."""
     try:
-        return validate_data(estimator, checked_matrix(X), accept_sparse="csr", reset=reset)
+        X = validate_data(estimator, checked_matrix(X), accept_sparse="csr", reset=reset)
+        if X.dtype.kind == "M":
+            raise TypeError(f"X must hold real numbers, got {X.dtype}")
+        return X
     except (TypeError, ValueError) as error:
         if not _NOT_NUMBERS.search(str(error)):
             raise

@@ -41,8 +41,8 @@ class EGRegressor(RegressorMixin, EpochEstimator):
         `fit` stops once ``n_iter_no_change`` epochs in a row fail to lower the training loss by
         this much. The loss, with any penalty, is relative to that of predicting the mean: for
         "squared", the root mean squared error over the standard deviation of ``y``.
-        With an automatic step size, `fit` also stops at the epoch after which a trial fit got
-        clearly worse on held-out rows. None turns both rules off.
+        With an automatic step size, `fit` also stops early, and may shrink the weights, if a trial
+        fit got clearly worse on held-out rows. None turns both rules off.
     n_iter_no_change : int, default 5
         See ``tol``.
     shuffle : bool, default True
@@ -253,6 +253,10 @@ class EGRegressor(RegressorMixin, EpochEstimator):
         if self._outputs:
             keywords["outputs"] = self._outputs
         return LinearRegressor(features, updater, **keywords)
+
+    def _constant(self, data: Data) -> np.ndarray:
+        mean = np.average(_columns(data.y), axis=0, weights=data.weight)
+        return np.log(mean + 1e-300) if self.loss == "poisson" else mean
 
     def _losses(self, scores: np.ndarray, data: Data, penalties: np.ndarray) -> np.ndarray:
         y = _columns(data.y)
