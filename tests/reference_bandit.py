@@ -8,7 +8,7 @@ class Explorer:
 
     def __init__(self, count):
         self.rewards, self.counts = [[] for _ in range(count)], np.zeros(count)
-        self.level, self.levels = 0.0, np.zeros(count)
+        self.level, self.usual, self.variance, self.levels = 0.0, 0.0, 0.0, np.zeros(count)
 
     def tried(self):
         return np.array([len(own) > 0 for own in self.rewards])
@@ -21,13 +21,19 @@ class Explorer:
 
     def learn(self, action, reward):
         own, limit, tried = self.rewards[action], 20 * self.spread(), self.tried()
-        self.counts = np.maximum(self.counts * (1 - 1 / (5000 * max(tried.sum(), 1))), tried)
-        self.counts[action] += 1
         if limit:
             usual = np.mean(own) if own else self.level
             reward = np.clip(reward, usual - limit, usual + limit)
         own.append(reward)
-        self.level += (reward - self.level) / min(sum(map(len, self.rewards)), 500)
+        rounds = sum(map(len, self.rewards))
+        self.level += (reward - self.level) / min(rounds, 500)
+        self.usual += (reward - self.usual) / min(rounds, 5000)
+        self.variance += ((reward - self.level) ** 2 - self.variance) / min(rounds, 5000)
+        keep = 1 - 1 / (5000 * max(tried.sum(), 1))
+        if self.level < self.usual - max(limit / 20, np.sqrt(self.variance)) / 5:
+            keep, self.usual = 0.01, self.level
+        self.counts = np.maximum(keep * self.counts, tried)
+        self.counts[action] += 1
         self.levels[action] += (self.level - self.levels[action]) / min(len(own), 100)
 
     def probabilities(self, predictions, allowed, epsilon):

@@ -15,6 +15,8 @@ CONTEXT_BONUS = 10.0  # the same, in units of how far this context moves the pre
 GREED = 30.0  # how much faster a probability falls with its gap, where the context explains all
 LEVEL_MEMORY = 500.0  # rounds, over which the level of all rewards is taken
 LEVEL_NOISE = 0.1  # spreads, by which that level may rise by chance: three standard errors
+FALL = 0.2  # spreads, by which that level must fall to show that the world has changed
+FORGETTING = 0.01  # the share of the counts that each such fall leaves
 CATCH_UP = 100.0  # rewards of its own, that an action's model needs to follow a rise
 MEMORY = 5000.0  # rounds for each action, that the counts remember
 CLIP = 20.0  # spreads, that one reward's deviation counts for at most
@@ -24,14 +26,14 @@ LARGEST = 1e150  # deviations are cut here, so that their squares stay finite
 
 class _Fields(NamedTuple):
     actions: np.ndarray  # a record for each
-    level: np.ndarray  # the recent mean of all rewards
+    world: np.ndarray  # one record, of all the rewards
     rng: np.ndarray
     probabilities: np.ndarray  # scratch
 
 
 class Policy(_Fields):
     __slots__ = ()
-    saved = ("actions", "level", "rng")
+    saved = ("actions", "world", "rng")
 
     @classmethod
     def of(cls, count: int, rng: np.ndarray) -> "Policy":
@@ -43,10 +45,17 @@ class Policy(_Fields):
             variance=0,  # and their variance
             level=0,  # the level at the time of the last of them
         )
-        return cls(actions, np.zeros(1), rng, np.zeros(count))
+        world = records(
+            1,
+            rows=0,
+            level=0,  # their recent mean
+            usual=0,  # their mean over longer, or the level after its last fall
+            variance=0,  # around the level
+        )
+        return cls(actions, world, rng, np.zeros(count))
 
     def widened(self, count: int) -> "Policy":
-        wider = self.of(count, self.rng)._replace(level=self.level)
+        wider = self.of(count, self.rng)._replace(world=self.world)
         wider.actions[: len(self.actions)] = self.actions
         return wider
 
@@ -67,23 +76,34 @@ class Policy(_Fields):
         return math.sqrt(max(variance, 0.0)), tried
 
     @method
+    def follow(self, reward: float, spread: float) -> bool:
+        """Follow the level of all rewards, and return whether it has fallen."""
+        world = self.world[0]
+        world.rows += 1.0
+        slow = 1.0 / min(world.rows, MEMORY)
+        world.level += (reward - world.level) / min(world.rows, LEVEL_MEMORY)
+        world.usual += slow * (reward - world.usual)
+        world.variance += slow * (min(abs(reward - world.level), LARGEST) ** 2 - world.variance)
+        fallen = world.usual - world.level > FALL * max(spread, math.sqrt(world.variance))
+        world.usual = world.level if fallen else world.usual
+        return fallen
+
+    @method
     def observe(self, chosen: int, reward: float) -> None:
+        action, world = self.actions[chosen], self.world[0]
         spread, tried = self.spread()
-        keep, rounds = 1.0 - 1.0 / (MEMORY * max(tried, 1.0)), 1.0
-        for a in range(len(self.actions)):
-            rounds += self.actions[a].rows
-            # At least 1, or an action that was long away would take every round on its return.
-            self.actions[a].recent = max(
-                keep * self.actions[a].recent, min(self.actions[a].rows, 1.0)
-            )
-        action = self.actions[chosen]
-        action.average = action.average if action.rows else self.level[0]
+        action.average = action.average if action.rows else world.level
         limit = min(CLIP * spread, LARGEST) if spread else LARGEST
         change = min(max(reward - action.average, -limit), limit)
-        self.level[0] += (action.average + change - self.level[0]) / min(rounds, LEVEL_MEMORY)
+        fallen = self.follow(action.average + change, spread)
+        keep = FORGETTING if fallen else 1.0 - 1.0 / (MEMORY * max(tried, 1.0))
+        for a in range(len(self.actions)):
+            # At least 1, or an action that was long away would take every round on its return.
+            least = min(self.actions[a].rows, 1.0)
+            self.actions[a].recent = max(keep * self.actions[a].recent, least)
         action.rows += 1.0
         action.recent += 1.0
-        action.level += (self.level[0] - action.level) / min(action.rows, CATCH_UP)
+        action.level += (world.level - action.level) / min(action.rows, CATCH_UP)
         share = 1.0 / action.rows
         action.average += share * change
         action.variance += share * ((1.0 - share) * change * change - action.variance)
@@ -103,7 +123,7 @@ class Policy(_Fields):
         for a in range(len(p)):
             if allowed[a] and actions[a].rows:
                 # A rise in all rewards shows only in the actions that are taken.
-                rise = max(self.level[0] - actions[a].level - LEVEL_NOISE * spread, 0.0)
+                rise = max(self.world[0].level - actions[a].level - LEVEL_NOISE * spread, 0.0)
                 p[a] = predictions[a] + bonus / math.sqrt(actions[a].recent) + rise
                 best = max(best, p[a])
         explained = effect / spread if effect < spread else 1.0

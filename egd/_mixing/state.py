@@ -45,12 +45,20 @@ class State(NamedTuple):
         size = delay * (COPIES + 1) * (experts + 2)
         _checks.fits_in_memory(size, 16, "the past weights", "use a shorter delay")
         return cls(
-            *(np.zeros((delay, COPIES, experts)), np.ones((delay, experts))),
-            *(np.zeros((delay, COPIES)), np.tile([np.inf, -np.inf], (delay, 1))),
-            *(np.zeros((COPIES, 2, experts)), np.zeros((2, COPIES))),
-            *(np.zeros(experts), np.zeros(experts), np.zeros(1, np.int64), quantile),
-            *(np.zeros(experts), np.zeros(experts), np.zeros((COPIES, experts))),
-            np.ones((3, COPIES)),
+            weights=np.zeros((delay, COPIES, experts)),
+            priors=np.ones((delay, experts)),
+            top_weights=np.zeros((delay, COPIES)),
+            ranges=np.tile([np.inf, -np.inf], (delay, 1)),
+            rule=np.zeros((COPIES, 2, experts)),
+            top_rule=np.zeros((2, COPIES)),
+            penalties=np.zeros(experts),
+            counts=np.zeros(experts),
+            n_seen=np.zeros(1, np.int64),
+            quantile=quantile,
+            shares=np.zeros(experts),
+            values=np.zeros(experts),
+            copy_shares=np.zeros((COPIES, experts)),
+            top=np.ones((3, COPIES)),
         )
 
     def widened(self, experts: int) -> "State":

@@ -45,6 +45,20 @@ def test_the_probabilities_are_the_references(seed, count, epsilon):
         reference.learn(action, row[action])
 
 
+def test_the_probabilities_are_the_references_after_a_rise_and_a_fall():
+    X, _, rewards = world(2400)
+    y = rewards[:, 0] + np.repeat([0, 2, -2], 800)
+    actions, bandit, reference = np.arange(2400) % 10 // 4, egd.Bandit(5, 3), Explorer(3)
+    actions[800:1600] = 0
+    for rows in np.split(np.arange(2400), 6):
+        bandit.learn_many(X[rows], actions[rows], y[rows])
+        for row in rows:
+            reference.learn(actions[row], y[row])
+        expected = reference.probabilities(bandit.predict(X[0]), np.ones(3, bool), 0)
+        np.testing.assert_allclose(bandit.probabilities(X[0]), expected, rtol=1e-7)
+    assert reference.counts.sum() < 800
+
+
 @pytest.mark.slow
 def test_each_action_has_a_regressor_of_its_own():
     X, _, rewards = world(300)
@@ -132,6 +146,17 @@ def test_the_best_action_may_change_after_100_000_rounds(after, rounds):
     choices = play(egd.Bandit(5, 3, seed=0), rng.normal(size=(len(rewards), 5)), rewards)
     assert np.mean(choices[90_000:100_000] == 0) > 0.95
     assert np.mean(choices[-1000:] == 2) > 0.9
+
+
+@pytest.mark.slow
+def test_every_groups_best_action_may_change_after_100_000_rounds():
+    runs = []
+    for seed in range(4):
+        _, best, rewards = world(104_000, 5, seed, wrong=0.1, right=0.6)
+        groups = np.where(np.arange(104_000) < 100_000, best, (best + 1) % 5)
+        runs.append(play(egd.Bandit(5, 5, seed=seed), np.eye(5)[groups], rewards) == best)
+    assert np.mean(np.array(runs)[:, 90_000:100_000]) > 0.98
+    assert np.mean(np.array(runs)[:, -1000:]) > 0.75
 
 
 @pytest.fixture(scope="module")
