@@ -61,8 +61,13 @@ class LinearTable(ModelTable):
         if appends and fits:
             return self.install(old, outputs, same_types=True, shapes=self._shapes(outputs))
         if self.task.coupled and old.layout.height == 1 and old.step.averages:
-            self.check_outputs(outputs)
-            self.consolidate()  # a committee has other members for more classes
+            with self.undoable():
+                self.consolidate()  # a committee has other members for more classes
+                return self._move(sources, n_slots)
+        self._move(sources, n_slots)
+
+    def _move(self, sources: Sequence[int | None], n_slots: int) -> None:
+        old, outputs = self.parts, len(sources)
         height = max(outputs, old.layout.height)
         if self.movable and outputs > old.layout.height > 2:  # so that more are cheap, amortised
             height = max(outputs, 4 * math.ceil(3 * old.layout.height / 8))
@@ -164,10 +169,11 @@ class LinearTable(ModelTable):
         return LinearModel(*state, *map(np.zeros, sizes))
 
     def switch(self, updater: Updater, per_weight: bool = False) -> None:
-        if self._publishes():
-            self.consolidate()
-        super().switch(updater)
-        self._adopt(self.parts.layout.positions(self.outputs, self.parts.layout.columns()))
+        with self.undoable():
+            if self._publishes():
+                self.consolidate()
+            super().switch(updater)
+            self._adopt(self.parts.layout.positions(self.outputs, self.parts.layout.columns()))
 
     def consolidate(self) -> None:
         """Make the published weights the rule's own."""
@@ -225,7 +231,8 @@ class LinearTable(ModelTable):
         values, columns = value.reshape(self.outputs, -1), self.parts.layout.columns()
         if self.parts.layout.n_slots:
             columns = np.union1d(columns, np.flatnonzero((values != self._start()).any(axis=0)))
-        self.write(values[:, columns], columns)
+        with self.undoable():
+            self.write(values[:, columns], columns)
 
     @contextlib.contextmanager
     def editing(self) -> Iterator[Rule]:

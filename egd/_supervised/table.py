@@ -1,6 +1,7 @@
 """A supervised learner's table: its weights, all that lies behind them, and its kernels."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -87,6 +88,20 @@ class ModelTable(Table):
             self.parts, self.rule, self.outputs = parts, parts.rule, outputs
             self.debts = None if parts.penalty is None else model.rule
             vars(self).update(attributes)
+
+    @contextlib.contextmanager
+    def undoable(self) -> Iterator[None]:
+        """Put everything back if a block that changes the state in place fails."""
+        attributes, model, arrays = vars(self).copy(), self.kernels.contents, self.state()
+        saved = _state.snapshot(arrays)
+        with uninterrupted():
+            try:
+                yield
+            except BaseException:
+                vars(self).update(attributes)
+                self.kernels.refill(model)
+                _state.restore(arrays, saved)
+                raise
 
     def make_room(self, widest: int) -> None:
         if widest > self.widest:
