@@ -9,6 +9,7 @@ import decisions
 import growth
 import named
 import optimizer
+import outputs
 import processes
 import reinforcement
 import supervised
@@ -20,6 +21,7 @@ ROWS = {
     for row in (
         *(supervised.dense, supervised.sparse, supervised.single, named.named),
         named.tokens,
+        *(supervised.bayesian, supervised.zeros, outputs.texts, outputs.classes, outputs.quantiles),
         *(reinforcement.python_loop, reinforcement.episodes, reinforcement.prediction),
         *(reinforcement.tiles, reinforcement.horde, optimizer.optimizer, threads.busy),
         reinforcement.silence,

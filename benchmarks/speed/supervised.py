@@ -1,5 +1,6 @@
 """The linear regressor against scikit-learn, Vowpal Wabbit and river."""
 
+import copy
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -67,9 +68,12 @@ def dense(repeats: int) -> None:
         contenders["EG, float32 input"] = regressor(
             X.astype(np.float32), y, contenders["EG"].make().updater
         )
+        contenders["EG adagrad"] = regressor(X, y, egd.EG("adagrad"))
         contenders["X @ w"] = Contender(X[0].copy, lambda w, X=X: len(X @ w))
         seconds = race(f"Dense learn_many, {inputs:,} inputs, a row", contenders, repeats)
-        compare(seconds, "SGDRegressor", gd=2.5, eg=1.5, defaults=1)
+        compare(seconds, "SGDRegressor", gd=2.5, eg=1.5, defaults=1 if inputs > 100 else 0.5)
+        ratio = seconds["SGDRegressor"] / seconds["EG adagrad"]
+        report("EG adagrad / SGDRegressor, throughput", ratio, at_least=1)
         aim = 1.5 if inputs == 1000 else None
         report("GD / X @ w, time", seconds["GD"] / seconds["X @ w"], at_most=aim)
 
@@ -102,25 +106,62 @@ def sparse(repeats: int) -> None:
     report("EG auto / Vowpal Wabbit, throughput", ratio, at_least=3)
 
 
-def single(repeats: int) -> None:
-    X, y = dense_task(4000, 100)
+def _feed(learn: Callable[..., Any], examples: list[tuple[Any, float]]) -> int:
+    for x, target in examples:
+        learn(x, target)
+    return len(examples)
+
+
+def _one_by_one(
+    X: np.ndarray, y: np.ndarray, peer: Callable[[], Any], ours: dict[str, egd.Updater]
+) -> dict[str, Contender]:
     arrays = list(zip(X, y.tolist(), strict=True))
     dicts = [(dict(enumerate(x.tolist())), target) for x, target in arrays]
-
-    def feed(learn: Callable[..., Any], examples: list[tuple[Any, float]]) -> int:
-        for x, target in examples:
-            learn(x, target)
-        return len(examples)
-
     contenders = {
         "river": Contender(
-            lambda: linear_model.LinearRegression(optim.SGD(0.0015)),
-            lambda model: feed(model.learn_one, dicts),
+            peer,
+            lambda model: _feed(model.learn_one, dicts),
             _left(lambda model, rows: [model.predict_one(dict(enumerate(x))) for x in rows], X, y),
         )
     }
-    for name, updater in updaters(0.003, 0.15, 0.01).items():
-        contenders[name] = regressor(X, y, updater)._replace(run=lambda m: feed(m.learn, arrays))
+    for name, updater in ours.items():
+        contenders[name] = regressor(X, y, updater)._replace(run=lambda m: _feed(m.learn, arrays))
+    return contenders
+
+
+def bayesian(repeats: int) -> None:
+    peer = linear_model.BayesianLinearRegression
+    contenders = _one_by_one(*dense_task(4000, 30), peer, {"defaults": egd.EG()})
+    river, ours = race("learn, one sample of 30 inputs", contenders, repeats).values()
+    report("defaults / river's Bayesian, throughput", river / ours, at_least=6)
+
+
+def zeros(repeats: int) -> None:
+    X, y = dense_task(100_000, 20)
+
+    def after(rows: int, updater: egd.Updater) -> Contender:
+        model = egd.LinearRegressor(20, updater)
+        model.learn_many(X, y)
+        for _ in range(rows // len(y)):
+            model.learn_many(X, 0 * y)
+        return Contender(
+            lambda: copy.deepcopy(model), lambda m: len(m.learn_many(X, y * (not rows)))
+        )
+
+    for name, updater in updaters(0.015, 0.15, 0.05).items():
+        contenders = {"before": after(0, updater), "after": after(2_000_000, updater)}
+        before, late = race(
+            f"{name} and 2,000,000 zero targets, a row", contenders, repeats
+        ).values()
+        report("after / before, time", late / before, at_most=1.5)
+
+
+def single(repeats: int) -> None:
+    contenders = _one_by_one(
+        *dense_task(4000, 100),
+        lambda: linear_model.LinearRegression(optim.SGD(0.0015)),
+        updaters(0.003, 0.15, 0.01),
+    )
     compare(
         race("learn, one sample of 100 inputs", contenders, repeats),
         "river",

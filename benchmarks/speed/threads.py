@@ -54,4 +54,4 @@ def busy(repeats: int) -> None:
             "beside a busy thread": Contender(make, _beside_a_busy_thread(run)),
         }
         alone, beside = race(f"{name}, a step", contenders, repeats, time.perf_counter).values()
-        report("beside a busy thread / alone, time", beside / alone, at_most=2.5)
+        report("beside a busy thread / alone, time", beside / alone, at_most=2)
