@@ -19,7 +19,7 @@ _FEWER_FEATURES = "use fewer features, or hash them with egd.Hashed(size=...)"
 _KINDS = {"c": "complex numbers", "U": "strings", "S": "strings", "T": "strings"}
 
 
-def real_array(value: Any, name: str, batch: bool = False) -> np.ndarray:
+def real_array(value: object, name: str, batch: bool = False) -> np.ndarray:
     """Return ``value`` as an array of real numbers, in its own dtype and layout.
 
     An error names the row of a matrix, and that of a vector too if it is a ``batch``.
@@ -43,7 +43,7 @@ def real_array(value: Any, name: str, batch: bool = False) -> np.ndarray:
         raise ValueError(f"{name} holds an integer too large for float64") from error
 
 
-def _as_array(value: Any, name: str, batch: bool) -> np.ndarray:
+def _as_array(value: object, name: str, batch: bool) -> np.ndarray:
     """Convert ``value``, unless that would silently drop a mask."""
     try:
         array = np.asarray(value)
@@ -62,7 +62,7 @@ def _row(array: np.ndarray, position: int, batch: bool) -> str:
     return f" in row {position * len(array) // array.size}" if array.ndim + batch > 1 else ""
 
 
-def floats(value: Any, name: str) -> np.ndarray:
+def floats(value: object, name: str) -> np.ndarray:
     """Return ``value`` as a C-ordered, finite float64 array, which may be the caller's own."""
     array = np.asarray(real_array(value, name), dtype=FLOAT, order="C")
     if not np.isfinite(array).all():
@@ -88,7 +88,7 @@ def finite_rows(array: np.ndarray, name: str) -> None:
             raise ValueError(f"{name} must be finite, got {found} in row {start + row}")
 
 
-def per_row(value: Any, name: str, rows: int, width: int = 1) -> np.ndarray:
+def per_row(value: object, name: str, rows: int, width: int = 1) -> np.ndarray:
     """Return ``width`` finite numbers for each row of a batch, as a ``(rows, width)`` array."""
     array = real_array(value, name, batch=True)
     if array.ndim == 1 and (width == 1 or not array.size):
@@ -117,7 +117,7 @@ def same_length(name: str, length: int, rows: int) -> None:
         )
 
 
-def integers(value: Any, name: str) -> np.ndarray:
+def integers(value: object, name: str) -> np.ndarray:
     """Return ``value`` as a C-ordered int64 array, which may be the caller's own."""
     array = real_array(value, name)
     if array.dtype.kind not in "iu" and array.size:
@@ -140,7 +140,7 @@ def number(value: Any, name: str, low: float = -math.inf, high: float = math.inf
     return float(value)
 
 
-def positive(value: Any, name: str) -> float:
+def positive(value: object, name: str) -> float:
     checked = number(value, name)
     if checked <= 0:
         raise ValueError(f"{name} must be positive, got {value}")
@@ -160,14 +160,14 @@ def integer(value: Any, name: str, low: float = -math.inf, high: float = math.in
     return int(value)
 
 
-def flag(value: Any, name: str) -> bool:
+def flag(value: object, name: str) -> bool:
     array = real_array(value, name)
     if array.size != 1 or array.item() not in (0, 1):
         raise ValueError(f"{name} must be True or False, got {value!r}")
     return bool(array.item())
 
 
-def choice(value: Any, name: str, options: Collection[str]) -> str:
+def choice(value: object, name: str, options: Collection[str]) -> str:
     if not isinstance(value, str) or value not in options:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, got {value!r}")
     return value
@@ -183,7 +183,7 @@ def fits_in_memory(count: int, bytes_each: int, what: str, advice: str = _FEWER_
         )
 
 
-def size_advice(features: Any) -> str:
+def size_advice(features: object) -> str:
     """Say how to make do with fewer weights. A coder has its own way, as ``_size_advice``."""
     return getattr(features, "_size_advice", _FEWER_FEATURES)
 

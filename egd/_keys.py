@@ -73,5 +73,5 @@ def count_in(arguments: dict[str, Any], what: str) -> int:
     return len(keys) if isinstance(keys, tuple) else _checks.integer(keys, what, 1)
 
 
-def is_gap(value: Any) -> bool:
+def is_gap(value: object) -> bool:
     return value is None or type(value).__name__ == "NAType"  # pandas' NA, without importing it

@@ -1,6 +1,7 @@
 """What every learner has: an updater, a step size to schedule, and state that can be copied."""
 
 import functools
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +12,7 @@ from egd._errors import DivergenceError
 from egd._features.reader import Reader
 from egd._pacing import uninterrupted
 from egd._steps import choose
+from egd._steps.td.base import TDMethod
 from egd._storage.saveable import Saveable
 from egd._updaters.base import Updater
 from egd._updaters.step_size import StepSize
@@ -25,8 +27,8 @@ class Learner(Saveable):
 
     _reader: Reader
     _table: Table
-    _lock: Any
-    _step: Any  # the step-size policy: a named tuple that kernels call
+    _lock: "threading.RLock"
+    _step: TDMethod  # a supervised learner keeps its method in its table
     _quiet = frozenset(
         {"loss", "quantile", "average", "outputs", "l1", "l2", "correction", "average_reward"}
     )
@@ -67,7 +69,7 @@ class Learner(Saveable):
             if not switches:
                 self._change_updater(updater, switches)
             elif table.updater._step_size() != updater._step_size():
-                with uninterrupted():  # a kernel must never meet parts of the wrong types
+                with uninterrupted():  # a kernel must never be given parts of the wrong types
                     self._change_updater(updater, switches)
                     self._reader.fills_gaps = choose.adapts(updater)
 
@@ -91,8 +93,8 @@ class Learner(Saveable):
         """Say whether each weight needs a magnitude of its own."""
         return False
 
-    def _new_step(self) -> Any:
-        """Return a fresh step-size policy for the current updater."""
+    def _new_step(self) -> TDMethod:
+        """Return a fresh step-size method for the current updater."""
         raise NotImplementedError
 
     def _assemble(self) -> None:

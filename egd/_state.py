@@ -109,7 +109,7 @@ def copy_rows(
             np.copyto(destination, source, where=destination != source)
 
 
-def _is_plain(part: Any) -> bool:
+def _is_plain(part: object) -> bool:
     return isinstance(part, np.ndarray) and not part.dtype.names
 
 

@@ -13,7 +13,7 @@ import re
 from collections.abc import Callable, Hashable, Iterator
 from pathlib import Path
 from types import FunctionType
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numba
 import numpy as np
@@ -68,14 +68,14 @@ class Interpreted:
 UNTYPED = Interpreted()  # the type of such state, and of any tuple that holds it
 
 
-def bind(function: Function, *examples: Any, release_gil: bool = False) -> Function:
+def bind(function: Function, *examples: object, release_gil: bool = False) -> Function:
     """Return ``function``, ready to be called with arguments like ``examples``.
 
     The result does not check its arguments' types: every array must have its example's dtype and
     dimensions, and be C-contiguous, except a vector in a tuple whose example is strided. An example
     may also be a Numba type.
     """
-    leaves: list[Any] = []
+    leaves: list[object] = []
     for example in examples:
         _describe(example, leaves)
     key = (function, release_gil, *leaves)
@@ -95,7 +95,7 @@ def standalone(function: Callable[..., Any], signature: Any) -> Any:
     return dispatcher
 
 
-def type_of(value: Any, in_tuple: bool = False) -> Any:
+def type_of(value: object, in_tuple: bool = False) -> Any:
     """Return a Numba type that ignores whether arrays are read-only, so that one build serves."""
     if isinstance(value, np.ndarray):
         return types.Array(numba.from_dtype(value.dtype), value.ndim, _layout(value, in_tuple))
@@ -107,12 +107,12 @@ def type_of(value: Any, in_tuple: bool = False) -> Any:
     return types.TypeRef(value) if isinstance(value, types.Type) else numba.typeof(value)
 
 
-def _layout(array: np.ndarray, in_tuple: bool) -> str:
+def _layout(array: np.ndarray, in_tuple: bool) -> Literal["A", "C"]:
     # By its stride and not its flags, by which a view of one entry would be contiguous.
     return "A" if in_tuple and array.ndim == 1 and array.strides[0] > array.itemsize else "C"
 
 
-def _describe(value: Any, leaves: list[Any], in_tuple: bool = False) -> None:
+def _describe(value: object, leaves: list[object], in_tuple: bool = False) -> None:
     """List what decides a value's Numba type, far faster than ``numba.typeof`` finds it."""
     if isinstance(value, np.ndarray):
         leaves.append((value.dtype, value.ndim, _layout(value, in_tuple)))
@@ -161,7 +161,7 @@ def _compile(function: Any, signature: Any, release_gil: bool, passable: bool = 
     build = repr((SOURCE_DIGEST, signature, release_gil, checked, numba.__version__, processor))
     twin = FunctionType(function.__code__, function.__globals__)
     twin.__qualname__ += "_" + hashlib.sha256(build.encode()).hexdigest()[:16]
-    options = backend.options(passable) | {"nogil": release_gil}
+    options: dict[str, Any] = backend.options(passable) | {"nogil": release_gil}
     try:
         dispatcher = numba.njit(cache=True, **options)(twin)
         try:

@@ -29,7 +29,7 @@ def allow(function: Callable[..., Any], fastmath: set[str]) -> None:
 
 def options(passable: bool) -> dict[str, Any]:
     """Return the options of an entry point, having told Numba of the methods that it may call."""
-    methods = collections.defaultdict(set)
+    methods: dict[str, set[Callable[..., Any]]] = collections.defaultdict(set)
     for kind in _descendants(tuple):
         for base in kind.__mro__[:-2]:
             for name, member in vars(base).items():
@@ -47,7 +47,8 @@ def processor() -> Any:
 
 
 def _descendants(kind: type) -> Iterator[type]:
-    for child in type.__subclasses__(kind):
+    children: list[type] = type.__subclasses__(kind)
+    for child in children:
         yield child
         yield from _descendants(child)
 
@@ -58,7 +59,7 @@ def _allow_methods(name: str, functions: set[Callable[..., Any]]) -> None:
     example = next(iter(functions))
 
     def choose(receiver, *arguments):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN002, ANN202
-        function: Any = getattr(getattr(receiver, "instance_class", None), name, None)
+        function = getattr(getattr(receiver, "instance_class", None), name, None)
         if function not in _fastmath:
             return None
         if len(shapes) == 1:
@@ -70,8 +71,8 @@ def _allow_methods(name: str, functions: set[Callable[..., Any]]) -> None:
         choose.__signature__ = inspect.signature(example)  # type: ignore[attr-defined]
         liberties = _fastmath[example] or False
     # On BaseNamedTuple, this would hide every field of the same name.
-    jit_options = _INLINED | {"fastmath": liberties}
-    overload_method(types.BaseTuple, name, jit_options=jit_options, strict=False)(choose)
+    settings: dict[str, Any] = {"jit_options": _INLINED | {"fastmath": liberties}, "strict": False}
+    overload_method(types.BaseTuple, name, **settings)(choose)
 
 
 @functools.cache

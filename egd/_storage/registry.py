@@ -22,5 +22,5 @@ def built_in(kind: type) -> Any:
     return next(base for base in kind.__mro__ if base.__module__.partition(".")[0] == "egd")
 
 
-def is_registered(value: Any) -> bool:
+def is_registered(value: object) -> bool:
     return CLASSES.get(type(value).__name__) is type(value)

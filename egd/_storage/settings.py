@@ -69,7 +69,7 @@ def described(value: Any) -> Any:
     return _encode_part(value)
 
 
-def _encode_part(part: Any) -> Any:
+def _encode_part(part: object) -> Any:
     """Encode an updater or features. Of a user's own, only a description can be saved."""
     with contextlib.suppress(TypeError):
         return encode(part)

@@ -105,7 +105,7 @@ class Table:
         with self.lock:
             rule = self.current()
             arrays = _state.snapshot({"rule": rule, "norm": self.gradient_norm})
-        per_weight = np.ndim(getattr(rule, "unit", None)) > 0
+        per_weight = np.ndim(getattr(rule, "unit", 1.0)) > 0
         state = self.updater, self.shapes, per_weight, self.order, Packed(arrays), archive.VERSION
         return object.__new__, (Table,), state
 

@@ -137,19 +137,22 @@ def test_impossible_settings_are_called_corrupt(changes, path):
 
 # The integers that are counts, flags or random bits. Any value of theirs is harmless.
 NOT_INDICES = "seen", "sightings", "narrow", "strikes", "rng"
+NAMED = [{"a": "b", "c": 2.0}] * 6
 
 
 @pytest.mark.parametrize(
     ("build", "X"),
     [
         (lambda: egd.LinearRegressor(3), np.random.default_rng(0).normal(100, 1, (6, 3))),
-        (
-            lambda: egd.LinearClassifier(egd.Hashed(2**14), classes=range(3)),
-            [{"a": "b", "c": 2.0}] * 6,
-        ),
-        (lambda: egd.Bandit(egd.Hashed(2**14)), [{"a": "b", "c": 2.0}] * 6),
         (lambda: egd.Sarsa(3, 2), None),
-        (lambda: egd.ActorCritic(3, 2), None),
+        *(
+            pytest.param(*case, marks=pytest.mark.slow)
+            for case in [
+                (lambda: egd.LinearClassifier(egd.Hashed(2**14), classes=range(3)), NAMED),
+                (lambda: egd.Bandit(egd.Hashed(2**14)), NAMED),
+                (lambda: egd.ActorCritic(3, 2), None),
+            ]
+        ),
     ],
 )
 def test_every_index_in_a_file_is_checked(build, X, path):
