@@ -38,6 +38,7 @@ CHANGES = {
         "AGREEMENT_RATE": 0.04,
         "AGREEMENT_SCALE_RATE": 0.004,
         "CHANGE": 1e9,
+        "RESTART_GAIN": 1e9,
         "SPREAD_RATE": 0.0,
         "FIRST_MOVES": 1e-9,
         "LARGEST_MOVE": 1e100,
@@ -54,7 +55,7 @@ CHANGES = {
         "LEAST_TURNOVER": 1.0,
     },
     magnitude: {"RETURN_FADING": 0.0, "TARGET_WEIGHT": 0.0, "SLACK": 1.1},
-    optimism: {"KEPT": 1.0, "CHECK_EVERY": 256.0, "FINDINGS": 2.0, "TOLERANCE": 0.0},
+    optimism: {"KEPT": 1.0, "CHECK_EVERY": 256.0, "MARGIN": 0.0, "FINDINGS": 2.0, "TOLERANCE": 0.0},
     reward_rate: {"HORIZON": 10.0},
 }
 with_ = functools.partial
@@ -132,7 +133,9 @@ def after_a_burst(seed: int) -> float:
 EG = egd.EG()
 TASKS = {  # a loss for a seed, and the number of seeds
     "mountain car": (with_(control.paper_car, EG), 40),
-    "distractors": (with_(control.distracted_car, EG), 6),
+    "distractors": (with_(control.distracted_car, EG), 4),
+    "distractors, with GD": (with_(control.distracted_car, egd.GD()), 3),
+    "Acrobot": (with_(control.acrobot, EG), 3),
     "cliff walking": (lambda seed: -control.cliff_walking(EG, seed), 20),
     "Fourier basis": (with_(car_steps, episodes=30), 20),
     "Fourier basis, discounted": (with_(car_steps, episodes=100, gamma=0.99), 15),

@@ -132,7 +132,7 @@ TASKS = [
     Task("Mountain car, 100 distractors", distracted_car, 20, 0.008, 0.003, 280, eg_step_size=0.01),
     Task("MountainCar-v0, greedy return", mountain_car_v0, 40, 0.04, 10, -110, True, True),
     Task("CartPole-v1, steps", cart_pole, 40, 0.1, 10, 270, True),
-    Task("Acrobot-v1, steps", acrobot, 40, 0.06, 10, 330),
+    Task("Acrobot-v1, steps", acrobot, 40, 0.06, 10, 275),
     Task("Puddle world, return", puddle_world, 30, 0.08, 10, maximize=True),
     Task("CliffWalking, return", cliff_walking, 40, 0.25, 10, maximize=True),
     Task("FrozenLake, % won", frozen_lake, 30, 0.1, 0.3, maximize=True),

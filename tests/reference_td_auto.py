@@ -62,8 +62,8 @@ class AutoTD:
         else:
             self.w = self.w + theta
         if self.correction == "tdrc":
-            pace = a * g * self.slopes()
-            self.second += pace / (1 + pace) * (delta * self.e - self.second @ x * x - self.second)
+            b = a * g * self.slopes()
+            self.second += b / (1 + b) * (delta * self.e - self.second @ x * x - self.second)
         self.continues, self.old_value = not terminated, next_value
         return delta
 
@@ -92,7 +92,7 @@ class AutoTD:
         s = s * (1 - 0.02 * moved * (1 - usual))
         factor = 1 + 0.25 * np.clip(rarity, 0.25, 1) * q * u
         factor -= moved * usual * self.turnover * g * share / 16
-        floor = np.maximum(np.minimum(16 / (n + 1), 0.3), self.A - 0.55)
+        floor = np.maximum(np.minimum(16 / (n + 1), 0.3), min(self.A - 0.55, 0.3))
         floor = np.maximum(floor, 0.006 * n / self.t)
         ceiling = np.maximum(np.minimum(rarity, 4 * self.turnover), 1)
         self.g[on] = np.clip(g * np.clip(factor, 0.5, 2), floor, ceiling)
@@ -155,7 +155,7 @@ class AutoSarsa:
     def check(self, value, values):
         if value < values.max() + 0.01 * self.lowest:
             self.findings = self.stalls = 0
-        self.findings += values.min() < 1.01 * self.lowest < 0
+        self.findings += values.min() < 1.3 * self.lowest < 0
         self.stalls += values.min() < 0.99 * max(self.lowest, self.worst) < 0
         stalled = self.stalls >= self.stall_limit
         if stalled or self.findings >= 16:

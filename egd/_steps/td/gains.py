@@ -33,7 +33,8 @@ YOUNG_GAIN = 0.3  # or this, if that is less
 # A change of the task, which the agreement over all the weights shows, raises every floor.
 AGREEMENT_RATE = 0.004  # of the running mean of the agreement
 AGREEMENT_SCALE_RATE = 0.0002  # of the running mean of its square
-CHANGE = 0.55  # the floor is the agreement less this
+CHANGE = 0.55  # the floor is the agreement less this,
+RESTART_GAIN = 0.3  # up to this
 
 # The spread, which is the usual size of a weight's move.
 SPREAD_RATE = 0.004  # of its running mean
@@ -118,7 +119,7 @@ class Gains(_Fields):
         energy = state.energy if state.energy > TINY else np.inf
         work.annealing[j] = sizes.turnover / (PATIENCE * energy)
         work.most[j] = MOST_GAIN * sizes.turnover
-        work.least[j] = state.agreement - CHANGE
+        work.least[j] = min(state.agreement - CHANGE, RESTART_GAIN)
         work.energy[j] = work.agreement[j] = 0.0
 
     @method
