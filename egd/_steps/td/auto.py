@@ -24,7 +24,7 @@ from egd._updaters.rule import Rule
 
 # What one pass over the active weights reads and sums, for a group of predictions. Fields at fixed
 # distances let the compiler see that they do not overlap, without which it would not vectorise.
-_GROUP = 120
+_GROUP = 24  # few enough for the next feature's gains to be fetched meanwhile
 _SUMS = (*gains.WORK, *shared.WORK, "overlap")  # of the inputs with their traces, at a gain of 1
 _WORK = np.dtype((np.record, [(name, np.float64, _GROUP) for name in _SUMS]))
 
@@ -88,8 +88,11 @@ class AutoRate(_Fields, TDMethod):
         steps, count = self.sizes.state[0].steps, traces.n_predictions()
         for k in range(len(row.values)):
             feature, x = start + row.indices[k], row.values[k]
+            following = start + row.indices[min(k + 1, len(row.values) - 1)]
             for first in range(0, count, _GROUP):
                 work = self.work[first // _GROUP]
+                for j in range(0, _GROUP if count > 1 else 0, 3):  # a hint covers about three
+                    self.gains.prefetch(traces.position(following, first + j))
                 for j in range(min(_GROUP, count - first)):
                     i = traces.position(feature, first + j)
                     trace, reach = traces.trace(i), rule.slope(i) * x
