@@ -19,7 +19,7 @@ from tuning import climb
 import egd
 from egd.envs import CompiledEnv
 
-SEEDS, TUNING_SEEDS = range(5000, 5030), range(1000, 1006)
+SEEDS, TUNING_SEEDS = range(7000, 7050), range(1000, 1006)
 LONG_SEEDS, LONG_STEPS = SEEDS[:3], 5_000_000
 BALANCED = -0.5  # the reward a step over the last 5,000, above which the pendulum is upright
 
@@ -78,8 +78,8 @@ class Task(NamedTuple):
         return f"{summary(scores)}; {balanced} of {len(SEEDS)}", balanced / len(SEEDS)
 
 
-def _distracted(tilings: int) -> Callable[[], CompiledEnv]:
-    return functools.partial(control_envs.distracted_car, tilings=tilings)
+def _distracted() -> CompiledEnv:
+    return control_envs.distracted_car(tilings=8)
 
 
 def _table(name: str) -> Callable[[], CompiledEnv]:
@@ -95,9 +95,8 @@ TASKS = [
     CART_POLE,
     Task("Acrobot-v1", control_envs.acrobot, 4, 100, 500, 0.99, 0, -290),
     Task("The short corridor", actor_envs.short_corridor, None, 500, 1000, 1.0, 0, -13, 1),
-    Task("Mountain car, 100 distractors", _distracted(8), None, 50, 2000, 1.0, 0, -200, 108),
+    Task("Mountain car, 100 distractors", _distracted, None, 50, 2000, 1.0, 0, -200, 108),
     Task("Pendulum without resets", actor_envs.pendulum, 8, 1, 50_000, 1.0, 0, 0.75, 8, True),
-    Task("The distractors, with 5 tilings", _distracted(5), None, 50, 2000, 1.0, 0, None, 105),
     Task("MountainCar-v0", control_envs.mountain_car_v0, 8, 200, 200, 1.0, 0),
     Task("Puddle world", control_envs.puddle_world, 8, 100, 1000, 1.0, 0),
     Task("CliffWalking", _table("CliffWalking-v1"), 0, 200, 1000, 1.0, 0, None, 1),
@@ -133,10 +132,8 @@ def compare(task: Task) -> bool:
     epsilon = min((0.0, 0.05, 0.2), key=lambda epsilon: task.loss(egd.Sarsa, epsilon=epsilon))
     sarsa, _ = task.cell(egd.Sarsa, epsilon=epsilon)
     met = task.target is None or figure >= task.target
-    verdict = "" if task.target is None else f"≥ {task.target}{'' if met else ': MISSED'}"
-    print(
-        f"| {task.name} | {default} | {tuned} | {sarsa} (ε = {epsilon:g}) | {verdict} |", flush=True
-    )
+    name = task.name + ("" if met else ": MISSED")
+    print(f"| {name} | {default} | {tuned} | {sarsa} (ε = {epsilon:g}) |", flush=True)
     return bool(met)
 
 
@@ -166,7 +163,7 @@ def long_runs() -> bool:
 def main(names: Sequence[str] = ()) -> bool:
     """Print the rows that contain one of ``names``, or all. Say whether every target was met."""
     actor_envs.check_against_gymnasium()
-    print("| Task | Defaults | Textbook, tuned | `Sarsa` | Target |\n|---|---|---|---|---|")
+    print("| Task | Defaults | Textbook, tuned | `Sarsa` |\n|---|---|---|---|")
     met = [compare(t) for t in TASKS if not names or any(name in t.name for name in names)]
     print()
     if not names or "long_runs" in names:

@@ -109,7 +109,7 @@ class Auto:
             gain, local = (np.average(each, weights=k * x**2) for each in (critic.g, self.u))
             score = self.policy.score(outputs, action, True, **mask)
             self.z += np.sqrt(gain) * np.outer(score, shares)
-            back = 0.04 * self.policy.excess(outputs, **mask) + 1e-4 * outputs
+            back = 0.04 * self.policy.excess(outputs, **mask) + 3e-4 * outputs
             self.theta = self.theta - np.outer(back, shares)
         self.theta = self.theta + 0.3 * error / local**0.25 * self.z
         self.z *= not (terminated or truncated)

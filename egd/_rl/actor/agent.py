@@ -24,7 +24,7 @@ AUTO = -1.0  # in place of a step size
 STEP_SIZE = 0.3  # how far a usual TD error moves the outputs, times their scores
 LAM = 0.5  # the actor's trace decay
 PULL = 0.04  # the part of an output's excess that a visit takes back
-LEAK = 1e-4  # the part of a whole output that it does, so that a policy without evidence fades
+LEAK = 3e-4  # the part of a whole output that it does, so that a policy without evidence fades
 SLOW_RATE, LOCAL_RATE = 0.001, 0.03  # of the running means over all steps, and over a feature's
 
 # These only guard the arithmetic.
