@@ -1,7 +1,9 @@
-"""The supervised "auto" on dense rows, written from docs/auto-supervised.md with whole arrays."""
+"""The supervised "adagrad" on dense rows, with whole arrays. See docs/supervised-method.md."""
 
 import numpy as np
 from scipy.special import expit, softmax
+
+GOLDEN = (5**0.5 - 1) / 2
 
 
 def squared(scores, y):
@@ -13,8 +15,17 @@ def quantile(scores, y):
     return error, (1 - abs(error)) / abs(y - scores)
 
 
-def poisson(scores, y):
-    return y - np.exp(scores), np.exp(scores)
+class Poisson:
+    """After 16 rows, a rate is at most 4 times the largest count so far."""
+
+    def __init__(self):
+        self.counts = []
+
+    def rate(self, scores):
+        return np.minimum(np.exp(scores), 4 * max(1, *self.counts) if self.counts[15:] else np.inf)
+
+    def __call__(self, scores, y):
+        return y - self.rate(scores), self.rate(scores)
 
 
 def log_loss(scores, y):
@@ -28,163 +39,210 @@ def rms(old, new, count):
     return np.sqrt(old**2 + (new**2 - old**2) / count)
 
 
+def gap(age, count):
+    return int(min(age / 32, 128) * (count * GOLDEN % 1))
+
+
 class Errors:
     """The age t, the sizes sigma and gamma, and the limit on an error."""
 
     def __init__(self, link):
         self.link = link
-        self.t = self.sigma = self.gamma = self.loud = self.quiet = self.last = self.clips = 0
+        self.t = self.sigma = self.gamma = self.surge = self.calm = self.last = self.clips = 0
+
+    @property
+    def unit(self):
+        return 3 if self.link else self.sigma
 
     def see(self, errors, curvatures, scores, y, weight):
         """Return the share of the errors to believe."""
         error = size = np.abs(errors).max()
         if error and not self.link and curvatures[0] != 1:
             size = min(abs(y - scores[0]), 3 * self.sigma or np.inf)
-        self.loud += ((min(size / self.sigma, 8) if self.sigma else 0) - self.loud) / 128
+        self.surge += ((min(size / self.sigma, 8) if self.sigma else 0) - self.surge) / 64
         if 8 * max(size, self.link) >= self.sigma:
-            self.quiet = 0
+            self.calm = 0
         elif self.link or y != self.last:
-            self.quiet += 1
-        self.last = y
-        if self.loud > 2 or self.quiet > np.clip(self.t / 2, 32, 4096):
-            self.t = self.loud = self.quiet = self.clips = 0
+            self.calm += 1
+        self.last, self.calmed = y, self.calm > np.clip(self.t / 2, 32, 4096)
+        if self.surge > 1.6 or self.calmed:
+            self.t = self.surge = self.calm = self.clips = 0
         self.t = min(self.t + 1, 300_000)
-        limit = max(min(8 * 2**self.clips, max(8, self.t**0.5 / 3)) * self.sigma, self.link)
-        share = limit / size if size > limit > 0 else 1
-        self.clips += share < 1 and 8 * 2**self.clips < self.t**0.5 / 3
+        most = max(8, 0.42 * self.t**0.5)
+        limit = max(min(8 * 2**self.clips, most) * self.sigma, self.link)
+        self.believed = share = limit / size if size > limit > 0 else 1
+        self.clips += share < 1 and 8 * 2**self.clips < most
         self.sigma = rms(self.sigma, share * size, self.t)
         error = max(share * error, 0.5 * (self.link and self.t == 1))
         self.gamma = rms(self.gamma, weight * error, self.t)
         return share
 
 
-class Auto:
-    """``kind`` is "eg", "gd", "unsigned", or a fixed magnitude."""
+class Columns:
+    """The centres c and the scales s. A scale is 0 until there is one."""
 
-    def __init__(self, w, b, loss, kind="eg", intercept=True):
-        self.w, self.b = np.array(w, float, ndmin=2), np.array(b, float, ndmin=1)
-        self.loss, self.kind, self.intercept = loss, kind, intercept
-        self.link, self.free = loss in (poisson, log_loss), kind != "unsigned"
-        self.errors, self.r = Errors(self.link), np.zeros_like(self.w)
-        self.c, self.s, self.trusted, self.n, self.due, self.low, self.high = np.zeros(
-            (7, self.w.shape[1])
-        )
+    def __init__(self, n, centring):
+        self.centring = centring
+        self.c, self.s, self.n, self.due, self.low, self.high, self.narrow = np.zeros((7, n))
         self.frequent = self.n > 0
-        self.surveys = self.wait = self.typical = self.prior = 0
-        self.profile = np.zeros(3)
+        self.age = self.wait = self.surveys = self.typical = self.k = 0
 
-    def survey(self, x, unit):
-        t, centring = self.errors.t, self.intercept and self.free
-        self.wait = int(min(t / 32, 128) * (self.surveys * (5**0.5 - 1) / 2 % 1))
-        self.surveys += 1
-        now = self.surveys
+    def standard(self, x):
+        return (x - self.c) / np.where(self.s > 0, self.s, np.inf)
+
+    def first_scale(self, z):
+        return np.maximum(abs(z), np.where(self.c != 0, 1e-9 * abs(self.c), self.typical))
+
+    def sample(self):
+        return max(32 / max(self.k, 1), 1)
+
+    def see(self, x):
+        """Return the columns that have become frequent, or ceased to be."""
+        z = x - self.c
+        far = np.where(abs(self.standard(x)) > 8, np.minimum(2 * self.s, abs(z) / 8), self.s)
+        self.s = np.where((self.s == 0) & (z != 0), self.first_scale(z), far)
+        self.age, self.wait = self.age + 1, self.wait - 1
+        if self.wait >= 0:
+            return []
+        self.wait, now = gap(self.age, self.surveys), self.surveys + 1
         self.due[x != 0] = np.minimum(np.maximum(self.due, now - 1) + 2, now + 128)[x != 0]
-        frequent = np.where(self.frequent, self.due > now, self.due - now >= min(now / 2, 16))
-        anew, self.frequent = frequent != self.frequent, frequent
-        self.n[anew] = self.s[anew] = self.r[:, anew] = 0
-        self.c[anew] = (x * frequent * centring)[anew]
-        firsts, sums = [], np.zeros(3)
-        for j in np.flatnonzero(frequent | (x != 0)):
-            if frequent[j] == 0 and self.n[j] == 0:
-                firsts.append(np.log(abs(x[j])))
-            self.measure(j, x[j], frequent[j] and centring)
-            if self.s[j]:
-                largest = np.abs(self.w[:, j]).max()
-                trusted = max(self.trusted[j], 3e-3 * abs(self.c[j]))
-                if largest * trusted > unit > 0:
-                    trusted = unit / largest
-                self.trusted[j] = max(trusted, self.s[j])
-                least = min(64 * (t + self.prior), 300_000) ** -0.5
-                self.r[:, j] = np.maximum(self.r[:, j], least) * (self.r[:, j] > 0)
-                sizes = np.abs(self.w[:, j]) * self.s[j]
-                sums += 1, sizes.mean(), (sizes**2).mean()
-        if firsts:
-            newest = np.exp(np.mean(firsts))
+        leads = (x != 0) & (self.due - now >= min(now / 2, 16))
+        frequent = np.where(self.frequent, self.due > now, leads)
+        anew, self.frequent, self.surveys = frequent != self.frequent, frequent, now
+        self.s[anew & (self.n == 0)] = 0
+        self.n[anew], self.c[anew] = 0, (x * frequent * self.centring)[anew]
+        firsts, present = x[~frequent & (x != 0) & (self.n == 0)], frequent | (x != 0)
+        for j in np.flatnonzero(present):
+            self.measure(j, x[j], bool(frequent[j] and self.centring))
+        if len(firsts):
+            newest = np.exp(np.log(abs(firsts)).mean())
             old = self.typical or newest
             self.typical = old * (newest / old) ** (1 / min(now, 32))
-        count = min(now, max(32 / max(self.profile[0], 1), 1))
-        self.profile[:2] += (sums - self.profile)[:2] / count
-        self.profile[2] = rms(self.profile[2], sums[2] ** 0.5, count)
+        self.k += (np.sum(present & (self.s > 0)) - self.k) / min(now, self.sample())
+        return anew
 
     def measure(self, j, x, centred):
-        if self.n[j] % 32 == 0:
+        self.n[j] = n = min(self.n[j] + 1, self.age + 32)
+        if n % 32 == 1:
             self.low[j] = self.high[j] = x
         self.low[j], self.high[j] = min(self.low[j], x), max(self.high[j], x)
-        self.n[j] += 1
-        z, s, count = x - self.c[j], self.s[j], min(self.n[j], self.errors.t + 32)
-        if s and self.n[j] > 2:
-            z = np.clip(z, -32 * s, 32 * s)
-        self.c[j] += centred * z / count
+        z, s = x - self.c[j], self.s[j]
         if s:
-            self.s[j] = rms(s, z, max(count - centred, 2))
-            self.trusted[j] *= self.s[j] / s
+            z = np.clip(z, -32 * s, 32 * s) if n > 2 else z
+            self.s[j] = rms(s, z, max(n - centred, 2))
         elif z:
-            self.s[j] = self.trusted[j] = max(abs(z), self.typical * (not self.frequent[j]))
-        middle = centred * (self.low[j] + self.high[j]) / 2
-        reach = max(self.high[j] - middle, middle - self.low[j])
-        if self.n[j] % 32 == 0 and 1e-9 * abs(middle) < reach:  # noqa: SIM102
-            if 4 * reach < max(self.s[j], abs(middle - self.c[j])):
-                self.c[j], self.s[j] = middle, reach
-                self.trusted[j] = reach if self.n[j] <= 128 else self.trusted[j]
+            self.s[j] = self.first_scale(z)[j]
+        self.c[j] += centred * z / n
+        if n % 32 == 0 and self.s[j]:
+            middle = centred * (self.low[j] + self.high[j]) / 2
+            reach = max(self.high[j] - middle, middle - self.low[j])
+            if 4 * reach < abs(middle - self.c[j]):
+                self.c[j] = middle
+            self.narrow[j] = (self.narrow[j] + 1) * (1e-9 * abs(middle) < reach < self.s[j] / 4)
+            if self.narrow[j] >= min(n / 64, 16):
+                self.c[j], self.s[j], self.narrow[j] = middle, reach, 0
 
-    def meet(self, z, g):
-        new, far = (self.s == 0) & (z != 0), (self.s > 0) & (abs(z) > 8 * self.s)
-        self.s[new] = np.maximum(abs(z), self.typical * ~self.frequent)[new]
-        self.trusted[new] = np.maximum(self.s, 3e-3 * abs(self.c))[new]
-        self.s[far] = np.minimum(np.maximum(2 * self.s, self.trusted), abs(z) / 8)[far]
-        self.trusted = np.maximum(self.trusted, self.s)
-        ready = ~self.frequent | (self.n >= np.log1p(self.profile[0]))
-        given = (self.w != 0) | (self.frequent & (self.prior > 0))
-        first = (1 + g[:, None] ** 2 + 300 * self.free * given) ** -0.5
-        self.r = np.where((self.r == 0) & (abs(z) > 1e-9 * self.s) & ready, first, self.r)
+
+class Tracker:
+    """``kind`` is "eg", "gd", "unsigned", or a fixed magnitude. ``w`` ends with the intercept."""
+
+    def __init__(self, w, loss, kind="eg", intercept=True):
+        self.w = np.array(w, float, ndmin=2)
+        self.loss, self.kind, self.intercept = loss, kind, intercept
+        self.link, self.free = loss not in (squared, quantile), kind != "unsigned"
+        self.errors = Errors(self.link)
+        self.columns = Columns(self.w.shape[1] - 1, intercept and self.free)
+        self.prior = 300 * (self.free and self.w.any())
+        self.r = (self.w[:, :-1] != 0) * self.free / 300**0.5
+        self.gain, self.wait, self.count, self.total, self.norm, self.carried = 1, 0, 0, 0, 0, 0
+        self.strikes = np.zeros(self.w.shape[1] - 1)
+
+    def published(self):
+        return self.w
+
+    def forget(self, j):
+        self.w[:, -1] += self.w[:, j] * self.columns.c[j]
+        self.w[:, j] = self.r[:, j] = self.columns.s[j] = self.columns.wait = 0
+        self.columns.n[j] = 1
 
     def learn(self, x, y, weight=1.0):
-        scores = self.w @ x + self.b
+        """Return the scores from before the step. A row with an odd cell takes none."""
+        columns, w = self.columns, self.published()
+        known = np.where(columns.frequent, columns.n, columns.surveys) >= 16
+        far = (x != 0) & (abs(columns.standard(x)) > 100) & known
+        noise = abs(w[:, :-1]) * columns.s <= np.minimum(8 * self.r, 0.4) * self.errors.unit
+        if far.any() and self.free and noise[:, far].all():
+            scores = w @ np.r_[np.where(far, columns.c, x), 1]
+            self.strikes += far
+            for j in np.flatnonzero(self.strikes == 3):
+                self.strikes[j] = 0
+                self.forget(j)
+        else:
+            scores = w @ np.r_[x, 1]
+            self.step(x, y, weight)
+        return scores
+
+    def slopes(self, unit):
+        columns, classes = self.columns, len(self.w) > 1
+        k, growth = max(columns.k, 1), 1.5 if self.link else 2.3
+        if self.kind == "gd":
+            floor, growth = (0.2 * unit + 0.55 * self.norm) / k**0.5, 0
+        elif self.kind not in ("eg", "unsigned"):
+            return growth * (abs(self.w[:, :-1]) + 2 * self.kind)
+        elif self.link:
+            floor = 0.2 * unit / k**0.5 + 0.55 * self.total / k
+        else:
+            floor = (0.2 * unit + self.total) / k
+        rare = 1 + (9 if classes else 0.5) * max(1 - columns.frequent.sum() / k, 0) ** 2
+        floors = self.gain * floor * np.where(columns.frequent, columns.n > 4, rare)
+        return growth * abs(self.w[:, :-1]) + floors / np.where(columns.s > 0, columns.s, np.inf)
+
+    def step(self, x, y, weight):
+        columns, scores, classes = self.columns, self.w @ np.r_[x, 1], len(self.w)
         errors, h = self.loss(scores, y)
-        if self.surveys == 0 and self.free:
-            if scores.any():
-                self.prior = 300
-            elif self.intercept and not self.link:
-                self.b, errors = y - scores, errors * 0
+        if self.errors.t == self.prior == 0 and self.free and self.intercept and not self.link:
+            self.w[:, -1], errors = y, errors * 0
         share = self.errors.see(errors, h, scores, y, weight)
-        t, gamma = self.errors.t, self.errors.gamma
-        unit = 3 if self.link else self.errors.sigma
+        t, gamma, unit = self.errors.t, self.errors.gamma, self.errors.unit
         if t == 1:
-            self.gain, self.wait, self.prior = 1, 0, self.prior * (self.surveys == 0)
+            self.gain, self.wait, columns.age, columns.wait = 1, 0, 0, 0
+        self.r[:, columns.see(x)] = 0
+        z, u = x - columns.c, columns.standard(x)
         self.wait -= 1
         if self.wait < 0:
-            self.survey(x, unit)
+            self.wait, self.count = gap(t, self.count), self.count + 1
+            v, count = abs(self.w[:, :-1]) * columns.s * (z != 0), min(self.count, columns.sample())
+            self.total += (v.sum() / classes - self.total) / count
+            self.norm = rms(self.norm, np.linalg.norm(v) / classes**0.5, count)
+        self.prior = max(self.prior - 1, 0)
         if gamma == 0:
-            return scores
-        z, g = x - self.c, share * weight * errors / gamma
-        self.meet(z, g)
-        k, total, norm = max(self.profile[0], 1), *self.profile[1:]
-        s, trusted = (np.where(self.s > 0, scale, np.inf) for scale in (self.s, self.trusted))
-        growth, most = 0.78 if self.link else 1.56, 100 * unit / t**0.5
-        if self.kind == "gd":
-            slope = self.gain * (0.1 * unit + 0.58 * norm) / k**0.5 / trusted
-        elif self.kind in ("eg", "unsigned"):
-            floor = self.gain * (0.1 * unit / k**0.5 + 0.58 * total / k)
-            slope = growth * abs(self.w) + floor / trusted
-        else:
-            slope = growth * (abs(self.w) + 2 * self.kind)
-        top = 3 / np.maximum(abs(g[:, None]), 1e-300)
-        d = np.minimum(slope, most / s) * np.clip(self.r * z / s, -top, top)
-        d0 = self.intercept * min(0.3 * (unit + norm), most) / (t + self.prior) ** 0.5
+            return
+        least = 0.02 * self.errors.sigma * (classes > 8)
+        for c in np.flatnonzero((-least < errors) & (errors < 0)):
+            steps, self.carried = divmod(self.carried - errors[c], least)
+            errors[c], h[c] = -least * steps, least
+        g, youth = share * weight * errors[:, None] / gamma, min(t + self.prior, 10_000) ** -0.5
+        r = np.where(self.r > 0, self.r, (1 + g**2 + self.prior) ** -0.5)
+        theta = np.clip(g * r * u, -2.4, 2.4)
+        d = self.slopes(unit) * theta
+        d0 = self.intercept * (1 if classes > 1 else 0.3) * (unit + self.norm) * youth * g[:, 0]
         if self.link:
-            h = np.maximum(h, abs(errors) / (3 + np.maximum(-np.sign(errors) * scores, 0)))
-        C = (d @ z + d0) * h * weight / gamma
-        size = np.minimum(1 / np.hypot(1, C), share) * weight * errors / gamma
-        if norm:
-            agreement = g @ np.clip(self.w @ z / norm, -8, 8)
-            least = 1 / 1.8 if self.kind == "gd" else 0.2
-            self.gain = np.clip(self.gain * (1 + 0.2 * agreement / t**0.5), least, 1.8)
-        self.w = self.w + size[:, None] * d
-        self.b = self.b + size * (d0 - d @ self.c)
-        if not self.free:
-            self.w, self.b = np.maximum(self.w, 0), np.maximum(self.b, 0)
-        self.r *= np.maximum(1 - (g[:, None] * self.r * z / s) ** 2 / 2, 0.5)
-        return scores
+            wrong = np.maximum(-np.sign(errors) * scores, 0)
+            if classes > 1:
+                wrong = np.log(np.maximum(errors**2 / (h + 1e-17), 1))
+            h = np.maximum(h, abs(errors) / (4 + wrong))
+        C = (d @ z + d0) * h / np.where(errors, share * errors, np.inf)
+        if self.norm:
+            agreement = g[:, 0] @ np.clip(self.w[:, :-1] @ z / self.norm, -8, 8)
+            lowest = 0.55 if self.kind == "gd" else 0.06
+            self.gain = np.clip(self.gain * (1 + 0.25 * agreement * youth), lowest, 1.6)
+        kept = np.minimum(1 / np.hypot(1, C) / share, 1)
+        self.w += kept[:, None] * np.c_[d, d0 - d @ columns.c]
+        self.w = self.w if self.free else np.maximum(self.w, 0)
+        r = np.maximum(
+            r * np.maximum(1 - theta**2 / 2, 0.5), min(64 * (t + self.prior), 1e4) ** -0.5
+        )
+        self.r = np.where((abs(u) > 1e-9) & (abs(g) > 1e-50), r, self.r)
 
 
 class AutoNormalized:
@@ -200,11 +258,14 @@ class AutoNormalized:
         score = (positive - negative) @ x
         errors, h = self.loss(np.array([score]), y)
         share = self.errors.see(errors, h, [score], y, weight)
-        reach = abs(x).max() if self.signed else np.ptp(x) / 2
+        shares, middle = (positive + negative) / self.total, score / self.total * (not self.signed)
+        spread = 30 * shares @ abs(x - middle)
+        cut = np.clip(x, min(middle - spread, 0), max(middle + spread, 0))
+        reach = abs(cut).max() if self.signed else np.ptp(cut) / 2
         self.spread = rms(self.spread, min(reach, 8 * self.spread or np.inf), self.errors.t)
         if reach and self.errors.gamma:
             rate = 3 * weight / (self.spread * self.errors.gamma * self.errors.t**0.5)
-            C = rate * h[0] * max((positive + negative) @ x**2 - score**2 / self.total, 0)
+            C = rate * h[0] * max((positive + negative) @ (x * cut) - score**2 / self.total, 0)
             step = min(1 / np.hypot(1, C), share) * rate * errors[0]
-            self.logs += np.clip(step, -1 / reach, 1 / reach) * x
+            self.logs += np.clip(step, -1 / reach, 1 / reach) * cut
         return np.array([score])

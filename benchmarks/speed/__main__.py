@@ -20,7 +20,6 @@ ROWS = {
     row.__name__: row
     for row in (
         *(supervised.dense, supervised.sparse, supervised.single, named.named),
-        named.tokens,
         *(supervised.bayesian, supervised.zeros, outputs.texts, outputs.classes, outputs.quantiles),
         *(reinforcement.python_loop, reinforcement.episodes, reinforcement.prediction),
         *(reinforcement.tiles, reinforcement.horde, optimizer.optimizer, threads.busy),

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from egd._compile.intrinsics import at, one_by_one
+from egd._compile.intrinsics import at, one_by_one, prefetch
 from egd._compile.jit import kernel, method
 from egd._random import GOLDEN
 
@@ -21,6 +21,12 @@ class DenseRow(NamedTuple):
     def near(self, k: int) -> int:
         """Like `column`, for a prefetch, so ``k`` may be beyond the row."""
         return 0
+
+    @method
+    def fetch(self, start: int, stop: int) -> None:
+        """Start to load some of the entries, if the row is long enough to need that."""
+        for k in range(start >> 3, stop >> 3):
+            prefetch(self.values, 8 * k)
 
     @method
     def is_dense(self) -> bool:
@@ -43,6 +49,10 @@ class SparseRow(NamedTuple):
     @method
     def near(self, k: int) -> int:
         return self.column(k) if k < len(self.indices) else 0
+
+    @method
+    def fetch(self, start: int, stop: int) -> None:
+        pass
 
     @method
     def is_dense(self) -> bool:

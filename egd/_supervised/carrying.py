@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from egd._state import aligned_zeros
 from egd._steps.supervised.layouts import Layout
 from egd._supervised.table import Parts
 
@@ -61,6 +62,27 @@ class Carrier:
             else:
                 kept[name] = self.part(before, after) if isinstance(before, tuple) else before
         return fresh._replace(**kept)
+
+
+def lengthened(part: Any, size: int) -> Any:
+    """Return a part with room for ``size`` weights, where a table has taken more slots."""
+    changes = {}
+    for name in getattr(part, "saved", ()):
+        value = getattr(part, name)
+        if name in getattr(part, "by_weight", ()) and len(value):
+            changes[name] = longer(value, size)
+        elif isinstance(value, tuple):
+            changes[name] = lengthened(value, size)
+    return part._replace(**changes) if changes else part
+
+
+def longer(array: np.ndarray, size: int) -> np.ndarray:
+    """Return a longer copy, whose new entries are like the first, which is never learned."""
+    result = aligned_zeros(size * array.itemsize // 8).view(array.dtype)
+    result[: len(array)] = array
+    if any(array[:1].tobytes()):  # memory that is never written to costs nothing
+        result[len(array) :] = array[0]
+    return result
 
 
 def columns_in_use(parts: Parts, fresh_rule: Any) -> np.ndarray:

@@ -12,7 +12,7 @@ from egd._steps.supervised.averaged import Averaged, plain_mean
 from egd._steps.supervised.base import StepMethod, Task
 from egd._steps.supervised.fixed import FixedStep
 from egd._steps.supervised.layouts import ByFeature, ByOutput, Layout
-from egd._supervised.carrying import Carrier, columns_in_use
+from egd._supervised.carrying import Carrier, columns_in_use, lengthened, longer
 from egd._supervised.linear_model import LinearModel
 from egd._supervised.penalty import Penalized, PenalizedStep, PenaltyState
 from egd._supervised.table import ModelTable, Parts
@@ -53,28 +53,25 @@ class LinearTable(ModelTable):
         parts = self._blank(height, n_slots)
         self.install(parts, outputs, same_types=False, shapes=self._shapes(outputs))
 
-    def rearrange(self, sources: Sequence[int | None], n_slots: int = 0) -> None:
+    def rearrange(self, sources: Sequence[int | None]) -> None:
         """Give each output the row of weights that ``sources`` names, or a fresh one for None."""
         old, outputs = self.parts, len(sources)
         appends = [*sources] == [*range(self.outputs), *[None] * (outputs - self.outputs)]
-        fits = outputs <= old.layout.height and n_slots <= old.layout.n_slots
-        if appends and fits:
+        if appends and outputs <= old.layout.height:
             return self.install(old, outputs, same_types=True, shapes=self._shapes(outputs))
         if self.task.coupled and old.layout.height == 1 and old.step.averages:
             with self.undoable():
                 self.consolidate()  # a committee has other members for more classes
-                return self._move(sources, n_slots)
-        self._move(sources, n_slots)
+                return self._move(sources)
+        self._move(sources)
 
-    def _move(self, sources: Sequence[int | None], n_slots: int) -> None:
+    def _move(self, sources: Sequence[int | None]) -> None:
         old, outputs = self.parts, len(sources)
         height = max(outputs, old.layout.height)
         if self.movable and outputs > old.layout.height > 2:  # so that more are cheap, amortised
             height = max(outputs, 4 * math.ceil(3 * old.layout.height / 8))
-        columns = old.layout.columns()
-        if old.layout.n_slots:
-            n_slots = max(n_slots, old.layout.n_slots)
-        elif self.side_by_side and outputs > 1:
+        columns, n_slots = old.layout.columns(), old.layout.n_slots
+        if not n_slots and self.side_by_side and outputs > 1:
             columns = columns_in_use(old, self.rule_for(self.updater))
             n_slots = 2 * len(columns) + _FIRST_SLOTS
         fresh = self._blank(height, n_slots)
@@ -100,22 +97,30 @@ class LinearTable(ModelTable):
 
     def grow(self) -> bool:
         layout, targets = self.parts.layout, self.kernels.contents.targets
-        if (
-            not isinstance(layout, ByFeature)
-            or not layout.used[0] == layout.n_slots <= layout.width
-        ):
-            return False
-        self.rearrange(range(self.outputs), 2 * layout.n_slots)
-        self.kernels.contents.targets[:] = targets
-        return True
+        if isinstance(layout, ByFeature) and layout.used[0] == layout.n_slots <= layout.width:
+            self._add_slots(layout, min(2 * layout.n_slots, layout.width + 1))
+            self.kernels.contents.targets[:] = targets
+            return True
+        return False
 
     def reserve(self, columns: np.ndarray) -> None:
         """Give these distinct columns weights of their own."""
         layout = self.parts.layout
         if isinstance(layout, ByFeature):
-            needed = layout.used[0] + np.count_nonzero(layout.slots[columns] == 0)
-            self.rearrange(range(self.outputs), int(needed))
-            self.parts.layout.reserve(columns)  # type: ignore[union-attr]
+            needed = int(layout.used[0] + np.count_nonzero(layout.slots[columns] == 0))
+            (self._add_slots(layout, needed) if needed > layout.n_slots else layout).reserve(
+                columns
+            )
+
+    def _add_slots(self, layout: ByFeature, n_slots: int) -> ByFeature:
+        size, rule = layout.height * n_slots, self.parts.rule
+        assert isinstance(rule, Elementwise)
+        self.check_memory(self.parts, size)
+        layout = layout._replace(features=np.pad(layout.features, (0, n_slots - layout.n_slots)))
+        rule = rule._replace(cells=longer(rule.cells, size))  # type: ignore[attr-defined]
+        parts = Parts(layout, rule, *(lengthened(part, size) for part in self.parts[2:]))
+        self.install(parts, self.outputs, same_types=True)
+        return layout
 
     def _shapes(self, outputs: int) -> tuple[tuple[int, ...]]:
         width = self.task.layout.width
@@ -136,7 +141,7 @@ class LinearTable(ModelTable):
                 cells[:] = rule.cells[0]
             rule = rule._replace(cells=cells)
         parts = self.fresh_parts(self.updater, rule, layout)
-        self.check_memory(parts)
+        self.check_memory(parts, size)
         return parts
 
     def rule_for(self, updater: Updater, height: int = 0) -> Rule:

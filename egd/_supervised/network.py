@@ -32,7 +32,7 @@ class _NetworkTable(ModelTable):
         super().__init__(updater, shapes, True, task, "use smaller layers")
         self.sizes, self.kinds, self.widest = sizes, kinds, layout.width  # a row is the gradient
         parts = self.fresh_parts(updater, self.rule, layout)
-        self.check_memory(parts)
+        self.check_memory(parts, parts.layout.n_weights())
         self.install(parts, 1, same_types=False)
 
     def assemble(self, parts: Parts, outputs: int, stage: Callable[[int], Stage]) -> NetworkModel:

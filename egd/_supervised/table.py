@@ -61,12 +61,11 @@ class ModelTable(Table):
         step = choose.supervised_method(updater, rule, task).of(updater, rule, task)
         return Parts(layout, rule, step, loss)
 
-    def check_memory(self, parts: Parts) -> None:
-        """Refuse parts that are still untouched zeros, if using them would not fit."""
-        size = parts.layout.n_weights()
+    def check_memory(self, parts: Parts, n_weights: int) -> None:
+        """Refuse parts like these, with so many weights, if using them would not fit."""
         state = sum(array.nbytes for array in _state.export(parts._asdict()).values())
         # A dense batch keeps a copy of the state to roll back to, and so does a checkpoint.
-        self.check_size(size, 2 * state // size)
+        self.check_size(n_weights, 2 * state // parts.layout.n_weights())
 
     def check_size(self, n_weights: int, bytes_each: int = 16) -> None:
         bytes_each += _SCRATCH_BYTES

@@ -121,15 +121,22 @@ def test_a_copy_goes_on_as_the_original_does():
     np.testing.assert_allclose(one_by_one, first.learn_many(X[700:], y[700:]), atol=1e-9)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_scale_that_starts_tiny_by_chance_gives_gd_no_wild_weight(seed):
+    X = np.random.default_rng(seed).normal(size=(3000, 300))
+    y = X[:, :20].sum(axis=1)
+    assert loss(X, y, egd.GD()) < 1.5 * loss(X, y, egd.GD(1 / 300))
+
+
 def test_irrelevant_inputs_cost_little():
     X, y = task(n=1000, d=1000)
     assert loss(X, y) < 0.2 * loss(X, y, egd.GD(3 / 1000))
 
 
-def test_a_dense_target_costs_about_twice_what_it_does_with_gd():
+def test_a_dense_target_costs_no_more_than_it_does_with_gd():
     tasks = [task(n=800, d=100, seed=seed)[0] for seed in range(10)]
     eg, gd = (sum(loss(X, X.sum(axis=1), u) for X in tasks) for u in (egd.EG(), egd.GD(0.03)))
-    assert eg < 2.1 * gd
+    assert eg < gd
 
 
 def test_noise_is_averaged_out_and_a_later_signal_is_still_caught():

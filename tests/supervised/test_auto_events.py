@@ -11,6 +11,7 @@ from scipy.signal import lfilter
 from scipy.special import expit
 
 import egd
+from egd import _state
 
 FREE = [egd.EG(), egd.GD()]
 RELEASE = Path(__file__).parents[1] / "fixtures" / "release_19fb3de"
@@ -31,10 +32,10 @@ def excess(X, truth, y, updater=FREE[0]):
 @pytest.mark.parametrize("updater", FREE, ids=repr)
 def test_noise_is_averaged_out(updater):
     X, truth, noise = stream(101_000)
-    assert excess(X, truth, truth + noise, updater) < 0.004
+    assert excess(X, truth, truth + noise, updater) < 0.0005
 
 
-@pytest.mark.parametrize("row", [0, 3, 1000, 300_000])
+@pytest.mark.parametrize("row", [0, 3, 600, 1000, 2000, 300_000])
 @pytest.mark.parametrize(
     ("event", "size"),
     [
@@ -134,12 +135,16 @@ def test_a_format_1_file_hands_over_what_it_knew(name):
         age = int(arrays["step.state"][0])
     new = type(old)(len(old.coef), old.updater)
     progressive_loss(new, 0, age)
-    expected, found = new._step.export(), old._step.export()
-    assert found["pace.age"] == age
-    offsets = (found["columns.centre"] - expected["columns.centre"]) * expected["columns.inverse"]
-    assert np.abs(offsets[found["columns.frequent"] == 1]).max() < 0.5
-    assert found["pace.error"] == pytest.approx(expected["pace.error"], rel=0.25)
-    for field in "columns.inverse", "pace.gradient", "rates":
+    expected, found = (_state.export({"": m._table.parts.step.tracker}) for m in (new, old))
+    assert found[".errors.groups.age"] == age
+    offsets = (found[".columns.centre"] - expected[".columns.centre"]) * expected[
+        ".columns.inverse"
+    ]
+    assert np.abs(offsets[found[".columns.frequent"] == 1]).max() < 0.5
+    assert found[".errors.groups.usual"] == pytest.approx(
+        expected[".errors.groups.usual"], rel=0.25
+    )
+    for field in ".columns.inverse", ".errors.groups.gradient", ".rates":
         np.testing.assert_allclose(found[field], expected[field], rtol=1.0, err_msg=field)
         np.testing.assert_allclose(expected[field], found[field], rtol=1.0, err_msg=field)
     record = json.loads((RELEASE / "late.json").read_text())[name]

@@ -1,4 +1,4 @@
-"""The kernels of ``step_size="auto"`` equal the NumPy reference, on every path through it."""
+"""The kernels of ``"auto"`` and ``"adagrad"`` equal the NumPy reference, on every path."""
 
 import numpy as np
 import pytest
@@ -6,6 +6,7 @@ import reference_auto as reference
 import scipy.sparse
 from hypothesis import Phase, given, settings
 from pairs import seeds
+from reference_committee import Committee
 from scipy.special import expit, softmax
 
 import egd
@@ -54,7 +55,7 @@ def test_a_regressor(kind, intercept, form, seed):
     y[[200, 230]] *= 1000
     y[400:] += 50
     model = egd.LinearRegressor(12, UPDATERS[kind], fit_intercept=intercept)
-    expected = reference.Auto(model.coef, model.intercept, reference.squared, kind, intercept)
+    expected = Committee(np.zeros(13), reference.squared, kind, intercept)
     assert_same(model, expected, form(X), y, weights)
 
 
@@ -62,10 +63,38 @@ def test_errors_that_fall_restart_it_and_rare_ones_count_in_full():
     X, y, weights = stream(0, 5000)
     y[:5] *= 1e3
     y[3000::100] += 40
-    expected = reference.Auto(np.zeros(12), 0, reference.squared)
+    expected = Committee(np.zeros(13), reference.squared)
     assert_same(egd.LinearRegressor(12), expected, X, y, weights)
     assert expected.errors.t < 4950
     assert expected.errors.clips > 0
+
+
+def test_a_member_that_has_long_been_out_starts_afresh():
+    X, y, weights = stream(4, 8000)
+    y[3000:] += np.arange(5000) / 10
+    expected = Committee(np.zeros(13), reference.squared)
+    assert_same(egd.LinearRegressor(12), expected, X, y, weights)
+    assert expected.rows < 5000
+    assert expected.least_squares.life < 5000
+
+
+def test_a_quiet_column_that_moves_starts_afresh():
+    X, y, weights = stream(5)
+    X[:, 11] = np.random.default_rng(0).normal(size=600) * np.where(np.arange(600) < 400, 1e-5, 1)
+    expected = Committee(np.zeros(13), reference.squared)
+    assert_same(egd.LinearRegressor(12), expected, X, y, weights)
+    assert expected.columns.s[11] > 0.1
+
+
+@pytest.mark.parametrize(
+    ("name", "average"), [slow("adagrad", False), ("auto", True), slow("adagrad", True)]
+)
+def test_fewer_members(name, average):
+    X, y, weights = stream(6)
+    expected = reference.Tracker(np.zeros(13), reference.squared)
+    if average:
+        expected = Committee(np.zeros(13), reference.squared, seats=[0, 1, name == "auto"])
+    assert_same(egd.LinearRegressor(12, egd.EG(name), average=average), expected, X, y, weights)
 
 
 @pytest.mark.slow
@@ -73,7 +102,7 @@ def test_unsigned_weights():
     X, y, weights = stream(0)
     X = X[:, [0, 3, 4, 5, 7, 8]]
     model = egd.LinearRegressor(6, egd.EG(signed=False))
-    expected = reference.Auto(model.coef, model.intercept, reference.squared, "unsigned")
+    expected = Committee(model.weights.value, reference.squared, "unsigned")
     assert_same(model, expected, X, y, weights)
 
 
@@ -81,7 +110,7 @@ def test_given_weights():
     X, y, weights = stream(1)
     model = egd.LinearRegressor(12)
     model.weights.value = np.r_[1.0, 0, 0, -1, np.zeros(8), 0.5]
-    expected = reference.Auto(model.coef, 0.5, reference.squared)
+    expected = Committee(model.weights.value, reference.squared)
     assert_same(model, expected, X, y, weights)
 
 
@@ -93,31 +122,41 @@ def test_a_wide_table_gives_what_a_narrow_one_does():
     np.testing.assert_allclose(found, egd.LinearRegressor(12).learn_many(X, y), 1e-9, 1e-9)
 
 
-@pytest.mark.parametrize(("classes", "form"), [(2, np.array), slow(3, scipy.sparse.csr_array)])
+@pytest.mark.parametrize(
+    ("classes", "form"), [(2, np.array), slow(3, scipy.sparse.csr_array), (12, np.array)]
+)
 @FEW
 @given(seeds)
 def test_a_classifier(classes, form, seed):
     X, score, weights = stream(seed)
     model = egd.LinearClassifier(12, classes=range(classes))
-    expected = reference.Auto(model.coef, model.intercept, reference.log_loss)
+    expected = Committee(model.weights.value, reference.log_loss)
 
     def link(scores):
         return expit(scores * [-1, 1]) if classes == 2 else softmax(scores, axis=1)
 
-    labels = np.digitize(score, [0, 1][: classes - 1])
+    labels = np.digitize(score, np.linspace(0, 2, classes - 1))
     assert_same(model, expected, form(X), labels, weights, link, output="proba")
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("loss", ["quantile", "poisson"])
-def test_other_losses(loss):
+def test_a_quantile():
+    X, y, weights = stream(3)
+    model = egd.LinearRegressor(12, loss="quantile", quantile=0.9)
+    assert_same(model, Committee(np.zeros(13), reference.quantile), X, y, weights)
+
+
+@pytest.mark.slow
+def test_counts():
     X, score, weights = stream(3)
     X[X == 1e9] = 30
-    counts = loss == "poisson"
-    y = np.random.default_rng(0).poisson(np.exp(score / 2 + 1)) if counts else score
-    model = egd.LinearRegressor(12, loss=loss, quantile=0.5 if counts else 0.9)
-    expected = reference.Auto(model.coef, 0, getattr(reference, loss))
-    assert_same(model, expected, X, y, weights, lambda s: np.exp(s[:, 0]) if counts else s[:, 0])
+    y, loss = np.random.default_rng(0).poisson(np.exp(score / 2 + 1)), reference.Poisson()
+    expected, rates = Committee(np.zeros(13), loss), []
+    for x, count, weight in zip(X, y, weights, strict=True):
+        rates.extend(loss.rate(expected.learn(x, count, weight)))
+        loss.counts.append(count)
+    found = egd.LinearRegressor(12, loss="poisson").learn_many(X, y, sample_weight=weights)
+    np.testing.assert_allclose(found, rates, rtol=1e-9)
 
 
 @pytest.mark.parametrize("signed", [True, False])

@@ -183,6 +183,13 @@ def test_l1_keeps_few_weights_and_lets_a_new_one_in(rule, l1):
     np.testing.assert_allclose(model.coef[[1, 7]], [0, 2 - 3 * l1], atol=0.15)
 
 
+def test_l1_lets_a_new_weight_in_as_soon_however_long_it_has_run():
+    X, model = np.tile([[1.0], [-1.0]], (200_000, 1)), egd.LinearRegressor(1, egd.GD(0.01), l1=0.1)
+    model.learn_many(X, 0 * X[:, 0])
+    waited = np.argmax(model.learn_many(X[:20_000], 1.1 * X[:20_000, 0]) * X[:20_000, 0] > 0.1)
+    assert waited == pytest.approx(5000 * 0.1 / (1.1 - 0.1), rel=0.1)
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -115,7 +115,7 @@ def test_learners_that_differ_are_refused(other, name):
 
 def test_other_columns_and_other_things_are_refused():
     shards = [egd.LinearRegressor(2) for _ in range(3)]
-    for shard, columns in zip(shards[1:], ("ab", "ba"), strict=True):
+    for shard, columns in zip(shards[1:], ("ab", "ac"), strict=True):
         shard.learn(pd.Series([1.0, 2.0], list(columns)), 1.0)
     with pytest.raises(ValueError, match="number 2 differs in its column names"):
         egd.merge(shards)

@@ -36,6 +36,7 @@ LEAST_ERROR = 0.02  # among many classes, the smallest error that is stepped on,
 MANY_CLASSES = 8  # more than this
 DAMPING_MEMORY = 128.0  # rows that the usual damping, which a penalty needs, is taken over
 
+_STRETCH = 128  # entries of a row, between which some of the next row is fetched
 _WIDE = 2**14  # beyond this many columns, rows are sparse and the table is too large for the cache
 
 
@@ -230,24 +231,28 @@ class Adagrad(_Fields, StepMethod):
         columns, prior, floors = self.columns, self.groups[g].prior, self.slopes.floors(g)
         first, top = 1.0 / math.sqrt(1.0 + error * error + prior), LONGEST / abs(error)
         least = 1.0 / math.sqrt(min(FRESHNESS * (self.errors.groups[g].age + prior), self.memory))
-        response = centred = shift = 0.0
-        for k in range(len(row.values)):
-            j, i = at(row.column(k)), layout.position(r, row.column(k))
-            if not row.is_dense():
-                prefetch(columns.centre, 4 * example.following.near(k))
-            weight, old = rule.value(i), self.rates[at(i)]
-            centre, inverse = columns.centre[j], columns.inverse[j]
-            z = row.values[k] - centre
-            u = z * inverse
-            rate = old if old > 0.0 else first
-            step = min(max(rate * u, -top), top)
-            aim = self.slopes.of_weight(weight, floors, inverse, columns.frequent[j]) * step
-            rate *= max(1.0 - 0.5 * (error * step) * (error * step), 0.5)  # G gains a square
-            self.aims[k] = aim
-            self.rates[at(i)] = max(rate, least) if abs(u) > 1e-9 else old  # 0 but for rounding
-            response += aim * z
-            centred += weight * z
-            shift += aim * centre
+        half_square, response, centred, shift = 0.5 * error * error, 0.0, 0.0, 0.0
+        any_frequent = row.is_dense() or columns.clock[0].n_frequent > 0.0  # or no need to look
+        for start in range(0, len(row.values), _STRETCH):
+            stop = min(start + _STRETCH, len(row.values))
+            example.following.fetch(start, stop if r == g else 0)
+            for k in range(start, stop):
+                j, i = at(row.column(k)), layout.position(r, row.column(k))
+                if not row.is_dense():
+                    prefetch(columns.centre, 4 * example.following.near(k))
+                weight, old = rule.value(i), self.rates[at(i)]
+                centre, inverse = columns.centre[j], columns.inverse[j]
+                kind = columns.frequent[j if any_frequent else at(0)]
+                z = row.values[at(k)] - centre
+                u = z * inverse
+                rate = old if old > 0.0 else first
+                step = min(max(rate * u, -top), top)
+                self.aims[at(k)] = aim = self.slopes.of_weight(weight, floors, inverse, kind) * step
+                rate *= max(1.0 - half_square * step * step, 0.5)  # G gains a square
+                self.rates[at(i)] = max(rate, least) if abs(u) > 1e-9 else old  # 0 but for rounding
+                response += aim * z
+                centred += weight * z
+                shift += aim * centre
         return response, centred, shift
 
     @reduction

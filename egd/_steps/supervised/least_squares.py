@@ -25,7 +25,7 @@ POOLING = 0.5  # weights' worth of the common variance, in each weight's own
 NOISE_ROWS = 0.1  # rows' worth of belief that the response is all noise
 LEVERAGE = 32.0  # a row with a cell this many scales out is left out
 EVERY_ROW = 48.0  # rows for each column, that are all used. Later ones are sampled ...
-LONGEST_SAMPLE_GAP = 0.2  # ... with gaps of up to this many rows for each column
+LONGEST_SAMPLE_GAP = 0.3  # ... with gaps of up to this many rows for each column
 SOLVE_GROWTH = 0.02  # of the rows, after which it solves again. That share grows ...
 SETTLING = 8.0  # ... by as much again in so many rows for each column ...
 MOST_SOLVE_GROWTH = 0.1  # ... up to this
@@ -152,11 +152,15 @@ class LeastSquares(_Fields):
         if state.life < state.due:
             return
         growth = min(SOLVE_GROWTH * (1.0 + state.life / (SETTLING * n)), MOST_SOLVE_GROWTH)
-        late = min(SOLVE_GROWTH * state.seen, SOLVE_GAP * n * n)
-        state.due = state.life + max(growth * state.life, late)
+        state.due = state.life + max(growth * state.life, self.least_gap(g))
         for r in range(g, g + span):
             if self.outputs[r].rows and not self.solve(layout, r):
                 self.restart(layout, r)
+
+    @method
+    def least_gap(self, r: int) -> float:
+        """Return the rows between solutions late in a stream, even after a restart."""
+        return min(SOLVE_GROWTH * self.outputs[r].seen, SOLVE_GAP * self.taken[0] * self.taken[0])
 
     @method
     def solve(self, layout: Layout, r: int) -> bool:
@@ -209,7 +213,8 @@ class LeastSquares(_Fields):
     @method
     def restart(self, layout: Layout, r: int) -> None:
         state, size = self.outputs[r], len(self.cells)
-        state.life = state.due = state.rows = state.sampled = state.weight = state.noise = 0.0
+        state.life = state.rows = state.sampled = state.weight = state.noise = 0.0
+        state.due = self.least_gap(r)
         for a in range(self.taken[0]):
             self.clear(layout, r, a)
         for a in range(size):

@@ -210,7 +210,8 @@ class Standardizer(_Fields):
             if seen > 2 and abs(z) * inverse > SURVEY_CLIP:
                 z = math.copysign(SURVEY_CLIP / inverse, z)
             u = min(abs(z) * inverse, 1e150)
-            inverse /= math.sqrt(1.0 + (u * u - 1.0) / max(seen - centred, 2.0))
+            count = max(seen - centred, 2.0)
+            inverse *= math.sqrt(count / (count - 1.0 + u * u))
             inverse = min(max(inverse, 1e-150), 1e150)
         centre += z / seen if centred else 0.0
         if phase == 0 and inverse:
