@@ -39,8 +39,10 @@ class Parcel(_Fields):
 
     def refill(self, contents: Any) -> None:
         """Replace the contents by others of the same types."""
-        self._write(self.memory, contents)
-        self.contents = contents  # only now may the old arrays be freed
+        try:
+            self._write(self.memory, contents)
+        finally:  # Ctrl-C is raised once the write has returned
+            self.contents = contents  # only now may the old arrays be freed
 
 
 def _address(context: Any, builder: Any, array: Any, memory: Any, kind: Any) -> Any:

@@ -28,6 +28,7 @@ from egd._features.words import (
     counters,
     encoded,
 )
+from egd._pacing import uninterrupted
 
 # What `run` does with each row, as bits.
 READ = 1
@@ -83,9 +84,10 @@ class Workspace:
         self._read_dicts = dict_reader(self.parcel)
 
     def replace(self, **fields: Any) -> None:
-        work = self.work._replace(**fields)
-        self.parcel.refill(work)
-        self.work = work
+        try:
+            self.parcel.refill(self.work._replace(**fields))
+        finally:  # even after Ctrl-C, Python and the kernel see the same arrays
+            self.work = self.parcel.contents
 
     def empty(self) -> None:
         """Let go of the last batch."""
@@ -112,8 +114,9 @@ class Workspace:
     def enlarge_buffer(self) -> None:
         """Give a single row more room for its output, which is then in ``buffer``."""
         buffer, bounds = RowBuffer.of(2 * self.work.entries.counts[0].total), self.work.out.bounds
-        self.replace(out=SparseRows(bounds, *buffer[:2]))
-        self.buffer = buffer._replace(length=bounds[1:])
+        with uninterrupted():
+            self.replace(out=SparseRows(bounds, *buffer[:2]))
+            self.buffer = buffer._replace(length=bounds[1:])
 
     def add_text(self, first: int, text: bytes, count: int, separator: int = 0) -> bool:
         """Write ``count`` words, from number ``first``. Say whether the text parts into as many."""

@@ -48,7 +48,7 @@ def test_the_guard_knows_the_peak(build, monkeypatch):
     build()
     memory["SC_PHYS_PAGES"] = peak
     with pytest.raises(ValueError, match="fit in memory"):
-        build()
+        use()  # a wide table of several outputs is refused only as it grows
 
 
 @pytest.mark.parametrize("cap", ["RLIMIT_AS", "RLIMIT_DATA", "container"])
