@@ -35,6 +35,7 @@ class Task(NamedTuple):
     target: float | None = None
     active: int = 8  # the number of active features
     average_reward: bool = False
+    actor: float = 0.01  # where the search for the textbook actor's step size starts
 
     def agent(self, kind: type, seed: int, **settings: Any) -> tuple[Any, CompiledEnv]:
         env = self.env()
@@ -100,7 +101,7 @@ TASKS = [
     Task("MountainCar-v0", control_envs.mountain_car_v0, 8, 200, 200, 1.0, 0),
     Task("Puddle world", control_envs.puddle_world, 8, 100, 1000, 1.0, 0),
     Task("CliffWalking", _table("CliffWalking-v1"), 0, 200, 1000, 1.0, 0, None, 1),
-    Task("FrozenLake", _table("FrozenLake-v1"), 0, 3000, 100, 0.99, 1, None, 1),
+    Task("FrozenLake", _table("FrozenLake-v1"), 0, 3000, 100, 0.99, 1, None, 1, actor=1.0),
 ]
 
 
@@ -117,7 +118,8 @@ def tuned_textbook(task: Task) -> dict[str, Any]:
     """Return the best step sizes for the critic and the actor, and the better of two lambdas."""
     candidates = []
     for lam in 0.5, 0.9:
-        start = {"critic": 0.5 * (1 - lam) / task.active, "actor": 0.01 * (1 - lam) / task.active}
+        scale = (1 - lam) / task.active
+        start = {"critic": 0.5 * scale, "actor": task.actor * scale}
         best = climb(
             lambda point, lam=lam: task.loss(egd.ActorCritic, **textbook(**point, lam=lam)), start
         )
@@ -139,7 +141,8 @@ def compare(task: Task) -> bool:
 
 def long_runs() -> bool:
     """Train for long, then reverse the actions. Say whether the return lasted and came back."""
-    print("| Task | Best tenth | Last tenth | Each tenth after the reversal |\n|---|---|---|---|")
+    print("| Task | Each run's best tenth | Its last | Mean of each tenth after the reversal |")
+    print("|---|---|---|---|")
     met = True
     for task in PENDULUM, CAR, CART_POLE:
         curves = []
@@ -152,11 +155,9 @@ def long_runs() -> bool:
         before, after = np.split(np.array(curves), [10], axis=1)
         best = before.max(axis=1)
         met &= (np.minimum(before[:, -1], after[:, -1]) >= best - 0.1 * abs(best)).all()
-        again = ", ".join(f"{score:.0f}" for score in after.mean(axis=0))
-        print(
-            f"| {task.name} | {best.mean():.0f} | {before[:, -1].mean():.0f} | {again} |",
-            flush=True,
-        )
+        columns = best, before[:, -1], after.mean(axis=0)
+        cells = (", ".join(f"{score:.0f}" for score in column) for column in columns)
+        print("|", " | ".join([task.name, *cells]), "|", flush=True)
     return bool(met)
 
 

@@ -149,13 +149,13 @@ class AutoSarsa:
         if td.t % 32 == 0:
             values = td.w.reshape(self.n_actions, -1) @ x
             values[action] = value
-            self.check(value, values)
+            self.check(value, values, 1.01 if np.mean(x != 0) > 0.5 else 1.3)
         return delta
 
-    def check(self, value, values):
+    def check(self, value, values, margin):
         if value < values.max() + 0.01 * self.lowest:
             self.findings = self.stalls = 0
-        self.findings += values.min() < 1.3 * self.lowest < 0
+        self.findings += values.min() < margin * self.lowest < 0
         self.stalls += values.min() < 0.99 * max(self.lowest, self.worst) < 0
         stalled = self.stalls >= self.stall_limit
         if stalled or self.findings >= 16:

@@ -14,16 +14,13 @@ CAR = egd.envs.MountainCar()
 FOURIER = egd.Fourier(CAR.low, CAR.high)
 
 
-def follow_reference(steps, reward, ending, sink_at=None, **settings):
+def follow_reference(steps, reward, ending, **settings):
     """Act greedily on random dense states, beside the reference, and return that."""
     rng = np.random.default_rng(0)
     states = np.column_stack([np.ones(steps + 1), rng.uniform(-1, 1, (steps + 1, 2))])
     agent = egd.Sarsa(3, 3, egd.GD(), trace="accumulating", seed=0, **settings)
     reference, action = AutoSarsa(3, 3, **settings), 0
     for t in range(steps):
-        if t == sink_at:
-            reference.td.w[-3] -= 100  # the last action's constant
-            agent.weights.value = reference.td.w.reshape(3, 3)
         next_action, terminated = agent.act(states[t + 1]), bool(rng.random() < ending)
         step = states[t], action, reward(states[t], action), states[t + 1], next_action
         assert_close(agent.learn(*step, terminated=terminated), reference.learn(*step, terminated))
@@ -36,12 +33,7 @@ def follow_reference(steps, reward, ending, sink_at=None, **settings):
 def test_a_stalled_agent_follows_the_documented_equations(ending):
     reference = follow_reference(6000, lambda x, a: -1.0, ending, gamma=0.8)
     assert "stalled" in reference.halved
-    assert ending or reference.halved == ["stalled"] * 3
-
-
-def test_an_agent_with_a_value_far_too_low_follows_the_documented_equations():
-    reference = follow_reference(1300, lambda x, a: -1.0, 0.2, sink_at=100, gamma=0.8)
-    assert reference.halved == ["too low"]
+    assert ending or sorted(reference.halved) == ["stalled"] * 3 + ["too low"]
 
 
 @pytest.mark.parametrize("offset", [-3.0, 3.0])
@@ -83,15 +75,17 @@ def test_values_that_are_right_are_left_alone(features):
     np.testing.assert_allclose(seen[100:], -1, rtol=1e-3)
 
 
-@pytest.mark.parametrize(("other", "expected"), [(-1.2, -1.2), (-1.5, -0.75)])
-def test_only_a_value_far_below_every_target_scales_the_weights(other, expected):
-    """Tile codes overshoot a little all the time. Scaling for that doubled Acrobot's episodes."""
-    agent, states = egd.Sarsa(2, 2, seed=0), np.ones((1000, 2))
-    log = states, [0] * 1000, [-1] * 1000, states
+@pytest.mark.parametrize(
+    ("size", "other", "expected"), [(8, -1.2, -1.2), (8, -1.5, -0.75), (2, -1.2, -0.6)]
+)
+def test_values_on_sparse_features_may_overshoot_the_lowest_target(size, other, expected):
+    """Tile codes do so all the time. Scaling for that doubles the length of Acrobot's episodes."""
+    agent, state = egd.Sarsa(size, 2, seed=0), 1.0 * (np.arange(size) < 2)
+    log = [state] * 1000, [0] * 1000, [-1] * 1000, [state] * 1000
     agent.learn_many(*log, terminated=True)
-    agent.weights.value = [[-0.5, -0.5], [other / 2, other / 2]]
+    agent.weights.value = np.outer([-0.5, other / 2], state)
     agent.learn_many(*log, terminated=True)
-    assert agent.predict(states[0]) == pytest.approx([-1, expected], rel=1e-3)
+    assert agent.predict(state) == pytest.approx([-1, expected], rel=1e-3)
 
 
 def test_weights_that_were_given_are_trusted():

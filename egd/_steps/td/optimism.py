@@ -2,7 +2,7 @@
 
 With features that generalise, a step moves an action's value in every state. A value that is too
 high gets tried and corrected, and one that is too low never does, so such errors only build up.
-Values far below any that the data could support give this away. The cure is to scale all the
+Values below any that the data could support give this away. The cure is to scale all the
 weights down: that changes no choice at the time, and makes the agent optimistic again.
 
 Values and rewards here are measured from ``initial_value``.
@@ -18,7 +18,7 @@ from egd._steps.td.base import Choice, TraceView
 from egd._updaters.rule import LIMIT, Rule
 
 CHECK_EVERY = 32.0  # steps, since a check reads the value of every action
-MARGIN = 0.3  # of the lowest target, by which values that generalise may overshoot it harmlessly
+MARGIN = 0.3  # of the lowest target, by which values on sparse features may overshoot it
 FINDINGS = 16.0  # of values that are too low, before the weights are scaled
 KEPT = 0.5  # the factor by which they are
 TOLERANCE = 0.01  # values that differ by less than this part of the lowest target count as equal
@@ -41,7 +41,7 @@ class Optimism(_Fields):
             lowest=0,  # the lowest TD target, scaled whenever the weights are
             worst=0,  # the return of the worst reward, repeated for ever
             trusted=0,  # checks left that take the values as they are, if weights were given
-            findings=0,  # checks that found a value far below `lowest`, since the agent explored
+            findings=0,  # checks that found a value below `lowest`, since the agent last explored
             stalls=0,  # those that found one at either bound, since then or an episode's end
             stall_limit=0,  # how many more of those it takes, after scaling has not helped
         )
@@ -85,5 +85,7 @@ class Optimism(_Fields):
             state.lowest, state.trusted = max(min(state.lowest, least), -LIMIT), state.trusted - 1.0
         if choice.value < most + TOLERANCE * state.lowest:
             state.findings = state.stalls = 0.0  # an agent that explores corrects such values
-        state.findings += least < (1.0 + MARGIN) * state.lowest < 0.0
+        # Sparse features win a scaling back one state at a time, and dense ones all at once.
+        margin = TOLERANCE if 2 * len(choice.row.indices) > choice.n_features else MARGIN
+        state.findings += least < (1.0 + margin) * state.lowest < 0.0
         state.stalls += least < (1.0 - TOLERANCE) * max(state.lowest, state.worst) < 0.0
