@@ -147,6 +147,16 @@ def test_a_small_wide_table_is_not_fitted_exactly():
     assert ours > 0.15 > longer
 
 
+def test_twenty_rows_of_noise_are_not_fitted():
+    rng = np.random.default_rng(0)
+    tables = rng.normal(size=(10, 1020, 9))
+    scores = [
+        EGRegressor(random_state=0).fit(t[:20, 1:], t[:20, 0]).score(t[20:, 1:], t[20:, 0])
+        for t in tables
+    ]
+    assert np.mean(scores) > -0.25  # least squares has about -0.85
+
+
 @pytest.mark.slow
 def test_with_a_penalty_and_no_tol_fit_reaches_the_batch_solution():
     inputs, scores, rng = identifiers(1000, 600)

@@ -39,7 +39,7 @@ class EGClassifier(ClassifierMixin, EpochEstimator):
         `fit` stops once ``n_iter_no_change`` epochs in a row fail to lower the training loss by
         this much. The loss is the mean log loss, with any penalty.
         With an automatic step size, `fit` also stops early, and may shrink the weights, if a trial
-        fit got clearly worse on held-out rows. None turns both rules off.
+        fit shows overfitting on held-out rows. None turns both rules off.
     n_iter_no_change : int, default 5
         See ``tol``.
     shuffle : bool, default True

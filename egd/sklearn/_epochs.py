@@ -19,8 +19,8 @@ from egd.sklearn._inputs import Data, encoded
 _SLICES, _TRIAL_SLICES = 16, 4
 _FOLDS = 5  # a trial fit holds out one of them
 _ENOUGH = 500  # held-out rows, for which as many folds are tried as it takes
-_ERRORS = 2.0  # standard errors, by which the held-out loss must rise
-_FACTORS = 0.85 ** np.arange(16)  # by which weights that overfit may be shrunk
+_ERRORS = 2.0  # standard errors, by which the held-out loss must rise to end a trial
+_FACTORS = 0.85 ** np.arange(15, -1, -1)  # by which weights that overfit may be shrunk
 _SAFE = 100  # rows for each weight, with which no trial is needed
 
 
@@ -47,16 +47,17 @@ class EpochEstimator(LinearEstimator):
         last, factor = self._early_stop(learner, data, constant)
         epochs = self._epochs(learner, data, check_random_state(self.random_state), _SLICES)
         for self.n_iter_, (weights, converged) in enumerate(epochs, start=1):
-            if self.n_iter_ == last:
+            done = converged or self.n_iter_ == last
+            if done and last:
                 weights = factor * weights
                 np.atleast_2d(weights)[:, -1] += (1 - factor) * constant
             self._keep(learner)
             self._publish(weights)
-            if done := converged or self.n_iter_ == last:
+            if done:
                 break
-        if self._averages() or self.n_iter_ == last:
+        if self._averages() or last:
             learner.weights.value = weights
-        if self.tol is not None and not done:
+        if self.tol is not None and not converged and self.n_iter_ == self.max_iter:
             warnings.warn(
                 f"the stopping rule was not met in max_iter={self.max_iter} epochs: "
                 "raise max_iter or tol, or pass tol=None",
@@ -84,17 +85,18 @@ class EpochEstimator(LinearEstimator):
         shares = held.weight / held.weight.sum()
         for epoch, scores in enumerate(zip(*trials, strict=False), start=1):
             apart = np.vstack(scores) - constant
-            shrunk = [self._losses(constant + f * apart, held, np.zeros(1)) for f in _FACTORS]
-            stops += [(shares @ each, epoch, f) for each, f in zip(shrunk, _FACTORS, strict=True)]
-            losses = shrunk[0]
-            loss = self._objective(losses, shares)
+            for factor in _FACTORS:  # of which the last is 1
+                losses = self._losses(constant + factor * apart, held, np.zeros(1))
+                stops.append((loss := self._objective(losses, shares), epoch, factor))
             if best is None or loss < best[0]:
                 best = loss, losses
             rises = losses - best[1]
             error = np.linalg.norm(shares * (rises - shares @ rises))
             if loss > best[0] + self.tol and shares @ rises > _ERRORS * error:
                 return min(stops)[1:]
-        return 0, 1.0
+        # A few rows seldom show a clear rise. Without a penalty, nothing else guards them.
+        overfits = loss > min(stops)[0] + self.tol and not (self.l1 or self.l2)
+        return min(stops)[1:] if overfits else (0, 1.0)
 
     def _trial(self, learner: Any, data: Data, held: np.ndarray, rng: Any) -> Iterator[np.ndarray]:
         """Fit without some rows, and yield their scores after each epoch."""

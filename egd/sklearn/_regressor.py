@@ -42,7 +42,7 @@ class EGRegressor(RegressorMixin, EpochEstimator):
         this much. The loss, with any penalty, is relative to that of predicting the mean: for
         "squared", the root mean squared error over the standard deviation of ``y``.
         With an automatic step size, `fit` also stops early, and may shrink the weights, if a trial
-        fit got clearly worse on held-out rows. None turns both rules off.
+        fit shows overfitting on held-out rows. None turns both rules off.
     n_iter_no_change : int, default 5
         See ``tol``.
     shuffle : bool, default True
