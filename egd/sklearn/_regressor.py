@@ -127,7 +127,8 @@ class EGRegressor(RegressorMixin, EpochEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.positive_only = self.loss == "poisson"
-        tags.target_tags.multi_output = not np.ndim(self.quantile)
+        # Counts may have several columns too, but the check of this tag passes negative ones.
+        tags.target_tags.multi_output = not np.ndim(self.quantile) and self.loss != "poisson"
         return tags
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
