@@ -1,80 +1,209 @@
 """Show what each constant of the supervised "auto" buys, by changing one at a time.
 
-Run it as ``python benchmarks/ablations.py``. Constants are compiled into the kernels, so each
-change runs in a process of its own, with an empty cache.
+Run ``python benchmarks/ablations.py``, or name some constants: ``... ablations.py GROWTH MEMORY``.
 """
 
-import json
+import functools
 import os
-import subprocess
 import sys
 import tempfile
+from collections.abc import Callable, Sequence
+from typing import Any
 
-import numpy as np
-import quality_events as events
-from real_streams import TUNED_ON, with_egd
-from supervised_tasks import REGRESSION
+CACHE = tempfile.TemporaryDirectory()
+os.environ["NUMBA_CACHE_DIR"] = CACHE.name  # before Numba is imported
 
-import egd
-from egd._steps import supervised, supervised_columns
+import numpy as np  # noqa: E402
+import quality_events as events  # noqa: E402
+import scipy.sparse  # noqa: E402
+from knobs import knobs, turn  # noqa: E402
+from real_streams import TUNED_ON, with_egd  # noqa: E402
+from sklearn.datasets import load_digits  # noqa: E402
+from supervised_tasks import REGRESSION  # noqa: E402
 
+import egd  # noqa: E402
+from egd._steps.supervised import (  # noqa: E402
+    adagrad,
+    committee,
+    errors,
+    least_squares,
+    odd_cells,
+    shares,
+    slopes,
+    standardizer,
+)
+
+# Where it can, the new value turns the constant's part of the method off. Constants that only
+# trade accuracy for speed, such as the gaps between surveys, are left out.
 CHANGES = {
-    "GROWTH": 0.3,
-    "LINK_UNIT": 0.5,
-    "ERROR_SHARE": 0.003,
-    "WEIGHT_SHARE": 0.0,
-    "INTERCEPT_SHARE": 0.01,
-    "GAIN_RATE": 0.0,
-    "LEAST_GAIN": 1.0,
-    "MOST_GAIN": 0.5,
-    "ANNEALING": 1e9,
-    "LONGEST": 0.5,
-    "OUTLYING": 1e3,
-    "WINDOW": 512,
-    "MEMORY": 1000.0,
-    "LEAST_SPREAD": 1e-12,
-    "GIVEN_ROWS": 0.0,
+    slopes: {
+        "GROWTH": 0.5,
+        "LINK_GROWTH": 0.3,
+        "NETWORK_GROWTH": 2.3,
+        "NETWORK_LEAST_SCALE": 1e-9,
+        "ERROR_SHARE": 0.002,
+        "WEIGHT_SHARE": 0.0,
+        "OTHER_WEIGHT_SHARE": 0.0,
+        "RARE_FLOOR": 1.0,
+        "CLASS_RARE_FLOOR": 1.0,
+        "INTERCEPT_SHARE": 0.01,
+        "CLASS_INTERCEPT_SHARE": 0.3,
+        "GAIN_RATE": 0.0,
+        "LEAST_GAIN": 1e-9,
+        "MOST_GAIN": 1e9,
+        "LEAST_GD_GAIN": 0.06,
+    },
+    adagrad: {
+        "MEMORY": 300_000.0,
+        "NETWORK_MEMORY": 10_000.0,
+        "FRESHNESS": 1e9,
+        "LONGEST": 1e9,
+        "LINK_REACH": 1e9,
+        "AGREEMENT_CLIP": 1e9,
+        "GIVEN_ROWS": 1e-9,
+        "NOISE": 0.0,
+    },
+    errors: {
+        "LINK_UNIT": 0.5,
+        "ERROR_MEMORY": 10_000.0,
+        "FIRST_CLIP": 1e9,
+        "CLIP_SHARE": 0.0,
+        "ROBUST_CLIP": 1e9,
+        "SURGE": 1e9,
+        "SURGE_CLIP": 1e9,
+        "CALM": 1e30,
+    },
+    standardizer: {
+        "FREQUENT_LEAD": 1.0,
+        "YOUNG_SIGHTINGS": 0.0,
+        "TYPICAL_MEMORY": 1.0,
+        "RESTART_WORTH": 1e9,
+        "SURVEY_CLIP": 1e30,
+        "OUTLYING": 1e30,
+        "MOVED": 0.0,
+        "NARROW": 0.0,
+        "NARROW_SHARE": 0.0,
+    },
+    odd_cells: {"ODD": 1e30, "KNOWN": 0.0, "STRIKES": 100.0},
+    committee: {"AVERAGE_ORDER": 1.0, "PATIENCE": 1e9},
+    shares: {
+        "MIXING_RATE": 0.1,
+        "MIXING_MEMORY": 300.0,
+        "LEAST_SHARE": 0.0,
+        "GRADIENT_CLIP": 1e9,
+        "CAUTION": 0.0,
+        "MOST_LEAD": 1e9,
+    },
+    least_squares: {"LEAST_CURVATURE": 1e-9, "POOLING": 1e9, "NOISE_ROWS": 1e-9, "LEVERAGE": 1e30},
 }
-TASKS = "sparse, 1,000 inputs", "switching", "dense", "pure noise"
+MADE_UP = (
+    *("sparse, 1,000 inputs", "switching", "dense", "pure noise", "heavy-tailed inputs"),
+    *("all 300 inputs matter", "drifting weights", "word counts, all matter", "tile coding"),
+)
+EG, GD, with_ = egd.EG(), egd.GD(), functools.partial
 
 
-def measure(classes: bool) -> dict[str, float]:
-    """Return losses on the real streams of one kind, and for regression on made-up ones too."""
-    updater, found = egd.EG(), {}
+@functools.cache
+def data(make: Callable[..., Any], *arguments: int) -> Any:
+    return make(*arguments)
+
+
+def squared(make: Callable[[int], Any], seed: int, updater: egd.Updater = EG) -> float:
+    X, y = data(make, seed)
+    return np.sum((egd.LinearRegressor(X.shape[1], updater).learn_many(X, y) - y) ** 2)
+
+
+def rare_reals(seed: int) -> tuple[Any, np.ndarray]:
+    rng = np.random.default_rng(seed)
+    X = scipy.sparse.csr_array(rng.normal(size=(4000, 500)) * (rng.random((4000, 500)) < 0.02))
+    return X, X @ rng.normal(size=500)
+
+
+def digits(seed: int) -> tuple[np.ndarray, np.ndarray]:
+    X, y = load_digits(return_X_y=True)
+    order = np.argsort(np.arange(len(y)) // 100 + y / 10, kind="stable")  # runs of each class
+    return (X[order], y[order]) if seed else (X, y)
+
+
+def texts(seed: int) -> tuple[Any, np.ndarray]:
+    rng = np.random.default_rng(seed)
+    labels = rng.integers(20, size=3000)
+    words = rng.integers(100, size=(3000, 8)) + 60 * labels[:, None]
+    return scipy.sparse.csr_array(1.0 * (words[..., None] == np.arange(1300)).any(axis=1)), labels
+
+
+def log_loss(make: Callable[[int], Any], seed: int) -> float:
+    X, y = data(make, seed)
+    model = egd.LinearClassifier(X.shape[1], classes=range(y.max() + 1))
+    return -np.log(model.learn_many(X, y, output="proba")[np.arange(len(y)), y]).mean()
+
+
+def network(updater: egd.Updater, noise: float, seed: int) -> float:
+    X, line, y = data(events.stream, seed, 30_000)
+    truth, model = X[:, 0] * X[:, 1], egd.Network((2, 8, 1), updater, seed=seed + 50)
+    return np.mean((model.learn_many(X[:, :2], truth + noise * (y - line)) - truth) ** 2)
+
+
+def huber(seed: int) -> float:
+    X, truth, y = data(events.stream, seed, 20_000)
+    wild = y + 1e4 * (X[:, 9] * 1e6 % 1 < 0.03)
+    return np.mean((egd.LinearRegressor(10, loss="huber").learn_many(X, wild) - truth)[2000:] ** 2)
+
+
+def after(event: Callable | None, seed: int) -> float:
+    """Return the excess error after an event, plus a hundredth of the noise's variance."""
+    return 0.0025 + max(events.excess(EG, seed, rows, event) for rows in (0, 1000, 40_000))
+
+
+TASKS = {  # a loss for a seed, and the number of seeds
+    **{name: (with_(squared, REGRESSION[name]), 2) for name in MADE_UP},
+    "300 inputs, `GD()`": (with_(squared, REGRESSION["all 300 inputs matter"], updater=GD), 2),
+    "rare real columns": (with_(squared, rare_reals), 2),
+    "digits": (with_(log_loss, digits), 2),
+    "texts in 20 classes": (with_(log_loss, texts), 1),
+    "a network": (with_(network, EG, 0.0), 3),
+    "a network, `GD()`": (with_(network, GD, 0.0), 3),
+    "a network, noise": (with_(network, EG, 1.0), 2),
+    "Huber's loss, wild targets": (huber, 1),
+    "no event": (with_(after, None), 1),
+    **{name.lower(): (with_(after, event), 1) for name, event in events.EVENTS.items()},
+    "a reversal": (with_(events.reversal, EG), 1),
+    "rare counts": (lambda seed: 0.05 + events.rare_counts(EG, seed), 1),
+    "a stuck column": (with_(events.stuck_column, EG), 3),
+    "a quiet column": (with_(events.quiet_column, EG), 3),
+    "given weights": (with_(events.given_weights, EG), 5),
+}
+
+
+def measure() -> dict[str, float]:
+    def mean(loss: Callable[[int], float], seeds: int) -> float:
+        try:
+            return np.mean([loss(seed) for seed in range(seeds)])
+        except egd.DivergenceError:
+            return np.inf
+
+    found = {name: mean(*task) for name, task in TASKS.items()}
     for name, load in TUNED_ON.items():
-        X, y = load()
-        if (y.dtype == bool) == classes:
-            found[name], found[f"{name}, late labels"] = with_egd(X, y, updater)
-    if classes:
-        return found
-    for name in TASKS:
-        X, y = REGRESSION[name](0)
-        found[name] = np.sum((egd.LinearRegressor(X.shape[1]).learn_many(X, y) - y) ** 2)
-    found["no event"] = events.excess(updater, 0, 90_000)
-    for name, event in events.EVENTS.items():
-        found[name] = max(events.excess(updater, 0, rows, event) for rows in (0, 100_000))
-    for function in events.stuck_column, events.given_weights:
-        found[function.__name__.replace("_", " ")] = max(function(updater, s) for s in range(5))
+        found[name.lower()], found[f"{name.lower()}, late labels"] = with_egd(*data(load), EG)
     return found
 
 
-def main() -> None:
-    before = measure(False) | measure(True)
-    print("| Constant | Value | Changed to | What suffers most | Times the loss |")
-    print("|---|--:|--:|---|--:|")
-    for name, value in CHANGES.items():
-        with tempfile.TemporaryDirectory() as cache:
-            environment = os.environ | {"NUMBA_CACHE_DIR": cache}
-            output = subprocess.check_output([sys.executable, __file__, name], env=environment)
-        ratio, task = max((loss / before[task], task) for task, loss in json.loads(output).items())
-        old = (vars(supervised) | vars(supervised_columns))[name]
-        print(f"| `{name}` | {old:g} | {value:g} | {task.lower()} | {ratio:.3g} |", flush=True)
+def main(names: Sequence[str] = ()) -> None:
+    for part, changes in CHANGES.items():
+        knobs(part, changes)
+    before = measure()
+    print("| Constant | Value | Changed to | What suffers most | Times the loss | Mean ratio |")
+    print("|---|--:|--:|---|--:|--:|")
+    for part, name in [(module, name) for module in CHANGES for name in CHANGES[module]]:
+        if name in names or not names:
+            old, value = float(getattr(part, name)), CHANGES[part][name]
+            turn(part, name, value)
+            ratios = {task: loss / before[task] for task, loss in measure().items()}
+            turn(part, name, old)
+            worst, mean = max(ratios, key=ratios.get), np.exp(np.log([*ratios.values()]).mean())
+            shown = f"{old:g} | {value:g} | {worst} | {ratios[worst]:.3g} | {mean:.3g}"
+            print(f"| `{name}` | {shown} |", flush=True)
 
 
 if __name__ == "__main__":
-    if len(sys.argv) == 1:
-        main()
-    else:
-        for module in supervised, supervised_columns:
-            setattr(module, sys.argv[1], CHANGES[sys.argv[1]])
-        print(json.dumps(measure(classes=sys.argv[1] == "LINK_UNIT")))
+    main(sys.argv[1:])

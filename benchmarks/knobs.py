@@ -33,3 +33,11 @@ def knobs(module: ModuleType, names: Iterable[str]) -> dict[str, np.ndarray]:
         cells[name] = knob.cell = np.array(float(knob))
         setattr(module, name, knob)
     return cells
+
+
+def turn(module: ModuleType, name: str, value: float) -> None:
+    """Set one of a module's `knobs`, for Python that reads it as well as for kernels."""
+    knob = _Knob(value)
+    knob.cell = getattr(module, name).cell
+    knob.cell[...] = value
+    setattr(module, name, knob)

@@ -9,14 +9,16 @@ import quality_continual
 import quality_control
 import quality_events
 import quality_forecasts
+import quality_frozen
 import quality_streams
 import quality_supervised
 import quality_swift
 
 if __name__ == "__main__":
-    supervised = quality_streams, quality_events, quality_supervised, quality_forecasts
+    supervised = quality_streams, quality_events, quality_frozen, quality_supervised
     for part in (
         *supervised,
+        quality_forecasts,
         quality_bandits,
         quality_control,
         quality_actor,

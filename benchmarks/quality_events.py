@@ -79,6 +79,22 @@ def given_weights(updater: egd.Updater, seed: int) -> float:
     return np.mean((model.predict_many(X) - truth) ** 2)
 
 
+def quiet_column(updater: egd.Updater, seed: int) -> float:
+    """Return the same, for a column that has been near 0 from the first row."""
+    X, _, y = stream(seed, 3000)
+    X[:2000, 5] *= 1e-6
+    return np.abs(egd.LinearRegressor(10, updater).learn_many(X, y)).max() / np.abs(y).max()
+
+
+def reversal(updater: egd.Updater, seed: int) -> float:
+    """Return the error rate from 1,000 to 3,000 rows after the log-odds change their sign."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(103_000, 10))
+    scores = 0.3 * X.sum(axis=1) * np.where(np.arange(len(X)) < 100_000, 1, -1)
+    labels = 1 * (rng.random(len(X)) < expit(scores))
+    return np.mean((egd.LinearClassifier(10, updater).learn_many(X, labels) != labels)[101_000:])
+
+
 def report(name: str, measure: Callable[[egd.Updater, int], float]) -> None:
     worst = (max(measure(updater, seed) for seed in SEEDS) for updater in (egd.EG(), egd.GD()))
     print(f"| {name} | {' | '.join(f'{figure:.2g}' for figure in worst)} |", flush=True)
@@ -91,7 +107,8 @@ def main() -> None:
         report(
             name, lambda u, seed, e=event: max(excess(u, seed, n, e) for n in (0, 1000, 300_000))
         )
-    for measure in rare_class, weighted_class, rare_counts, stuck_column, given_weights:
+    columns = stuck_column, quiet_column
+    for measure in reversal, rare_class, weighted_class, rare_counts, *columns, given_weights:
         report(measure.__name__.replace("_", " ").capitalize(), measure)
 
 

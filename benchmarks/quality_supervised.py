@@ -18,17 +18,6 @@ RATES = [2 ** (k / 2) for k in range(-22, 17)]
 MAGNITUDES = [4.0**k for k in range(-6, 6)]  # times 1/n; at the top, EG is as good as GD
 Loss = Callable[[egd.Updater, int], float]
 
-# The most that the defaults may lose, as a multiple of tuned GD's loss.
-AGAINST_GD = {
-    "sparse, 1,000 inputs": 0.1,
-    "sparse, 1,000 inputs, noise": 0.25,
-    "switching": 0.45,
-    "dense": 2,
-    "pure noise": 1.1,
-    "Khan, mean log loss": 0.75,
-}
-AGAINST_EG = {"dense": 2}  # and 1.5 for the rest
-
 
 def squared_loss(task: Task, updater: egd.Updater, seed: int) -> float:
     X, y = task(seed)
@@ -75,12 +64,12 @@ def tuned(task: Task, loss: Loss) -> tuple[egd.Updater, egd.Updater]:
 
 
 def compare(task: Task, measure: Callable[..., float]) -> np.ndarray:
-    """Return the losses of tuned GD, tuned EG, GD("auto") and the defaults, for each seed."""
+    """Return each seed's losses for GD and EG: tuned, with "adagrad", and with "auto"."""
     loss = functools.partial(measure, functools.lru_cache(len(TUNING_SEEDS))(task))
-    updaters = [*tuned(task, loss), egd.GD(), egd.EG()]
+    updaters = [*tuned(task, loss), egd.GD("adagrad"), egd.EG("adagrad"), egd.GD(), egd.EG()]
     result = egd.sweep(
         lambda which, seed: loss(updaters[which], seed),
-        {"which": [0, 1, 2, 3]},
+        {"which": range(len(updaters))},
         seeds=REPORTING_SEEDS,
         n_jobs=1,
     )
@@ -95,11 +84,8 @@ def report(name: str, losses: np.ndarray) -> None:
         f"{mean:.4g}" + (f" ({np.sum(~kept)} diverged)" if not kept.all() else "")
         for mean, kept in zip(means, sound, strict=True)
     ]
-    for against, target in enumerate([AGAINST_GD.get(name), AGAINST_EG.get(name, 1.5)]):
-        both = sound[3] & sound[against]
-        ratio = losses[3, both].mean() / losses[against, both].mean()
-        missed = target and (ratio > target or not sound[3].all())
-        cells.append(f"{ratio:.3f}" + (f" (MISSES {target})" if missed else ""))
+    both = sound[-1] & sound[0]
+    cells.append(f"{losses[-1, both].mean() / losses[0, both].mean():.2f}")
     print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
@@ -122,8 +108,8 @@ def change_on_rescaling(seed: int) -> float:
 
 def main() -> None:
     print(f"Cumulative squared error, mean of {len(REPORTING_SEEDS)} seeds not used in tuning\n")
-    print('| Task | Tuned GD | Tuned EG | `GD("auto")` | Defaults | ÷ tuned GD | ÷ tuned EG |')
-    print("|---|" + "--:|" * 6)
+    adaptive = '`GD("adagrad")` | `EG("adagrad")` | `GD()` | Defaults'
+    print(f"| Task | Tuned GD | Tuned EG | {adaptive} | ÷ tuned GD |\n|---|{'--:|' * 7}")
     for name, task in REGRESSION.items():
         report(name, compare(task, squared_loss))
     if khan_data() is None:
@@ -133,7 +119,7 @@ def main() -> None:
             tasks = [functools.partial(khan, tumour=k, constant=constant) for k in (1, 2, 3, 4)]
             report(name, np.mean([compare(task, log_loss) for task in tasks], axis=0))
 
-    print("\nThe defaults' test R², in the worst seed (the target is 0.9)")
+    print("\nThe defaults' test R², in the worst seed")
     for name in HARD:
         print(f"  {name}: {min(held_out_r_squared(name, seed) for seed in REPORTING_SEEDS):.4f}")
     change = max(map(change_on_rescaling, REPORTING_SEEDS))

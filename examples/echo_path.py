@@ -5,7 +5,8 @@ Tracking a sparse echo path
 An echo canceller predicts the echo on a line from the last 512 samples sent down it. Only a few
 of those taps matter, after a delay that is not known, and halfway through this simulated call the
 line is rerouted. The usual canceller is normalised LMS, which is ``GD(Relative(f))``; it gets the
-best fraction of a grid, chosen on other seeds. EG runs with its defaults.
+best fraction of a grid, chosen on other seeds. EG is not tuned: ``"adagrad"`` is its plain
+adaptive step, and the default mixes that with its running average.
 """
 
 import argparse
@@ -27,13 +28,13 @@ def echo_path(rng: np.random.Generator) -> np.ndarray:
     return path / np.linalg.norm(path)
 
 
-def residual_echo(n: int, fraction: float | None, seed: int) -> np.ndarray:
-    """Return the power of the echo that is left in each block. The default EG has no fraction."""
+def residual_echo(n: int, step: float | str, seed: int) -> np.ndarray:
+    """Return the power of the echo that is left in each block. A number is NLMS's fraction."""
     rng = np.random.default_rng(seed)
     sent = np.convolve(rng.normal(size=n + TAPS), [0.9, 0.4], "valid")  # a low-pass signal
     X = np.lib.stride_tricks.sliding_window_view(sent, TAPS)[:, ::-1]
     echo = np.concatenate([half @ echo_path(rng) for half in np.split(X, 2)])
-    updater = egd.EG() if fraction is None else egd.GD(egd.Relative(fraction))
+    updater = egd.EG(step) if isinstance(step, str) else egd.GD(egd.Relative(step))
     canceller = egd.LinearRegressor(TAPS, updater, fit_intercept=False)
     predicted = canceller.learn_many(X, echo + rng.normal(0, NOISE, n))
     return ((echo - predicted) ** 2).reshape(-1, BLOCK).mean(axis=1)
@@ -48,14 +49,15 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="a shorter call and fewer seeds")
     n, n_tuning, n_seeds = (8000, 1, 5) if parser.parse_args().quick else (16_000, 5, 30)
     run = functools.partial(residual_echo, n)
-    best = egd.sweep(run, {"fraction": FRACTIONS}, seeds=n_tuning, n_jobs=1).best()["fraction"]
-    result = egd.sweep(run, {"fraction": [best, None]}, seeds=range(100, 100 + n_seeds), n_jobs=1)
+    best = egd.sweep(run, {"step": FRACTIONS}, seeds=n_tuning, n_jobs=1).best()["step"]
+    steps = {f"NLMS, f = {best}": best, 'EG, "adagrad"': "adagrad", "EG, defaults": "auto"}
+    result = egd.sweep(run, {"step": [*steps.values()]}, seeds=range(100, 100 + n_seeds), n_jobs=1)
 
     _, ax = plt.subplots(layout="constrained")
     milliseconds = 1000 * BLOCK * np.arange(1, n // BLOCK + 1) / SAMPLE_RATE
     print(f"Residual echo over {n_seeds} calls, and the time taken to bring it down to -20 dB")
     print(f"{'canceller':<20}{'whole call':>12}{'at the end':>12}{'at first':>10}{'rerouted':>10}")
-    for name, powers in zip([f"NLMS, f = {best}", "EG, defaults"], result.values, strict=True):
+    for name, powers in zip(steps, result.values, strict=True):
         curves = decibels(powers)
         mean, margin = curves.mean(axis=0), 1.96 * curves.std(axis=0, ddof=1) / n_seeds**0.5
         first, second = (

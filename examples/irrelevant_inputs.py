@@ -5,7 +5,8 @@ Loss against the number of irrelevant inputs
 The target depends on 3 inputs, and the rest are noise. Gradient descent pays for each of them: its
 loss grows in proportion to their number, until the stream is too short for it to learn anything.
 EG's loss grows far more slowly. GD gets the best step size of a grid, chosen on other seeds,
-and EG gets no tuning at all.
+and EG gets no tuning at all. Its step size is ``"adagrad"``, since ``"auto"`` would add least
+squares where there are few inputs.
 """
 
 import argparse
@@ -20,9 +21,9 @@ RATES = [0.25, 0.5, 1.0, 1.5]  # of GD, as a share of the step that would undo a
 
 
 def cumulative_loss(n: int, irrelevant: int, rate: float | None, seed: int) -> float:
-    """Return the total squared error of GD at the given rate, or of the default EG."""
+    """Return the total squared error of GD at the given rate, or of the untuned EG."""
     rng, d = np.random.default_rng(seed), 3 + irrelevant
-    updater = egd.EG() if rate is None else egd.GD(rate / (1 + d / 3))
+    updater = egd.EG("adagrad") if rate is None else egd.GD(rate / (1 + d / 3))
     model, loss = egd.LinearRegressor(d, updater), 0.0
     for _ in range(n // 100):
         X = rng.uniform(-1, 1, (100, d))
@@ -38,7 +39,7 @@ def main() -> None:
     counts = [10, 30, 100, 300, 1000, 3000, 10_000]
 
     print(f"Squared error over {n:,} examples, with 95% intervals over {n_seeds} seeds")
-    print(f"{'irrelevant':>10}{'tuned GD':>16}{'default EG':>16}{'ratio':>8}")
+    print(f"{'irrelevant':>10}{'tuned GD':>16}{'untuned EG':>16}{'ratio':>8}")
     means, margins = np.empty((2, len(counts), 2))
     for row, count in enumerate(counts):
         run = functools.partial(cumulative_loss, n, count)
@@ -49,7 +50,7 @@ def main() -> None:
         print(f"{count:>10}{gd:>16}{eg:>16}{means[row, 1] / means[row, 0]:>8.2f}")
 
     _, ax = plt.subplots(layout="constrained")
-    for label, mean, margin in zip(["GD, tuned", "EG, defaults"], means.T, margins.T, strict=True):
+    for label, mean, margin in zip(["GD, tuned", "EG, untuned"], means.T, margins.T, strict=True):
         ax.plot(counts, mean, marker="o", label=label)
         ax.fill_between(counts, mean - margin, mean + margin, alpha=0.2)
     ax.set(xscale="log", yscale="log", title=f"3 relevant inputs, {n:,} examples")

@@ -110,6 +110,9 @@ class Committee(Tracker):
             shares / shares.sum(),
             (self.out + 1) * (shares < shares.sum() / 100),
         )
+        if self.loss is quantile:
+            size = 60 / (self.errors.t + 60**2) * self.shares[1]
+            self.average[:, -1] += size * unit * per_scale * errors
 
     def step(self, x, y, weight):
         scores, member = self.members() @ np.r_[x, 1], self.least_squares

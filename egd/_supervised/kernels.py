@@ -1,10 +1,9 @@
 """The entry points through which Python runs a supervised model.
 
-A model is a named tuple with a ``stage``, arrays ``targets`` and ``outputs``,
- and these methods: ``forward(row)`` fills ``outputs``, and ``fit(row, weight,
-following)`` does so and then learns from ``targets``; both return false on overflow. ``answer()``
-is the one number that stands for the outputs. ``following`` and ``prefetch(row)`` hint at the row
-that comes next.
+A model is a named tuple with a ``stage``, arrays ``targets`` and ``outputs``, and these methods.
+``forward(row)`` fills ``outputs``, and ``fit(row, weight, following)`` does so and then learns from
+``targets``. Both return false on overflow. ``answer()`` is the one number that stands for the
+outputs. ``following`` and ``prefetch(row)`` hint at the row that comes next.
 """
 
 from typing import Any

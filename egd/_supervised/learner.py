@@ -48,6 +48,7 @@ class Supervised(Learner):
         """Learn from one example whose first target is ``y``, and return the answer."""
         if type(weight) is not float or not 0.0 <= weight < 1e308:
             weight = _checks.number(weight, "sample_weight", 0)
+        learn: Callable[..., float]
         with self._lock:
             table = self._table
             clean = type(x) is ndarray and x.dtype is FLOAT and x.strides == (8,)

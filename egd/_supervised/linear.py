@@ -73,13 +73,9 @@ class Linear(Explained, Supervised):
     def intercept(self) -> Any:
         """The intercept, 0 if none is fitted. With several rows of weights, one for each."""
         with self._lock:
-            last = self._weights_at(np.array([self._reader.n_features - (not self.fit_intercept)]))
-            last = (
-                last.reshape(self._table.shapes[0][:-1])
-                if self.fit_intercept
-                else np.zeros(self._table.shapes[0][:-1])
-            )
-        return last if last.ndim else float(last)
+            shape, last = self._table.shapes[0][:-1], np.array([self._reader.n_features])
+            value = self._weights_at(last).reshape(shape) if self.fit_intercept else np.zeros(shape)
+        return value if value.ndim else float(value)
 
     def _weights_at(self, columns: np.ndarray) -> np.ndarray:
         """Return the weights of some columns, with a row for each output."""

@@ -5,7 +5,7 @@ It is the committee's tracker too. The equations are in ``docs/auto-supervised.m
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -335,7 +335,7 @@ class Adagrad(_Fields, StepMethod):
         return np.where(is_intercept | (self.columns.frequent[own] != RARE), rows, counts)
 
     def absorb(self, shards: Sequence[Shard], positions: np.ndarray, evidence: np.ndarray) -> None:
-        trackers = [
+        trackers: list[tuple[Any, np.ndarray]] = [
             (getattr(shard.method, "tracker", shard.method), shard.order) for shard in shards
         ]
         trackers.sort(key=lambda pair: -pair[0].errors.groups["age"].sum())

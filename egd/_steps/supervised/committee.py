@@ -23,6 +23,7 @@ from egd._updaters.rule import Rule, Stage
 
 AVERAGE_ORDER = 3.0  # the average weighs row t by t to the power of one less than this
 PATIENCE = 2000.0  # rows out, after which a member starts afresh
+CALIBRATION = 60.0  # for a quantile: the step of the average's intercept, times the age
 
 
 class _Fields(NamedTuple):
@@ -32,6 +33,7 @@ class _Fields(NamedTuple):
     shares: Shares
     members: tuple[np.ndarray, ...]  # scratch: each member's scores
     follows: bool  # false for ``average=True``
+    calibrates: bool
 
 
 class Committee(_Fields, StepMethod):
@@ -53,6 +55,7 @@ class Committee(_Fields, StepMethod):
             Shares.of(layout.height, [not task.average, True, solves]),
             tuple(np.zeros((N_MEMBERS, layout.height))),
             not task.average,
+            rule.geometry().free and layout.intercept and not task.loss.is_smooth,
         )
 
     @staticmethod
@@ -93,6 +96,10 @@ class Committee(_Fields, StepMethod):
             scale, unit = tracker.errors.groups[g].gradient, tracker.errors.unit(g)
             if scale > 0.0 and unit > 0.0 and outcome.target(g) == outcome.target(g):
                 self.shares.learn(g, span, self.members, outcome, scale, unit)
+                if self.calibrates:
+                    self.calibrate(
+                        rule, layout, g, unit * outcome.weight * outcome.errors[g] / scale
+                    )
         if not tracker.step(
             rule, self.average, layout, example.judged(self.members[TRACKER][:outputs])
         ):
@@ -109,6 +116,18 @@ class Committee(_Fields, StepMethod):
                     judged, _ = True, example.judged(self.members[LEAST_SQUARES][:outputs])
                 self.regress(layout, example, g, span)
         return True
+
+    @method
+    def calibrate(self, rule: Rule, layout: Layout, g: int, error: float) -> None:
+        """Step the average's intercept on the error of the mix.
+
+        The tracker finds a quantile of residuals that its own noise has widened, so its average
+        lies too far out.
+        """
+        age, last = self.tracker.errors.groups[g].age, layout.position(g, layout.width - 1)
+        step = self.shares.mix(g, False)[AVERAGE] * CALIBRATION / (age + CALIBRATION * CALIBRATION)
+        weight = rule.value(last)
+        self.average.put(weight, last, g, self.average.value(weight, last, g) + step * error)
 
     @method
     def has_been_out(self, g: int, member: int) -> bool:

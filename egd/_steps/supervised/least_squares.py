@@ -5,7 +5,7 @@ is free and a small one is held near 0. The equations are in ``docs/auto-supervi
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -76,11 +76,16 @@ class LeastSquares(_Fields):
         return cls(
             aligned_zeros(layout.n_weights() * serves),
             outputs,
-            *(np.zeros(layout.height * size) for size in (n, _cell(n, 0), n)),
+            np.zeros(layout.height * n),
+            np.zeros(layout.height * _cell(n, 0)),
+            np.zeros(layout.height * n),
             np.zeros(layout.width * serves, np.uint8),
             np.zeros(n, np.int64),
             np.array([serves], np.int64),
-            *(np.zeros(size) for size in (n, n, n, _cell(n, 0))),
+            np.zeros(n),
+            np.zeros(n),
+            np.zeros(n),
+            np.zeros(_cell(n, 0)),
             task.loss.has_link,
             task.l2,
         )
@@ -233,7 +238,7 @@ class LeastSquares(_Fields):
     @method
     def forget(self, layout: Layout, r: int, j: int) -> None:
         """Go on as if a column had always been at its mean."""
-        a = np.int64(self.places[j])
+        a: Any = np.int64(self.places[j])
         if a:
             if layout.intercept:
                 change = self.solution[layout.position(r, j)] * self.means[r * len(self.cells) + a]
@@ -277,7 +282,7 @@ class LeastSquares(_Fields):
     def check(self) -> None:
         taken, columns = int(self.taken[0]), self.columns[1 : max(self.taken[0], 1)]
         fits = 0 <= taken <= len(self.columns) * bool(len(self.places))
-        fits = fits and np.all((columns >= 0) & (columns < len(self.places)))
+        fits = fits and bool(np.all((columns >= 0) & (columns < len(self.places))))
         if not fits or (taken and self.places.max() >= taken):
             raise ValueError("the columns of least squares do not match their places")
 
