@@ -85,7 +85,7 @@ CHANGES = {
         "NARROW_SHARE": 0.0,
     },
     odd_cells: {"ODD": 1e30, "KNOWN": 0.0, "STRIKES": 100.0},
-    committee: {"AVERAGE_ORDER": 1.0, "PATIENCE": 1e9},
+    committee: {"AVERAGE_ORDER": 1.0, "PATIENCE": 1e9, "CALIBRATION": 1e-9},
     shares: {
         "MIXING_RATE": 0.1,
         "MIXING_MEMORY": 300.0,
@@ -150,6 +150,12 @@ def huber(seed: int) -> float:
     return np.mean((egd.LinearRegressor(10, loss="huber").learn_many(X, wild) - truth)[2000:] ** 2)
 
 
+def quantile(seed: int) -> float:
+    X, _, y = data(events.stream, seed, 20_000)
+    residuals = y - egd.LinearRegressor(10, loss="quantile", quantile=0.99).learn_many(X, y)
+    return np.mean((residuals * (0.99 - (residuals < 0)))[2000:])
+
+
 def after(event: Callable | None, seed: int) -> float:
     """Return the excess error after an event, plus a hundredth of the noise's variance."""
     return 0.0025 + max(events.excess(EG, seed, rows, event) for rows in (0, 1000, 40_000))
@@ -165,6 +171,7 @@ TASKS = {  # a loss for a seed, and the number of seeds
     "a network, `GD()`": (with_(network, GD, 0.0), 3),
     "a network, noise": (with_(network, EG, 1.0), 2),
     "Huber's loss, wild targets": (huber, 1),
+    "a quantile": (quantile, 1),
     "no event": (with_(after, None), 1),
     **{name.lower(): (with_(after, event), 1) for name, event in events.EVENTS.items()},
     "a reversal": (with_(events.reversal, EG), 1),

@@ -262,7 +262,8 @@ class AutoNormalized:
         spread = 30 * shares @ abs(x - middle)
         cut = np.clip(x, min(middle - spread, 0), max(middle + spread, 0))
         reach = abs(cut).max() if self.signed else np.ptp(cut) / 2
-        self.spread = rms(self.spread, min(reach, 8 * self.spread or np.inf), self.errors.t)
+        believed = min(reach, 8 * self.spread or np.inf)
+        self.spread = rms(self.spread, believed, (self.errors.t + 5) / 6)
         if reach and self.errors.gamma:
             rate = 3 * weight / (self.spread * self.errors.gamma * self.errors.t**0.5)
             C = rate * h[0] * max((positive + negative) @ (x * cut) - score**2 / self.total, 0)

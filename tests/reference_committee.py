@@ -91,7 +91,7 @@ class Committee(Tracker):
         super().forget(j)
 
     def has_been_out(self, member):
-        if self.seats[0] and self.out[member] > 2000:
+        if self.seats[0] and self.out[member] > 1000:
             self.out[member] = 0
             return True
         return False
@@ -108,7 +108,7 @@ class Committee(Tracker):
         shares = np.maximum(self.shares * (1 + step + step**2 / 2), least) * self.seats
         self.shares, self.out = (
             shares / shares.sum(),
-            (self.out + 1) * (shares < shares.sum() / 100),
+            (self.out + 1) * (shares < 0.15 * shares.sum()),
         )
         if self.loss is quantile:
             size = 60 / (self.errors.t + 60**2) * self.shares[1]
@@ -124,6 +124,7 @@ class Committee(Tracker):
         if not (self.seats[2] and member.is_sampled()):
             return
         if self.has_been_out(2):
+            self.out[2] = -member.least_gap()
             return member.restart()
         member.taken |= x != 0
         if abs(self.columns.standard(x)).max() <= 32:

@@ -142,6 +142,7 @@ def test_a_classifier(classes, form, seed):
 @pytest.mark.slow
 def test_a_quantile():
     X, y, weights = stream(3)
+    X[:, 1] -= 1e4  # its rounding would grow, since this curvature is 1 over a residual
     model = egd.LinearRegressor(12, loss="quantile", quantile=0.9)
     assert_same(model, Committee(np.zeros(13), reference.quantile), X, y, weights)
 

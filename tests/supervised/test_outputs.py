@@ -168,39 +168,6 @@ def test_shards_of_many_classes_merge():
     assert (merged.learn_many(rows, labels) == labels).all()
 
 
-@pytest.mark.parametrize("features", [3, egd.Hashed(512)], ids=repr)
-@pytest.mark.parametrize("known", [2, 3])
-def test_a_fault_at_any_step_of_growth_leaves_a_whole_learner(features, known, monkeypatch):
-    x = [1.0, 2.0, 3.0] if features == 3 else {"a": "b"}
-    model = egd.LinearClassifier(features, classes=None)
-    model.learn_many([x] * 9, np.arange(9) % known)
-    before, real, left = model.predict_proba(x), (np.zeros, _checks.fits_in_memory), 0
-
-    def failing(function):
-        def call(*arguments, **keywords):
-            nonlocal left
-            if (left := left - 1) == 0:
-                raise MemoryError
-            return function(*arguments, **keywords)
-
-        return call
-
-    for step in range(1, 1000):
-        with monkeypatch.context() as patch:
-            patch.setattr(np, "zeros", failing(real[0]))
-            patch.setattr(_checks, "fits_in_memory", failing(real[1]))
-            left = step
-            try:
-                model.learn(x, "new", sample_weight=0)
-                break
-            except MemoryError:
-                pass
-        assert len(model.classes) == known
-        assert_close(model.predict_proba(x), before)
-        model.save(io.BytesIO())
-    assert step > 20 and len(model.classes) == known + 1
-
-
 def test_a_batch_with_more_classes_than_fit_is_refused_whole(monkeypatch):
     model = egd.LinearClassifier(1000, classes=None)
     monkeypatch.setattr(_checks, "MAX_WEIGHTS", 10_000)

@@ -22,7 +22,7 @@ from egd._updaters.base import Updater
 from egd._updaters.rule import Rule, Stage
 
 AVERAGE_ORDER = 3.0  # the average weighs row t by t to the power of one less than this
-PATIENCE = 2000.0  # rows out, after which a member starts afresh
+PATIENCE = 1000.0  # rows out, after which a member starts afresh
 CALIBRATION = 60.0  # for a quantile: the step of the average's intercept, times the age
 
 
@@ -144,6 +144,7 @@ class Committee(_Fields, StepMethod):
         if self.has_been_out(g, LEAST_SQUARES):
             for r in range(g, g + span):
                 member.restart(layout, r)
+            self.shares.out[N_MEMBERS * g + LEAST_SQUARES] = -member.least_gap(g)  # till it solves
         elif member.read(example.row, self.tracker.columns):
             believed = self.tracker.errors.groups[g].believed
             for r in range(g, g + span):

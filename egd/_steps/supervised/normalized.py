@@ -20,6 +20,7 @@ from egd._updaters.rule import LIMIT, Rule, Stage
 
 NORMALIZED_STEP = 3.0  # over the usual gradient, the usual reach and the root of the age
 REACH_CLIP = 8.0  # usual reaches, that one row counts for
+REACH_ORDER = 6.0  # the usual reach weighs row t by t to the power of one less than this
 FAR_COLUMN = 30.0  # a cell counts as at most this many times as far out as the weighted mean cell
 
 
@@ -85,7 +86,9 @@ class NormalizedStep(_Fields, StepMethod):
             reach, size = (high - low) / 2.0 if self.simplex else max(high, -low), 0.0
             if r == g and target == target:
                 believed = min(reach, REACH_CLIP * state.reach) if state.reach else reach
-                state.reach = rms(state.reach, believed, 1.0 / noted.age)
+                state.reach = rms(
+                    state.reach, believed, REACH_ORDER / (noted.age + REACH_ORDER - 1.0)
+                )
             if min(reach, state.reach * noted.gradient) > 1e-300:
                 rate = (
                     NORMALIZED_STEP

@@ -19,14 +19,14 @@ LEAST_SHARE = 0.001  # of a member that is near the others, so that it can come 
 GRADIENT_CLIP = 10.0  # in the units of the errors, so that one wild row does not freeze the shares
 CAUTION = 0.25  # of the tracker's lead over its average, which is taken to be passing ...
 MOST_LEAD = 2.5  # ... up to this squared lead, in the errors' unit
-OUT = 0.01  # a member with a smaller share is out
+OUT = 0.15  # a member with a smaller share is out
 
 _LEAST_VARIANCE = 1e-6  # so that rounding steers nothing
 
 
 class _Fields(NamedTuple):
     values: np.ndarray  # for each group and member
-    out: np.ndarray  # likewise: for how many rows it has been out
+    out: np.ndarray  # likewise: for how many rows it has been out, if it has had a chance
     groups: np.ndarray  # a record for each
     seats: np.ndarray  # for each member: 1 if it may have a share. The committee keeps it so
     gradients: np.ndarray  # this and the next are scratch, for each member
