@@ -248,8 +248,8 @@ class Horde(CriticLearner):
         return SharedTraces.of(count, n_features)
 
     def _settings(self) -> dict[str, Any]:
-        settings = {"features": None, "n_predictions": self._n_predictions} | super()._settings()
-        settings |= self._prediction_settings()
+        settings: dict[str, Any] = {"features": None, "n_predictions": self._n_predictions}
+        settings |= super()._settings() | self._prediction_settings()
         for name in settings.keys() & {"gamma", "lam", "initial_value"}:
             values = settings[name].tolist()
             settings[name] = values if len(set(values)) > 1 else values[0]

@@ -69,9 +69,8 @@ class CriticLearner(CriticSettings):
         )
         self._kernels = Kernels(None)
         self.gamma, self.lam, self.initial_value = gamma, lam, initial_value
-        if trace is None:  # the corrections are derived for accumulating traces
-            trace = "accumulating" if correction else reader.default_trace
-        self._set_trace(trace)
+        usual = "accumulating" if correction else reader.default_trace  # as corrections are derived
+        self._set_trace(usual if trace is None else trace)
         # `Hashed` may code one state in two ways, as it learns how to fill gaps.
         self._critic.path.state["watched"] = not isinstance(reader, HashedReader)
 
