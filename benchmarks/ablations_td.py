@@ -123,7 +123,7 @@ def overlapping(seed: int) -> float:
 
 def after_a_burst(seed: int) -> float:
     """Return the error on a new task with 100 irrelevant inputs, long after one large reward."""
-    rng, td = np.random.default_rng(seed), egd.TD(102, gamma=0.0)
+    rng, td = np.random.default_rng(seed), egd.TD(102, gamma=0.0, lam=0.0)
     states = rng.choice([-1.0, 1.0], (30_300, 102))
     rewards = np.append(states[:30_000, 0], states[30_000:, 1])
     rewards[0] = 100

@@ -6,7 +6,8 @@ Seven states, every reward 0, and features that can represent the true values, w
 behaviour visits all states alike, and the target policy always goes to the last one. Plain
 off-policy TD grows without bound. TDRC stays bounded and brings the Bellman error down. An offset
 that all the values share costs little Bellman error, so it goes very slowly (Baird 1995; Sutton and
-Barto 2018, sections 11.2 and 11.7).
+Barto 2018, sections 11.2 and 11.7). The example is stated for λ = 0. With the default of 0.9,
+ratios of 7 make the traces very noisy, and the values stay bounded but wander.
 """
 
 import argparse
@@ -17,9 +18,10 @@ import numpy as np
 import egd
 
 LEARNERS = {
-    "TD, GD(0.005)": (egd.GD(0.005), None),
-    "TDRC, GD(0.005)": (egd.GD(0.005), "tdrc"),
-    "TDRC, defaults": (egd.EG(), "tdrc"),
+    "TD(0), GD(0.005)": {"updater": egd.GD(0.005), "lam": 0.0},
+    "TDRC(0), GD(0.005)": {"updater": egd.GD(0.005), "lam": 0.0, "correction": "tdrc"},
+    "TDRC(0), EG()": {"lam": 0.0, "correction": "tdrc"},
+    "TDRC, defaults": {"correction": "tdrc"},
 }
 GAMMA, WINDOW = 0.99, 50
 
@@ -42,8 +44,8 @@ def errors_of(td: egd.TD) -> tuple[float, float]:
 
 figure, axes = plt.subplots(1, 2, figsize=(10, 4), sharey=True, layout="constrained")
 print(f"{f'After {steps:,} steps':<18}{'value error':>14}{'Bellman error':>16}")
-for label, (updater, correction) in LEARNERS.items():
-    td = egd.TD(8, updater, gamma=GAMMA, lam=0.0, correction=correction)
+for label, settings in LEARNERS.items():
+    td = egd.TD(8, gamma=GAMMA, **settings)
     td.weights.value = [1, 1, 1, 1, 1, 1, 10, 1]
     errors = [errors_of(td)]
     for rows in np.arange(steps).reshape(-1, WINDOW):
