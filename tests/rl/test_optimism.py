@@ -14,13 +14,16 @@ CAR = egd.envs.MountainCar()
 FOURIER = egd.Fourier(CAR.low, CAR.high)
 
 
-def follow_reference(steps, reward, ending, **settings):
+def follow_reference(steps, reward, ending, sink_at=None, **settings):
     """Act greedily on random dense states, beside the reference, and return that."""
     rng = np.random.default_rng(0)
     states = np.column_stack([np.ones(steps + 1), rng.uniform(-1, 1, (steps + 1, 2))])
     agent = egd.Sarsa(3, 3, egd.GD(), trace="accumulating", seed=0, **settings)
     reference, action = AutoSarsa(3, 3, **settings), 0
     for t in range(steps):
+        if t == sink_at:
+            reference.td.w[-3] -= 100  # the last action's constant
+            agent.weights.value = reference.td.w.reshape(3, 3)
         next_action, terminated = agent.act(states[t + 1]), bool(rng.random() < ending)
         step = states[t], action, reward(states[t], action), states[t + 1], next_action
         assert_close(agent.learn(*step, terminated=terminated), reference.learn(*step, terminated))
@@ -33,7 +36,12 @@ def follow_reference(steps, reward, ending, **settings):
 def test_a_stalled_agent_follows_the_documented_equations(ending):
     reference = follow_reference(6000, lambda x, a: -1.0, ending, gamma=0.8)
     assert "stalled" in reference.halved
-    assert ending or sorted(reference.halved) == ["stalled"] * 3 + ["too low"]
+    assert ending or reference.halved == ["stalled"] * 3
+
+
+def test_an_agent_with_a_value_far_too_low_follows_the_documented_equations():
+    reference = follow_reference(1300, lambda x, a: -1.0, 0.2, sink_at=100, gamma=0.8)
+    assert set(reference.halved) == {"too low"}
 
 
 @pytest.mark.parametrize("offset", [-3.0, 3.0])
