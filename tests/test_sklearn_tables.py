@@ -91,6 +91,15 @@ def test_select_from_model_needs_a_threshold_for_l1():
     assert SelectFromModel(model, threshold=1e-5).fit(X, y).get_support().sum() == 2
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("shift", [0, 2000])
+def test_l1_gives_exact_zeros_and_keeps_the_mean(shift):
+    y = X @ [2, -1, 0, 0] + np.random.default_rng(1).normal(size=600)
+    models = [EGRegressor(l1=0.2, random_state=seed).fit(X + shift, y) for seed in range(10)]
+    assert np.mean([model.coef_[2:] == 0 for model in models]) >= 0.9
+    assert max(abs(model.predict(X + shift).mean() - y.mean()) for model in models) < 0.1
+
+
 def identifiers(rows=10_000, count=3000, seed=0):
     """Two one-hot columns, with a few rows for each identifier. Half of the rows are for a test."""
     rng = np.random.default_rng(seed)

@@ -55,7 +55,7 @@ class EpochEstimator(LinearEstimator):
             self._publish(weights)
             if done:
                 break
-        if self._averages() or last:
+        if self._averages() or not np.array_equal(weights, learner.weights.value):
             learner.weights.value = weights
         if self.tol is not None and not converged and self.n_iter_ == self.max_iter:
             warnings.warn(
@@ -125,9 +125,9 @@ class EpochEstimator(LinearEstimator):
                     # Later weights count for more, so that the start is soon forgotten.
                     count += 1
                     mean = mean + (learner.weights.value - mean) * (3 / (count + 2))
-            weights = learner.weights.value
-            if self._averages():  # which would blur the zeros that l1 gives
-                weights = np.where(weights == 0, 0, mean) if self.l1 else mean
+            weights = mean if self._averages() else learner.weights.value
+            if self.l1:
+                weights = self._pruned(learner, weights, data)
             if self.tol is not None:
                 table = self._table(weights)
                 sizes = np.abs(table[:, :-1])
@@ -137,6 +137,19 @@ class EpochEstimator(LinearEstimator):
                 stalled = 0 if loss < best - self.tol else stalled + 1
                 best = min(best, loss)
             yield weights, stalled == self.n_iter_no_change
+
+    def _pruned(self, learner: Any, weights: np.ndarray, data: Data) -> np.ndarray:
+        """Restore the zeros of ``l1``, which averaging blurs, and keep the mean score."""
+        table, blur = learner._table, np.atleast_2d(weights).copy()
+        columns = table.parts.layout.columns()
+        tracker = table.debts.paid_copy(table.rule)  # the learner's own weights are averaged too
+        blur[:, columns] *= (
+            tracker.values(table.parts.layout.positions(table.outputs, columns)) == 0
+        )
+        if self.fit_intercept and blur.any():
+            scores = self._apply(learner, self._table(blur), data.X)
+            blur[:, -1] -= np.average(scores, axis=0, weights=data.weight)
+        return weights - blur.reshape(weights.shape)
 
     def _rows(self, X: Any, rows: np.ndarray) -> Any:
         return X[rows] if self.features is None else _safe_indexing(X, rows)  # which is far slower
