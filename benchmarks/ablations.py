@@ -80,7 +80,6 @@ CHANGES = {
         "RESTART_WORTH": 1e9,
         "SURVEY_CLIP": 1e30,
         "OUTLYING": 1e30,
-        "MOVED": 0.0,
         "NARROW": 0.0,
         "NARROW_SHARE": 0.0,
     },
@@ -91,6 +90,7 @@ CHANGES = {
         "MIXING_MEMORY": 300.0,
         "LEAST_SHARE": 0.0,
         "GRADIENT_CLIP": 1e9,
+        "OUT_OF_TRACKER": 0.0,
         "CAUTION": 0.0,
         "MOST_LEAD": 1e9,
     },
@@ -144,6 +144,15 @@ def network(updater: egd.Updater, noise: float, seed: int) -> float:
     return np.mean((model.learn_many(X[:, :2], truth + noise * (y - line)) - truth) ** 2)
 
 
+def logistic_network(seed: int) -> float:
+    X = data(events.stream, seed, 15_000)[0]
+    y, kinds = (
+        1.0 * (X[:, 0] * X[:, 1] > 0),
+        {"activation": "logistic", "output_activation": "logistic"},
+    )
+    return np.mean((egd.Network((10, 8, 1), seed=seed + 50, **kinds).learn_many(X, y) - y) ** 2)
+
+
 def huber(seed: int) -> float:
     X, truth, y = data(events.stream, seed, 20_000)
     wild = y + 1e4 * (X[:, 9] * 1e6 % 1 < 0.03)
@@ -170,6 +179,7 @@ TASKS = {  # a loss for a seed, and the number of seeds
     "a network": (with_(network, EG, 0.0), 3),
     "a network, `GD()`": (with_(network, GD, 0.0), 3),
     "a network, noise": (with_(network, EG, 1.0), 2),
+    "a logistic network": (logistic_network, 4),
     "Huber's loss, wild targets": (huber, 1),
     "a quantile": (quantile, 1),
     "no event": (with_(after, None), 1),

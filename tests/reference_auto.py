@@ -136,8 +136,6 @@ class Columns:
         if n % 32 == 0 and self.s[j]:
             middle = centred * (self.low[j] + self.high[j]) / 2
             reach = max(self.high[j] - middle, middle - self.low[j])
-            if 4 * reach < abs(middle - self.c[j]):
-                self.c[j] = middle
             self.narrow[j] = (self.narrow[j] + 1) * (1e-9 * abs(middle) < reach < self.s[j] / 4)
             if self.narrow[j] >= min(n / 64, 16):
                 self.c[j], self.s[j], self.narrow[j] = middle, reach, 0

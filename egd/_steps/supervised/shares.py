@@ -19,7 +19,8 @@ LEAST_SHARE = 0.001  # of a member that is near the others, so that it can come 
 GRADIENT_CLIP = 10.0  # in the units of the errors, so that one wild row does not freeze the shares
 CAUTION = 0.25  # of the tracker's lead over its average, which is taken to be passing ...
 MOST_LEAD = 2.5  # ... up to this squared lead, in the errors' unit
-OUT = 0.15  # a member with a smaller share is out
+OUT = 0.01  # a member is out if its share is below this ...
+OUT_OF_TRACKER = 0.15  # ... plus this much of the tracker's
 
 _LEAST_VARIANCE = 1e-6  # so that rounding steers nothing
 
@@ -90,10 +91,9 @@ class Shares(_Fields):
             step = min(max(rate * self.gradients[m], -1.0), 1.0)
             shares[m] = max(shares[m] * (1.0 + step + 0.5 * step * step), self.floors[m])
         self.normalize(g)
+        out, least = self.out[N_MEMBERS * g :], OUT + OUT_OF_TRACKER * shares[TRACKER]
         for m in range(N_MEMBERS):
-            self.out[N_MEMBERS * g + m] = (
-                self.out[N_MEMBERS * g + m] + 1.0 if shares[m] < OUT else 0.0
-            )
+            out[m] = out[m] + 1.0 if shares[m] < least else 0.0
 
     @method
     def normalize(self, g: int) -> None:

@@ -25,7 +25,6 @@ RESTART_WORTH = 32.0  # surveys, that a centre and a scale count for after a res
 SURVEY_CLIP = 32.0  # scales, that one value counts for in a survey
 OUTLYING = 8.0  # a value this many scales out doubles the scale at once
 WINDOW = 32.0  # surveys in a row, whose range can show that a column has changed
-MOVED = 0.25  # a window within this share of its distance from the centre becomes the centre
 NARROW = 0.25  # a window within this share of the scale is narrow. It becomes the scale ...
 NARROW_SHARE = 0.5  # ... once this share of the column's windows have been narrow in a row ...
 MOST_NARROW_WINDOWS = 16.0  # ... or this many
@@ -217,7 +216,6 @@ class Standardizer(_Fields):
         if phase == 0 and inverse:
             middle = (low + high) / 2.0 * centred
             reach = max(high - middle, middle - low)
-            centre = middle if reach < MOVED * abs(middle - centre) else centre
             narrow = _RESOLUTION * abs(middle) < reach < NARROW / inverse
             self.narrow[j] = self.narrow[j] + 1 if narrow else 0
             if self.narrow[j] >= min(NARROW_SHARE * seen / WINDOW, MOST_NARROW_WINDOWS):
