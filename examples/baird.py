@@ -7,7 +7,8 @@ behaviour visits all states alike, and the target policy always goes to the last
 off-policy TD grows without bound. TDRC stays bounded and brings the Bellman error down. An offset
 that all the values share costs little Bellman error, so it goes very slowly (Baird 1995; Sutton and
 Barto 2018, sections 11.2 and 11.7). The example is stated for λ = 0. With the default of 0.9,
-ratios of 7 make the traces very noisy, and the values stay bounded but wander.
+ratios of 7 make the traces very noisy: the values first leap into the hundreds, and need about
+100,000 steps to fall to 0.
 """
 
 import argparse

@@ -209,9 +209,9 @@ def test_a_correction_has_accumulating_traces_unless_others_are_given(correction
 
 @needs_jit
 @slow
-def test_tdrc_with_the_default_lambda_stays_bounded_on_bairds_counterexample():
+def test_tdrc_with_the_default_lambda_converges_on_bairds_counterexample():
     """Its ratios of 7 give the traces a huge variance. Replacing traces reach 1e7."""
-    assert baird(egd.EG(), "tdrc", steps=300_000, lam=0.9)[1] < 200
+    assert baird(egd.EG(), "tdrc", steps=300_000, lam=0.9)[1] < 0.01
 
 
 @needs_jit
