@@ -22,12 +22,13 @@ class LeastSquares:
         if self.wait >= 0:
             return False
         n = self.taken.sum() + 1
-        self.gap = np.clip(self.seen / (48 * n) - 1, 0, int(0.3 * n))
+        self.gap = np.clip(self.seen / (48 * n) - 1, 0, n * n // 300)
         self.wait = int((2 * self.gap + 1) * (self.seen * GOLDEN % 1))
         return True
 
     def add(self, x, response, h, weight):
-        self.rows.append(np.r_[weight * (self.gap + 1), h, response, x])
+        weight *= (self.gap + 1) * (self.life**0.5 if self.link else 1)
+        self.rows.append(np.r_[weight, h, response, x])
         if self.life >= self.due:
             growth = min(0.02 * (1 + self.life / (8 * (self.taken.sum() + 1))), 0.1)
             self.due = self.life + max(growth * self.life, self.least_gap())
@@ -103,7 +104,7 @@ class Committee(Tracker):
         g = apart @ errors * per_scale - 0.25 * lead * ([1, 0, 0] - self.shares[0])
         g = np.clip(g, -10, 10)
         self.variance += self.shares @ g**2 + (1e-6 - self.variance) / 10_000
-        step = np.clip(g / (self.variance + 1e-6) ** 0.5, -1, 1)
+        step = np.clip((1 if self.seats[0] else 0.25) * g / (self.variance + 1e-6) ** 0.5, -1, 1)
         least = 0.001 / (1 + np.mean(apart**2, axis=1))
         shares = np.maximum(self.shares * (1 + step + step**2 / 2), least) * self.seats
         self.shares = shares / shares.sum()

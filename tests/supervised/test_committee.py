@@ -124,7 +124,7 @@ def test_an_average_recovers_from_wild_targets():
     assert np.mean((model.predict_many(X) - truth) ** 2) < 0.05
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(10))
 def test_a_frozen_poisson_model_predicts_the_total(seed):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(100_000, 5))

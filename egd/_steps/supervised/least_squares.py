@@ -25,7 +25,7 @@ POOLING = 0.5  # weights' worth of the common variance, in each weight's own
 NOISE_ROWS = 0.1  # rows' worth of belief that the response is all noise
 LEVERAGE = 32.0  # a row with a cell this many scales out is left out
 EVERY_ROW = 48.0  # rows for each column, that are all used. Later ones are sampled ...
-LONGEST_SAMPLE_GAP = 0.3  # ... with gaps of up to this many rows for each column
+SAMPLE_COST = 300.0  # ... with gaps of up to the square of the columns over this
 SOLVE_GROWTH = 0.02  # of the rows, after which it solves again. That share grows ...
 SETTLING = 8.0  # ... by as much again in so many rows for each column ...
 MOST_SOLVE_GROWTH = 0.1  # ... up to this
@@ -108,7 +108,7 @@ class LeastSquares(_Fields):
         if state.wait >= 0.0:
             return False
         n = self.taken[0]
-        state.gap = min(max(state.seen / (EVERY_ROW * n) - 1.0, 0.0), int(LONGEST_SAMPLE_GAP * n))
+        state.gap = min(max(state.seen / (EVERY_ROW * n) - 1.0, 0.0), int(n * n / SAMPLE_COST))
         state.wait = int((2.0 * state.gap + 1.0) * (state.seen * 0.6180339887498949 % 1.0))
         return True
 
@@ -139,6 +139,8 @@ class LeastSquares(_Fields):
         """Add the row that was just `read` to an output's moments."""
         state, n, size = self.outputs[r], self.taken[0], len(self.cells)
         weight *= self.outputs[g].gap + 1.0
+        if self.has_link:  # whose early rows were linearised at poor scores
+            weight *= math.sqrt(self.outputs[g].life)
         state.sampled += weight
         weight *= curvature
         if not 1e-150 < weight < 1e150:

@@ -14,6 +14,7 @@ TRACKER, AVERAGE, LEAST_SQUARES = range(3)
 N_MEMBERS = 3
 
 MIXING_RATE = 1.0  # the step, over the root of the recent squared gradients
+SETTLED_RATE = 0.25  # the same with ``average=True``, whose shares must not chase the last rows
 MIXING_MEMORY = 10_000.0  # rows that count as recent
 LEAST_SHARE = 0.001  # of a member that is near the others, so that it can come back
 GRADIENT_CLIP = 10.0  # in the units of the errors, so that one wild row does not freeze the shares
@@ -86,7 +87,8 @@ class Shares(_Fields):
             variance += shares[m] * self.gradients[m] * self.gradients[m]
         state = self.groups[g]
         state.variance += variance + (_LEAST_VARIANCE - state.variance) / MIXING_MEMORY
-        rate = MIXING_RATE / math.sqrt(state.variance + _LEAST_VARIANCE)
+        rate = MIXING_RATE if self.seats[TRACKER] else SETTLED_RATE
+        rate /= math.sqrt(state.variance + _LEAST_VARIANCE)
         for m in range(N_MEMBERS):
             step = min(max(rate * self.gradients[m], -1.0), 1.0)
             shares[m] = max(shares[m] * (1.0 + step + 0.5 * step * step), self.floors[m])
