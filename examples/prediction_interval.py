@@ -3,8 +3,8 @@ An interval around each prediction
 ==================================
 
 One model predicts three quantiles of the hourly rentals of Washington's Capital Bikeshare in 2011,
-which Hadi Fanaee-T and João Gama collected, and the package ``ISLP`` bundles. Each hour is predicted
-before it is learned from. The band is wide in the rush hours, and narrow at night.
+which Hadi Fanaee-T and João Gama collected, and the package ``ISLP`` bundles. Each hour is
+predicted before it is learned from. The band is wide in the rush hours, and narrow at night.
 """
 
 import argparse
