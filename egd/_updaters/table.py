@@ -74,7 +74,7 @@ class Table:
 
     def values(self, layer: int) -> np.ndarray:
         """Return a layer's weights, in the order in which they lie."""
-        return self.current().values(spans_of(self.shapes)[layer])
+        return np.subtract(*self.current().halves(spans_of(self.shapes)[layer]))
 
     def assign(self, layer: int, value: np.ndarray) -> None:
         self.rule.admit(value)  # before any pending step is applied

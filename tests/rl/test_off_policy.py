@@ -219,4 +219,6 @@ def test_tdrc_diverges_on_the_two_state_example():
     td, states = egd.TD(1, egd.GD(0.01), gamma=0.9, lam=0.0, correction="tdrc"), np.ones((9000, 1))
     td.weights.value = [1.0]
     td.learn_many(states, np.zeros(9000), 2 * states)
-    assert td.weights.value > 1e5
+    step = np.eye(2) + 0.01 * np.array([[0.8, -1.8], [0.8, -2.0]])  # of the weight and its helper
+    expected = np.linalg.matrix_power(step, 9000)[0, 0]
+    assert td.weights.value == pytest.approx([expected]) and expected > 70_000
