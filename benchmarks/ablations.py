@@ -51,6 +51,7 @@ CHANGES = {
         "GAIN_RATE": 0.0,
         "LEAST_GAIN": 1e-9,
         "MOST_GAIN": 1e9,
+        "LEAST_RARE_GAIN": 0.0,
         "LEAST_GD_GAIN": 0.06,
     },
     adagrad: {
@@ -115,7 +116,7 @@ def squared(make: Callable[[int], Any], seed: int, updater: egd.Updater = EG) ->
 
 def rare_reals(seed: int) -> tuple[Any, np.ndarray]:
     rng = np.random.default_rng(seed)
-    X = scipy.sparse.csr_array(rng.normal(size=(4000, 500)) * (rng.random((4000, 500)) < 0.02))
+    X = scipy.sparse.csr_array(rng.normal(size=(4000, 500)) * (rng.random((4000, 500)) < 0.04))
     return X, X @ rng.normal(size=500)
 
 

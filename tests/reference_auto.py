@@ -191,8 +191,12 @@ class Tracker:
             floor = 0.2 * unit / k**0.5 + 0.55 * self.total / k
         else:
             floor = (0.2 * unit + self.total) / k
-        rare = 1 + (9 if classes else 0.5) * max(1 - columns.frequent.sum() / k, 0) ** 2
-        floors = self.gain * floor * np.where(columns.frequent, columns.n > 4, rare)
+        f, most = (
+            max(1 - columns.frequent.sum() / k, 0),
+            max(self.gain * (10 if classes else 1.5), 1),
+        )
+        rare = (1 - f**2) * self.gain + f**2 * most
+        floors = floor * np.where(columns.frequent, self.gain * (columns.n > 4), rare)
         return growth * abs(self.w[:, :-1]) + floors / np.where(columns.s > 0, columns.s, np.inf)
 
     def step(self, x, y, weight):

@@ -35,7 +35,9 @@ def sparse_task(rows: int, features: int, active: int = 50) -> tuple[Any, np.nda
 
 
 def _left(predict: Callable[[Any, Any], Any], X: Any, y: np.ndarray) -> Callable[[Any], float]:
-    return lambda model: np.mean((predict(model, X[-200:]) - y[-200:]) ** 2) / np.mean(y**2)
+    """Look at rows from the whole stream, since an average does not favour the last ones."""
+    some = slice(None, None, len(y) // 200)
+    return lambda model: np.mean((predict(model, X[some]) - y[some]) ** 2) / np.mean(y**2)
 
 
 def regressor(X: Any, y: np.ndarray, updater: egd.Updater) -> Contender:

@@ -181,6 +181,17 @@ def test_a_weak_ridge_keeps_least_squares():
     assert late_loss(egd.LinearRegressor(10, l2=1e-5), *correlated()) < 1.3 * 0.1**2
 
 
+@pytest.mark.slow
+def test_many_rare_columns_that_all_matter_are_not_learned_timidly():
+    rng = np.random.default_rng(0)
+    columns = rng.integers(100, size=(10_000, 50)) + 100 * np.arange(50)
+    X = scipy.sparse.csr_array(
+        (rng.uniform(-1, 1, 500_000), columns.ravel(), 50 * np.arange(10_001))
+    )
+    y = X @ rng.normal(size=5000)
+    assert late_loss(egd.LinearRegressor(5000), X, y) < 0.45 * y.var()
+
+
 def test_a_merge_pools_least_squares():
     """Each shard sees two columns agree, so only their pooled moments can tell the two apart."""
     rng, shards = np.random.default_rng(0), []

@@ -33,6 +33,7 @@ INTERCEPT_SHARE = 0.3  # of the unit and the weights together, as the intercept'
 CLASS_INTERCEPT_SHARE = 1.0
 GAIN_RATE = 0.25  # how fast the gain on the floor follows the errors
 LEAST_GAIN, MOST_GAIN = 0.06, 1.6
+LEAST_RARE_GAIN = 1.0  # that gain times the rare floor, since rare weights look noisy for long
 LEAST_GD_GAIN = 0.55  # since GD has no slope but the floor
 
 STEEPEST = 1e250  # slope, so that no step can overflow
@@ -139,7 +140,8 @@ class Slopes(_Fields):
         floor = ERROR_SHARE * unit * (each if self.divides else root) + self.weight_share * usual
         state.floor = 0.0 if self.fixed else state.gain * floor
         rarity = max(1.0 - columns.clock[0].n_frequent * each, 0.0)
-        state.rare = state.floor * (1.0 + (self.rare_floor - 1.0) * rarity * rarity)
+        most = 0.0 if self.fixed else max(state.gain * self.rare_floor, LEAST_RARE_GAIN) * floor
+        state.rare = state.floor + (most - state.floor) * rarity * rarity
 
     @method
     def adapt(self, g: int, agreement: float) -> None:
