@@ -108,7 +108,7 @@ class Committee(Tracker):
         least = 0.001 / (1 + np.mean(apart**2, axis=1))
         shares = np.maximum(self.shares * (1 + step + step**2 / 2), least) * self.seats
         self.shares = shares / shares.sum()
-        self.out = (self.out + 1) * (self.shares < 0.01 + 0.6 * self.shares[0])
+        self.out = (self.out + 1) * (self.shares < 0.01 + 0.36 * self.shares[0])
         if self.loss is quantile:
             size = 60 / (self.errors.t + 60**2) * self.shares[1]
             self.average[:, -1] += size * unit * per_scale * errors

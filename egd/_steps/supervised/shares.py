@@ -21,7 +21,7 @@ GRADIENT_CLIP = 10.0  # in the units of the errors, so that one wild row does no
 CAUTION = 0.25  # of the tracker's lead over its average, which is taken to be passing ...
 MOST_LEAD = 2.5  # ... up to this squared lead, in the errors' unit
 OUT = 0.01  # a member is out if its share is below this ...
-OUT_OF_TRACKER = 0.6  # ... plus this much of the tracker's
+OUT_OF_TRACKER = 0.36  # ... plus this much of the tracker's
 
 _LEAST_VARIANCE = 1e-6  # so that rounding steers nothing
 

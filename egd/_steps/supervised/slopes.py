@@ -33,7 +33,7 @@ INTERCEPT_SHARE = 0.3  # of the unit and the weights together, as the intercept'
 CLASS_INTERCEPT_SHARE = 1.0
 GAIN_RATE = 0.25  # how fast the gain on the floor follows the errors
 LEAST_GAIN, MOST_GAIN = 0.06, 1.6
-LEAST_RARE_GAIN = 1.0  # that gain times the rare floor, since rare weights look noisy for long
+LEAST_RARE_GAIN = 0.6  # that gain times the rare floor, since rare weights look noisy for long
 LEAST_GD_GAIN = 0.55  # since GD has no slope but the floor
 
 STEEPEST = 1e250  # slope, so that no step can overflow
