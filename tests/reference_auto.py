@@ -233,6 +233,9 @@ class Tracker:
             if classes > 1:
                 wrong = np.log(np.maximum(errors**2 / (h + 1e-17), 1))
             h = np.maximum(h, abs(errors) / (4 + wrong))
+        if self.loss is quantile:
+            recent = unit * (self.errors.surge + max(1 - t / 64, 0))
+            h = np.maximum(h, 0.9 / np.maximum(recent, abs(y - scores)))
         C = (d @ z + d0) * h / np.where(errors, share * errors, np.inf)
         if self.norm:
             agreement = g[:, 0] @ np.clip(self.w[:, :-1] @ z / self.norm, -8, 8)

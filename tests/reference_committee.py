@@ -101,6 +101,7 @@ class Committee(Tracker):
         mixed, unit, per_scale = self.shares @ scores, self.errors.unit, weight / self.errors.gamma
         (errors, h), apart = self.loss(mixed, y), (scores - mixed) / unit
         lead = min(h @ (scores[0] - scores[1]) ** 2 * per_scale / unit, 2.5)
+        lead *= self.loss is not quantile
         g = apart @ errors * per_scale - 0.25 * lead * ([1, 0, 0] - self.shares[0])
         g = np.clip(g, -10, 10)
         self.variance += self.shares @ g**2 + (1e-6 - self.variance) / 10_000
@@ -110,7 +111,7 @@ class Committee(Tracker):
         self.shares = shares / shares.sum()
         self.out = (self.out + 1) * (self.shares < 0.01 + 0.36 * self.shares[0])
         if self.loss is quantile:
-            size = 60 / (self.errors.t + 60**2) * self.shares[1]
+            size = 20 / (self.errors.t + 20**2) * self.shares[1]
             self.average[:, -1] += size * unit * per_scale * errors
 
     def step(self, x, y, weight):

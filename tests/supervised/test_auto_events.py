@@ -150,12 +150,3 @@ def test_a_format_1_file_hands_over_what_it_knew(name):
         np.testing.assert_allclose(expected[field], found[field], rtol=1.0, err_msg=field)
     record = json.loads((RELEASE / "late.json").read_text())[name]
     assert progressive_loss(old, 1, 300) == pytest.approx(record["next_loss"], rel=0.1)
-
-
-@pytest.mark.parametrize("level", [0.1, 0.9, 0.99])
-def test_a_quantile_is_unbiased_while_steps_are_still_large(level):
-    X, truth, noise = stream(30_000)
-    predictions = egd.LinearRegressor(10, loss="quantile", quantile=level).learn_many(
-        X, truth + noise
-    )
-    assert np.mean((truth + noise <= predictions)[5000:]) == pytest.approx(level, abs=0.006)

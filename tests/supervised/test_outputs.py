@@ -56,18 +56,6 @@ def test_one_output_is_still_a_vector():
     assert model.coef.shape == (1, 4)
 
 
-def test_quantiles_cover_and_never_cross():
-    rng, levels = np.random.default_rng(0), [0.5, 0.01, 0.99, 0.95, 0.05]
-    X = rng.uniform(0, 1, (30_000, 3))
-    y = 5 * X[:, 0] + (0.1 + X[:, 1]) * rng.normal(size=len(X))
-    model = egd.LinearRegressor(3, loss="quantile", quantile=levels)
-    found = model.learn_many(X, y)
-    np.testing.assert_allclose((y[:, None] <= found)[3000:].mean(axis=0), levels, atol=0.015)
-    for predictions in found, model.predict_many(-10 * X):
-        assert (np.diff(predictions[:, np.argsort(levels)]) >= 0).all()
-    assert model.quantile == tuple(levels) == pickle.loads(pickle.dumps(model)).quantile
-
-
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -1,6 +1,6 @@
 """``step_size="adagrad"``: AdaGrad on standardised inputs, in EG's geometry.
 
-It is the committee's tracker too. The equations are in ``docs/auto-supervised.md``.
+It is the committee's tracker too. The equations are in ``docs/supervised-method.md``.
 """
 
 import math
@@ -63,6 +63,7 @@ class _Fields(NamedTuple):
     aims: np.ndarray  # scratch: one output's step for each entry of a row, before it is damped
     coupled: bool  # the outputs are classes
     free: bool  # a weight may take any value
+    kinked: bool  # the loss is not smooth, as a quantile's is not
     is_network: bool
     memory: float
 
@@ -97,6 +98,7 @@ class Adagrad(_Fields, StepMethod):
             aligned_zeros(layout.width),
             task.coupled,
             kind.free,
+            not task.loss.is_smooth,
             task.is_network,
             NETWORK_MEMORY if task.is_network else MEMORY,
         )
@@ -205,6 +207,9 @@ class Adagrad(_Fields, StepMethod):
                 continue
             if self.errors.has_link:
                 curvature = _on_the_way(outcome.scores[r], error, curvature, span > 1)
+            elif self.kinked:
+                residual = abs(outcome.target(r) - outcome.scores[r])
+                curvature = _at_a_kink(residual, self.errors.recent(g), error, curvature)
             response, centred, shift = self.aim(rule, layout, row, example, r, g, gradient)
             reach = min((response + pull) * scale * curvature, 1e150)
             damping = 1.0 / math.sqrt(1.0 + reach * reach)
@@ -368,3 +373,13 @@ def _on_the_way(score: float, error: float, curvature: float, softmax: bool) -> 
     if softmax:
         wrong = math.log(error * error / (curvature + 1e-17)) if abs(error) > 0.5 else 0.0
     return max(curvature, abs(error) / (LINK_REACH + wrong))
+
+
+@kernel
+def _at_a_kink(residual: float, recent: float, error: float, curvature: float) -> float:
+    """Return a curvature at which no step is longer than both its own and the recent residuals.
+
+    The rare errors of an extreme quantile would leap far past their targets. To cut those alone
+    would bias it, so the errors of both sides are damped as the larger one needs.
+    """
+    return max(curvature, max(abs(error), curvature * residual) / max(recent, residual))

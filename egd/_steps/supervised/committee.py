@@ -23,7 +23,7 @@ from egd._updaters.rule import Rule, Stage
 
 AVERAGE_ORDER = 3.0  # the average weighs row t by t to the power of one less than this
 PATIENCE = 1000.0  # rows out, after which a member starts afresh
-CALIBRATION = 60.0  # for a quantile: the step of the average's intercept, times the age
+CALIBRATION = 20.0  # for a quantile: the step of the average's intercept, times a great age
 
 
 class _Fields(NamedTuple):
@@ -52,7 +52,7 @@ class Committee(_Fields, StepMethod):
             Adagrad.on(arrays, rule, task),
             average,
             LeastSquares.of(task, solves),
-            Shares.of(layout.height, [not task.average, True, solves]),
+            Shares.of(layout.height, [not task.average, True, solves], task.loss.is_smooth),
             tuple(np.zeros((N_MEMBERS, layout.height))),
             not task.average,
             rule.geometry().free and layout.intercept and not task.loss.is_smooth,

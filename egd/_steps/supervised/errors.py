@@ -61,6 +61,12 @@ class Errors(_Fields):
         return LINK_UNIT if self.has_link else self.groups[g].usual
 
     @method
+    def recent(self, g: int) -> float:
+        """Return the mean of the recent residuals. After a restart, usual ones fill it out."""
+        state = self.groups[g]
+        return state.usual * (state.surge + max(1.0 - state.age / SURGE_ROWS, 0.0))
+
+    @method
     def observe(self, g: int, span: int, outcome: Outcome) -> None:
         """Take note of the errors of the ``span`` outputs from ``g`` on."""
         state, target, error = self.groups[g], outcome.target(g), 0.0

@@ -1,7 +1,7 @@
 """Bayesian least squares on a stream that has shown few distinct columns.
 
 Its prior is EG's: each weight has a variance of its own, which is learned, so that a large weight
-is free and a small one is held near 0. The equations are in ``docs/auto-supervised.md``.
+is free and a small one is held near 0. The equations are in ``docs/supervised-method.md``.
 """
 
 import math

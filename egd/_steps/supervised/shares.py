@@ -33,6 +33,7 @@ class _Fields(NamedTuple):
     seats: np.ndarray  # for each member: 1 if it may have a share. The committee keeps it so
     gradients: np.ndarray  # this and the next are scratch, for each member
     floors: np.ndarray
+    cautious: bool  # only a loss that has a curvature can tell what the tracker's lead is worth
 
 
 class Shares(_Fields):
@@ -40,11 +41,12 @@ class Shares(_Fields):
     saved = by_group = _Fields._fields[:3]
 
     @classmethod
-    def of(cls, height: int, seated: list[bool]) -> "Shares":
+    def of(cls, height: int, seated: list[bool], cautious: bool) -> "Shares":
         seats = np.array(seated, float)
         groups = records(height, variance=0)  # the recent sum of squared gradients
         values = np.tile(seats / seats.sum(), height)
-        return cls(values, np.zeros(values.shape), groups, seats, *np.zeros((2, N_MEMBERS)))
+        gradients, floors = np.zeros((2, N_MEMBERS))
+        return cls(values, np.zeros(values.shape), groups, seats, gradients, floors, cautious)
 
     @method
     def mix(self, g: int, solves: bool) -> tuple[float, float, float]:
@@ -73,7 +75,7 @@ class Shares(_Fields):
         for r in range(g, g + span):
             apart = min(abs(members[TRACKER][at(r)] - members[AVERAGE][at(r)]), 1e150)
             lead += outcome.curvatures[at(r)] * apart * (apart * per_unit)
-        handicap = CAUTION * min(lead * per_scale, MOST_LEAD)
+        handicap = CAUTION * min(lead * per_scale, MOST_LEAD) if self.cautious else 0.0
         for m in range(N_MEMBERS):
             gradient = distance = 0.0
             for r in range(g, g + span):
