@@ -193,7 +193,7 @@ class Tracker:
             floor = (0.2 * unit + self.total) / k
         f, most = (
             max(1 - columns.frequent.sum() / k, 0),
-            max(self.gain * (10 if classes else 1.5), 0.6),
+            max(self.gain * (10 if classes and growth else 1.5), 0.6),
         )
         rare = (1 - f**2) * self.gain + f**2 * most
         floors = floor * np.where(columns.frequent, self.gain * (columns.n > 4), rare)

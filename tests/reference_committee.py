@@ -100,8 +100,9 @@ class Committee(Tracker):
     def mix(self, scores, y, weight):
         mixed, unit, per_scale = self.shares @ scores, self.errors.unit, weight / self.errors.gamma
         (errors, h), apart = self.loss(mixed, y), (scores - mixed) / unit
-        lead = min(h @ (scores[0] - scores[1]) ** 2 * per_scale / unit, 2.5)
-        lead *= self.loss is not quantile
+        ahead = scores[0] - scores[1]
+        moved = np.sum((h * ahead / self.errors.sigma) ** 2)
+        lead = h @ ahead**2 * per_scale / unit * 2.5 / max(moved, 2.5) * (self.loss is not quantile)
         g = apart @ errors * per_scale - 0.25 * lead * ([1, 0, 0] - self.shares[0])
         g = np.clip(g, -10, 10)
         self.variance += self.shares @ g**2 + (1e-6 - self.variance) / 10_000

@@ -8,7 +8,7 @@ import pytest
 import scipy.sparse
 from fixtures.record_release import progressive_loss
 from scipy.signal import lfilter
-from scipy.special import expit
+from scipy.special import expit, softmax
 
 import egd
 from egd import _state
@@ -150,3 +150,25 @@ def test_a_format_1_file_hands_over_what_it_knew(name):
         np.testing.assert_allclose(expected[field], found[field], rtol=1.0, err_msg=field)
     record = json.loads((RELEASE / "late.json").read_text())[name]
     assert progressive_loss(old, 1, 300) == pytest.approx(record["next_loss"], rel=0.1)
+
+
+@pytest.mark.parametrize("updater", FREE, ids=repr)
+def test_large_counts_follow_a_change_of_level(updater):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(20_000, 200))
+    rates = np.exp(0.7 * X[:, 0] + np.where(np.arange(len(X)) < 15_000, 2, 3))
+    found = egd.LinearRegressor(200, updater, loss="poisson").learn_many(X, rng.poisson(rates))
+    excess_deviance = 2 * (rates * np.log(rates / found) - rates + found)  # the noise's own is 1
+    assert excess_deviance[15_200:].mean() < 0.45
+
+
+@pytest.mark.parametrize("updater", FREE, ids=repr)
+def test_noisy_classes_on_one_hot_rows_settle(updater):
+    rng, sizes = np.random.default_rng(0), np.array([3, 7, 24, 100, 500])
+    codes = rng.zipf(1.3, (30_000, 5)) % sizes + sizes.cumsum() - sizes
+    X = scipy.sparse.csr_matrix((np.ones(codes.size), codes.ravel(), np.arange(30_001) * 5))
+    scores = X @ rng.normal(size=(X.shape[1], 4))
+    y = (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
+    model = egd.LinearClassifier(X.shape[1], updater, classes=range(4))
+    odds = model.learn_many(X, y, output="proba") / softmax(scores, axis=1)
+    assert -np.log(odds[np.arange(len(y)), y])[20_000:].mean() < 0.06

@@ -95,7 +95,7 @@ class Committee(_Fields, StepMethod):
         for g in range(0, outputs, span):
             scale, unit = tracker.errors.groups[g].gradient, tracker.errors.unit(g)
             if scale > 0.0 and unit > 0.0 and outcome.target(g) == outcome.target(g):
-                self.shares.learn(g, span, self.members, outcome, scale, unit)
+                self.shares.learn(g, span, self.members, outcome, tracker.errors)
                 if self.calibrates:
                     self.calibrate(
                         rule, layout, g, unit * outcome.weight * outcome.errors[g] / scale

@@ -9,6 +9,7 @@ from egd._compile.intrinsics import at
 from egd._compile.jit import method, reduction
 from egd._state import records
 from egd._steps.supervised.base import Outcome
+from egd._steps.supervised.errors import Errors
 
 TRACKER, AVERAGE, LEAST_SQUARES = range(3)
 N_MEMBERS = 3
@@ -19,7 +20,7 @@ MIXING_MEMORY = 10_000.0  # rows that count as recent
 LEAST_SHARE = 0.001  # of a member that is near the others, so that it can come back
 GRADIENT_CLIP = 10.0  # in the units of the errors, so that one wild row does not freeze the shares
 CAUTION = 0.25  # of the tracker's lead over its average, which is taken to be passing ...
-MOST_LEAD = 2.5  # ... up to this squared lead, in the errors' unit
+MOST_LEAD = 2.5  # ... until it changes the errors by this squared share of their usual size
 OUT = 0.01  # a member is out if its share is below this ...
 OUT_OF_TRACKER = 0.36  # ... plus this much of the tracker's
 
@@ -65,17 +66,21 @@ class Shares(_Fields):
         span: int,
         members: tuple[np.ndarray, ...],
         outcome: Outcome,
-        scale: float,
-        unit: float,
+        errors: Errors,
     ) -> None:
-        """Learn from the members' scores. ``scale`` is the usual gradient."""
+        """Learn from the members' scores."""
         shares = self.values[N_MEMBERS * g :]
         shares[0], shares[1], shares[2] = self.mix(g, self.seats[LEAST_SQUARES] > 0.0)
-        per_unit, per_scale, variance, lead = 1.0 / unit, outcome.weight / scale, 0.0, 0.0
+        per_unit, per_scale = 1.0 / errors.unit(g), outcome.weight / errors.groups[g].gradient
+        per_usual, variance, lead, moved = 1.0 / errors.groups[g].usual, 0.0, 0.0, 0.0
         for r in range(g, g + span):
             apart = min(abs(members[TRACKER][at(r)] - members[AVERAGE][at(r)]), 1e150)
-            lead += outcome.curvatures[at(r)] * apart * (apart * per_unit)
-        handicap = CAUTION * min(lead * per_scale, MOST_LEAD) if self.cautious else 0.0
+            change = min(outcome.curvatures[at(r)] * apart, 1e150)  # in the error, between the two
+            lead += change * min(apart * per_unit, 1e150)
+            change = min(change * per_usual, 1e150)
+            moved += change * change
+        lead *= MOST_LEAD / max(moved, MOST_LEAD)
+        handicap = CAUTION * lead * per_scale if self.cautious else 0.0
         for m in range(N_MEMBERS):
             gradient = distance = 0.0
             for r in range(g, g + span):

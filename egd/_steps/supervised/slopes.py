@@ -28,7 +28,7 @@ ERROR_SHARE = 0.2  # of the errors' unit, in the floor
 WEIGHT_SHARE = 1.0  # of the usual weight, in the floor
 OTHER_WEIGHT_SHARE = 0.55  # the same for GD, through a link, or in a network
 RARE_FLOOR = 1.5  # times the floor, for a rare column in a row of rare ones
-CLASS_RARE_FLOOR = 10.0
+CLASS_RARE_FLOOR = 10.0  # for EG alone: GD's gain cannot fall far enough to undo it
 INTERCEPT_SHARE = 0.3  # of the unit and the weights together, as the intercept's slope
 CLASS_INTERCEPT_SHARE = 1.0
 GAIN_RATE = 0.25  # how fast the gain on the floor follows the errors
@@ -73,7 +73,7 @@ class Slopes(_Fields):
             groups,
             kind.multiplies * growth,
             WEIGHT_SHARE if divides else OTHER_WEIGHT_SHARE,
-            CLASS_RARE_FLOOR if classes else RARE_FLOOR,
+            CLASS_RARE_FLOOR if classes and kind.multiplies else RARE_FLOOR,
             CLASS_INTERCEPT_SHARE if classes else INTERCEPT_SHARE,
             2.0 * growth * kind.magnitude,
             1.0 / NETWORK_LEAST_SCALE if task.is_network else math.inf,
