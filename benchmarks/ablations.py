@@ -58,6 +58,7 @@ CHANGES = {
         "MEMORY": 300_000.0,
         "NETWORK_MEMORY": 10_000.0,
         "FRESHNESS": 1e9,
+        "RARE_ERROR": 1e-9,
         "LONGEST": 1e9,
         "LINK_REACH": 1e9,
         "AGREEMENT_CLIP": 1e9,
@@ -126,6 +127,14 @@ def digits(seed: int) -> tuple[np.ndarray, np.ndarray]:
     return (X[order], y[order]) if seed else (X, y)
 
 
+def clicks(seed: int) -> tuple[Any, np.ndarray]:
+    """Return two one-hot identifiers that matter a little, and a click in about 2% of the rows."""
+    rng, rows = np.random.default_rng(seed), 50_000
+    codes = rng.integers(1000, size=(rows, 2)) + np.array([0, 1000])
+    X = scipy.sparse.csr_array((np.ones(codes.size), codes.ravel(), 2 * np.arange(rows + 1)))
+    return X, (X @ rng.normal(0, 0.5, 2000) + rng.logistic(size=rows) > 4).astype(int)
+
+
 def texts(seed: int) -> tuple[Any, np.ndarray]:
     rng = np.random.default_rng(seed)
     labels = rng.integers(20, size=3000)
@@ -177,6 +186,7 @@ TASKS = {  # a loss for a seed, and the number of seeds
     "rare real columns": (with_(squared, rare_reals), 2),
     "digits": (with_(log_loss, digits), 2),
     "texts in 20 classes": (with_(log_loss, texts), 1),
+    "rare clicks on identifiers": (with_(log_loss, clicks), 1),
     "a network": (with_(network, EG, 0.0), 3),
     "a network, `GD()`": (with_(network, GD, 0.0), 3),
     "a network, noise": (with_(network, EG, 1.0), 2),

@@ -224,7 +224,8 @@ class Tracker:
             steps, self.carried = divmod(self.carried - errors[c], least)
             errors[c], h[c] = -least * steps, least
         g, youth = share * weight * errors[:, None] / gamma, min(t + self.prior, 10_000) ** -0.5
-        r = np.where(self.r > 0, self.r, (1 + g**2 + self.prior) ** -0.5)
+        seen = max(1.25 / self.errors.sigma, 1) if self.link else 1
+        r = np.where(self.r > 0, self.r, (seen**2 + g**2 + self.prior) ** -0.5)
         theta = np.clip(g * r * u, -2.4, 2.4)
         d = self.slopes(unit) * theta
         d0 = self.intercept * (1 if classes > 1 else 0.3) * (unit + self.norm) * youth * g[:, 0]

@@ -172,3 +172,14 @@ def test_noisy_classes_on_one_hot_rows_settle(updater):
     model = egd.LinearClassifier(X.shape[1], updater, classes=range(4))
     odds = model.learn_many(X, y, output="proba") / softmax(scores, axis=1)
     assert -np.log(odds[np.arange(len(y)), y])[20_000:].mean() < 0.06
+
+
+@pytest.mark.parametrize("updater", FREE, ids=repr)
+def test_useless_identifiers_cost_little_when_clicks_are_rare(updater):
+    rng, rows = np.random.default_rng(0), 100_000
+    codes = rng.integers(1000, size=(rows, 2)) + np.array([0, 1000])
+    X = scipy.sparse.csr_matrix((np.ones(codes.size), codes.ravel(), np.arange(rows + 1) * 2))
+    y = rng.random(rows) < 0.02
+    found = egd.LinearClassifier(2000, updater).learn_many(X, y * 1, output="proba")[:, 1]
+    loss, least = (-np.log(np.where(y, p, 1 - p)).mean() for p in (found, 0.02))
+    assert loss < 1.05 * least

@@ -26,6 +26,7 @@ from egd._updaters.rule import LIMIT, Rule, Stage
 MEMORY = 10_000.0  # rows, after which steps get no smaller
 NETWORK_MEMORY = 300_000.0  # the same, in a network, which has no average to settle in
 FRESHNESS = 64.0  # after a restart, a weight counts as at most this many times as old as the errors
+RARE_ERROR = 1.25  # through a link, a new weight counts as having seen an error of this size
 LONGEST = 2.4  # step, as a multiple of the slope
 LINK_REACH = 4.0  # the most that a step moves a log-odds, beyond how wrong it was
 AGREEMENT_CLIP = 8.0  # usual scores, that one score counts for in the gain
@@ -234,7 +235,9 @@ class Adagrad(_Fields, StepMethod):
         to the score at the centres.
         """
         columns, prior, floors = self.columns, self.groups[g].prior, self.slopes.floors(g)
-        first, top = 1.0 / math.sqrt(1.0 + error * error + prior), LONGEST / abs(error)
+        seen = RARE_ERROR / min(max(self.errors.groups[g].usual, 1e-150), RARE_ERROR)
+        seen = seen if self.errors.has_link else 1.0  # in usual errors
+        first, top = 1.0 / math.sqrt(seen * seen + error * error + prior), LONGEST / abs(error)
         least = 1.0 / math.sqrt(min(FRESHNESS * (self.errors.groups[g].age + prior), self.memory))
         half_square, response, centred, shift = 0.5 * error * error, 0.0, 0.0, 0.0
         any_frequent = row.is_dense() or columns.clock[0].n_frequent > 0.0  # or no need to look

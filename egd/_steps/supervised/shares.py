@@ -72,7 +72,7 @@ class Shares(_Fields):
         shares = self.values[N_MEMBERS * g :]
         shares[0], shares[1], shares[2] = self.mix(g, self.seats[LEAST_SQUARES] > 0.0)
         per_unit, per_scale = 1.0 / errors.unit(g), outcome.weight / errors.groups[g].gradient
-        per_usual, variance, lead, moved = 1.0 / errors.groups[g].usual, 0.0, 0.0, 0.0
+        per_usual, variance, lead, moved = 1.0 / max(errors.groups[g].usual, 1e-150), 0.0, 0.0, 0.0
         for r in range(g, g + span):
             apart = min(abs(members[TRACKER][at(r)] - members[AVERAGE][at(r)]), 1e150)
             change = min(outcome.curvatures[at(r)] * apart, 1e150)  # in the error, between the two
