@@ -131,6 +131,21 @@ def test_the_learner_has_the_shrunken_weights(fit_intercept):
     np.testing.assert_allclose(model.learner_.coef, model.coef_, atol=1e-9)
 
 
+@pytest.mark.parametrize("counts", [False, True])
+def test_a_long_table_with_few_events_is_guarded_too(counts):
+    """It has 125 rows for each weight, but under one event, and no input matters."""
+    ratios = []
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        X, y = rng.normal(size=(42_000, 15)), rng.random(42_000) < 0.005
+        model = EGRegressor(loss="poisson") if counts else EGClassifier()
+        model.set_params(random_state=0).fit(X[:2000], y[:2000])
+        rates = model.predict(X[2000:]) if counts else model.predict_proba(X[2000:])[:, 1]
+        constant = np.full(40_000, y[:2000].mean())
+        ratios.append(log_loss(y[2000:], rates) / log_loss(y[2000:], constant))
+    assert np.mean(ratios) < 1.03
+
+
 def test_the_regressor_stops_too():
     inputs, scores, rng = identifiers(2000, 600)
     y = scores + rng.normal(0, 3, 4000)

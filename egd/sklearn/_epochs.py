@@ -21,7 +21,7 @@ _FOLDS = 5  # a trial fit holds out one of them
 _ENOUGH = 500  # held-out rows, for which as many folds are tried as it takes
 _ERRORS = 2.0  # standard errors, by which the held-out loss must rise to end a trial
 _FACTORS = 0.85 ** np.arange(15, -1, -1)  # by which weights that overfit may be shrunk
-_SAFE = 100  # rows for each weight, with which no trial is needed
+_SAFE = 50  # events for each weight, with which no trial is needed
 
 
 class EpochEstimator(LinearEstimator):
@@ -74,7 +74,7 @@ class EpochEstimator(LinearEstimator):
         rows = np.flatnonzero(data.weight)
         if self.tol is None or not isinstance(self.step_size, str):
             return 0, 1.0
-        if not 2 * _FOLDS <= len(rows) < _SAFE * np.prod(learner.weights.shape):
+        if len(rows) < 2 * _FOLDS or _events(data.y[rows]) >= _SAFE * learner.weights.value.size:
             return 0, 1.0
         rng = np.random.RandomState(0)  # so that shuffle=False stays repeatable without a seed
         folds = np.array_split(rng.permutation(rows), _FOLDS)
@@ -161,6 +161,11 @@ class EpochEstimator(LinearEstimator):
 
     def _averages(self) -> bool:
         return isinstance(self.step_size, str) if self.average == "auto" else bool(self.average)
+
+
+def _events(y: np.ndarray) -> int:
+    """Count the rows whose target is not the median: most of a regression's, or a rare class's."""
+    return int(np.min(np.sum(y != np.quantile(y, 0.5, axis=0, method="lower"), axis=0)))
 
 
 def _spread(weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
