@@ -1,5 +1,6 @@
 """The estimators on raw tables, with several outputs, and on data that is easy to overfit."""
 
+import copy
 import pickle
 
 import numpy as np
@@ -212,3 +213,19 @@ def test_several_quantiles_cover_their_shares_and_never_cross():
     assert 0.03 < model.score(X, y) < 0.3
     with pytest.raises(ValueError, match="y must have one column"):
         model.fit(X, np.c_[y, y])
+
+
+@BOTH
+def test_a_hashed_model_pickles_small_and_goes_on(cls, y):
+    model = cls(features=egd.Hashed(), max_iter=1, tol=None, random_state=0).fit(FRAME, y)
+    model.coef_[..., 0] = 7.0  # an assignment that the learner has yet to take
+    data = pickle.dumps(model)
+    assert len(data) < model.coef_.nbytes / 20
+    twins = pickle.loads(data), copy.deepcopy(model), copy.copy(model)
+    for twin in twins:
+        assert vars(twin).keys() == vars(model).keys()
+        np.testing.assert_array_equal(twin.coef_, model.coef_, strict=True)
+        assert twin.coef_.flags.writeable
+    model.partial_fit(FRAME, y)
+    for twin in twins[:2]:
+        np.testing.assert_array_equal(twin.partial_fit(FRAME, y).coef_, model.coef_)

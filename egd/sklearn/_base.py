@@ -11,6 +11,7 @@ from sklearn.utils import check_scalar, check_X_y
 from sklearn.utils.validation import check_is_fitted
 
 from egd import EG, LinearRegressor
+from egd._storage.pickles import Packed
 from egd.sklearn._inputs import Data, by_column, checked_weight, encoded, numeric, raw
 
 _EPOCH_SETTINGS = ("max_iter", "tol", "n_iter_no_change", "shuffle", "average", "random_state")
@@ -71,8 +72,17 @@ class LinearEstimator(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A coder's features are mostly unused, so their weights are stored as a checkpoint's."""
+        state = dict(super().__getstate__())
+        if self.features is not None:
+            names = [n for n in ("coef_", "_published") if type(state.get(n)) is np.ndarray]
+            state["_packed"] = Packed({name: state.pop(name) for name in names})
+        return state
+
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
+        packed = {name: array.copy() for name, array in state.pop("_packed", {}).items()}
+        super().__setstate__(state | packed)
         if "learner_" in state and "_used" not in state:  # pickled by version 0.1
             self._keep(self.learner_)
             self._published = self._table(self.learner_.weights.value)
