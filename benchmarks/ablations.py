@@ -7,7 +7,7 @@ import functools
 import os
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 CACHE = tempfile.TemporaryDirectory()
@@ -16,7 +16,7 @@ os.environ["NUMBA_CACHE_DIR"] = CACHE.name  # before Numba is imported
 import numpy as np  # noqa: E402
 import quality_events as events  # noqa: E402
 import scipy.sparse  # noqa: E402
-from knobs import knobs, turn  # noqa: E402
+from knobs import ablate, mean_loss  # noqa: E402
 from real_streams import TUNED_ON, with_egd  # noqa: E402
 from sklearn.datasets import load_digits  # noqa: E402
 from supervised_tasks import REGRESSION  # noqa: E402
@@ -204,34 +204,11 @@ TASKS = {  # a loss for a seed, and the number of seeds
 
 
 def measure() -> dict[str, float]:
-    def mean(loss: Callable[[int], float], seeds: int) -> float:
-        try:
-            return np.mean([loss(seed) for seed in range(seeds)])
-        except egd.DivergenceError:
-            return np.inf
-
-    found = {name: mean(*task) for name, task in TASKS.items()}
+    found = {name: mean_loss(*task) for name, task in TASKS.items()}
     for name, load in TUNED_ON.items():
         found[name.lower()], found[f"{name.lower()}, late labels"] = with_egd(*data(load), EG)
     return found
 
 
-def main(names: Sequence[str] = ()) -> None:
-    for part, changes in CHANGES.items():
-        knobs(part, changes)
-    before = measure()
-    print("| Constant | Value | Changed to | What suffers most | Times the loss | Mean ratio |")
-    print("|---|--:|--:|---|--:|--:|")
-    for part, name in [(module, name) for module in CHANGES for name in CHANGES[module]]:
-        if name in names or not names:
-            old, value = float(getattr(part, name)), CHANGES[part][name]
-            turn(part, name, value)
-            ratios = {task: loss / before[task] for task, loss in measure().items()}
-            turn(part, name, old)
-            worst, mean = max(ratios, key=ratios.get), np.exp(np.log([*ratios.values()]).mean())
-            shown = f"{old:g} | {value:g} | {worst} | {ratios[worst]:.3g} | {mean:.3g}"
-            print(f"| `{name}` | {shown} |", flush=True)
-
-
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    ablate(CHANGES, measure, sys.argv[1:])

@@ -8,7 +8,7 @@ import functools
 import os
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 CACHE = tempfile.TemporaryDirectory()
 os.environ["NUMBA_CACHE_DIR"] = CACHE.name  # before Numba is imported
@@ -17,7 +17,7 @@ import continual_tasks as tasks  # noqa: E402
 import numpy as np  # noqa: E402
 import quality_continual as continual  # noqa: E402
 import quality_control as control  # noqa: E402
-from knobs import knobs  # noqa: E402
+from knobs import ablate, mean_loss  # noqa: E402
 
 import egd  # noqa: E402
 from egd._steps.td import gains, magnitude, optimism, reward_rate, shared, sizes  # noqa: E402
@@ -165,29 +165,8 @@ TASKS = {  # a loss for a seed, and the number of seeds
 
 
 def measure() -> dict[str, float]:
-    def mean(loss: Callable[[int], float], seeds: int) -> float:
-        try:
-            return np.mean([loss(seed) for seed in range(seeds)])
-        except egd.DivergenceError:
-            return np.inf
-
-    return {name: mean(*task) for name, task in TASKS.items()}
-
-
-def main(names: Sequence[str] = ()) -> None:
-    cells = {name: cell for part in CHANGES for name, cell in knobs(part, CHANGES[part]).items()}
-    before = measure()
-    print("| Constant | Value | Changed to | What suffers most | Times the loss | Mean ratio |")
-    print("|---|--:|--:|---|--:|--:|")
-    for name, value in (item for part in CHANGES.values() for item in part.items()):
-        if name in names or not names:
-            old, cells[name][...] = cells[name].item(), value
-            ratios = {task: loss / before[task] for task, loss in measure().items()}
-            cells[name][...], worst = old, max(ratios, key=ratios.get)
-            mean = np.exp(np.mean(np.log(list(ratios.values()))))
-            shown = f"{old:g} | {value:g} | {worst} | {ratios[worst]:.3g} | {mean:.3g}"
-            print(f"| `{name}` | {shown} |", flush=True)
+    return {name: mean_loss(*task) for name, task in TASKS.items()}
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    ablate(CHANGES, measure, sys.argv[1:])

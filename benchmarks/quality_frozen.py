@@ -21,9 +21,8 @@ def flights() -> tuple[pd.DataFrame, np.ndarray]:
     return table[columns], (table["arr_delay"] > 15).to_numpy(int)
 
 
-def flights_loss(average: bool) -> float:
+def flights_loss(X: pd.DataFrame, y: np.ndarray, average: bool) -> float:
     """Return the log loss on a random tenth, after one pass over the rest in time order."""
-    X, y = flights()
     held = np.random.default_rng(0).random(len(y)) < 0.1
     model = egd.LinearClassifier(egd.Hashed(categorical=["flight", "hour"]), average=average)
     model.learn_many(X[~held], y[~held])
@@ -41,11 +40,13 @@ def poisson_total(average: bool, seed: int) -> float:
 
 
 def main() -> None:
+    X, y = flights()
     print("| | Flights, log loss | Counts, predicted ÷ true total |\n|---|--:|--:|")
     for name, average in ("Defaults", False), ("`average=True`", True):
         totals = [poisson_total(average, seed) for seed in range(100, 110)]
-        print(f"| {name} | {flights_loss(average):.3f} | {min(totals):.3f} to {max(totals):.3f} |")
-    late = flights()[1].mean()
+        loss = flights_loss(X, y, average)
+        print(f"| {name} | {loss:.3f} | {min(totals):.3f} to {max(totals):.3f} |")
+    late = y.mean()
     print(f"| A constant | {-late * np.log(late) - (1 - late) * np.log(1 - late):.3f} | |")
 
 
