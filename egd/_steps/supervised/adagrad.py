@@ -64,7 +64,6 @@ class _Fields(NamedTuple):
     aims: np.ndarray  # scratch: one output's step for each entry of a row, before it is damped
     coupled: bool  # the outputs are classes
     free: bool  # a weight may take any value
-    kinked: bool  # the loss is not smooth, as a quantile's is not
     is_network: bool
     memory: float
 
@@ -92,14 +91,13 @@ class Adagrad(_Fields, StepMethod):
         return cls(
             arrays[2],
             groups,
-            Errors.of(layout.height, task.loss.has_link),
+            Errors.of(layout.height, task.loss),
             Standardizer.of(arrays[0], arrays[1], kind.free and layout.intercept),
             Slopes.of(kind, task),
             OddCells.of(layout.width),
             aligned_zeros(layout.width),
             task.coupled,
             kind.free,
-            not task.loss.is_smooth,
             task.is_network,
             NETWORK_MEMORY if task.is_network else MEMORY,
         )
@@ -208,7 +206,7 @@ class Adagrad(_Fields, StepMethod):
                 continue
             if self.errors.has_link:
                 curvature = _on_the_way(outcome.scores[r], error, curvature, span > 1)
-            elif self.kinked:
+            elif not self.errors.is_smooth:
                 residual = abs(outcome.target(r) - outcome.scores[r])
                 curvature = _at_a_kink(residual, self.errors.recent(g), error, curvature)
             response, centred, shift = self.aim(rule, layout, row, example, r, g, gradient)

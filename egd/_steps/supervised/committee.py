@@ -33,7 +33,6 @@ class _Fields(NamedTuple):
     shares: Shares
     members: tuple[np.ndarray, ...]  # scratch: each member's scores
     follows: bool  # false for ``average=True``
-    calibrates: bool
 
 
 class Committee(_Fields, StepMethod):
@@ -52,10 +51,9 @@ class Committee(_Fields, StepMethod):
             Adagrad.on(arrays, rule, task),
             average,
             LeastSquares.of(task, solves),
-            Shares.of(layout.height, [not task.average, True, solves], task.loss.is_smooth),
+            Shares.of(layout.height, [not task.average, True, solves]),
             tuple(np.zeros((N_MEMBERS, layout.height))),
             not task.average,
-            rule.geometry().free and layout.intercept and not task.loss.is_smooth,
         )
 
     @staticmethod
@@ -96,7 +94,7 @@ class Committee(_Fields, StepMethod):
             scale, unit = tracker.errors.groups[g].gradient, tracker.errors.unit(g)
             if scale > 0.0 and unit > 0.0 and outcome.target(g) == outcome.target(g):
                 self.shares.learn(g, span, self.members, outcome, tracker.errors)
-                if self.calibrates:
+                if tracker.free and layout.intercept and not tracker.errors.is_smooth:
                     self.calibrate(
                         rule, layout, g, unit * outcome.weight * outcome.errors[g] / scale
                     )

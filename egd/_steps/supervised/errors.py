@@ -7,7 +7,7 @@ import numpy as np
 
 from egd._compile.jit import kernel, method
 from egd._state import records
-from egd._steps.supervised.base import Outcome
+from egd._steps.supervised.base import LossView, Outcome
 
 LINK_UNIT = 3.0  # stands for the size of the errors, for a score that has no units
 ERROR_MEMORY = 300_000.0  # rows that the usual size is taken over
@@ -32,7 +32,8 @@ def rms(old: float, new: float, share: float) -> float:
 
 class _Fields(NamedTuple):
     groups: np.ndarray  # a record for each
-    has_link: bool
+    has_link: bool  # this and the next are the loss's
+    is_smooth: bool
 
 
 class Errors(_Fields):
@@ -40,7 +41,7 @@ class Errors(_Fields):
     saved = by_group = ("groups",)
 
     @classmethod
-    def of(cls, height: int, has_link: bool) -> "Errors":
+    def of(cls, height: int, loss: LossView) -> "Errors":
         groups = records(
             height,
             age=0,  # rows since the last restart
@@ -53,7 +54,7 @@ class Errors(_Fields):
             target=0,  # the last one
             clips=0,  # the limit is now FIRST_CLIP times 1 more than this
         )
-        return cls(groups, has_link)
+        return cls(groups, loss.has_link, loss.is_smooth)
 
     @method
     def unit(self, g: int) -> float:

@@ -41,7 +41,7 @@ class NormalizedStep(_Fields, StepMethod):
     def of(cls, updater: Updater, rule: Rule, task: Task) -> Self:
         kind, height, linear = rule.geometry(), task.layout.height, not task.is_network
         groups = records(height, reach=0)  # the usual effect of a unit step on the score
-        errors = Errors.of(height, task.loss.has_link)
+        errors = Errors.of(height, task.loss)
         return cls(groups, errors, task.coupled, kind.total * linear, kind.simplex and linear)
 
     @method

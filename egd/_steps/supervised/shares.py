@@ -34,7 +34,6 @@ class _Fields(NamedTuple):
     seats: np.ndarray  # for each member: 1 if it may have a share. The committee keeps it so
     gradients: np.ndarray  # this and the next are scratch, for each member
     floors: np.ndarray
-    cautious: bool  # only a loss that has a curvature can tell what the tracker's lead is worth
 
 
 class Shares(_Fields):
@@ -42,12 +41,12 @@ class Shares(_Fields):
     saved = by_group = _Fields._fields[:3]
 
     @classmethod
-    def of(cls, height: int, seated: list[bool], cautious: bool) -> "Shares":
+    def of(cls, height: int, seated: list[bool]) -> "Shares":
         seats = np.array(seated, float)
         groups = records(height, variance=0)  # the recent sum of squared gradients
         values = np.tile(seats / seats.sum(), height)
         gradients, floors = np.zeros((2, N_MEMBERS))
-        return cls(values, np.zeros(values.shape), groups, seats, gradients, floors, cautious)
+        return cls(values, np.zeros(values.shape), groups, seats, gradients, floors)
 
     @method
     def mix(self, g: int, solves: bool) -> tuple[float, float, float]:
@@ -80,7 +79,8 @@ class Shares(_Fields):
             change = min(change * per_usual, 1e150)
             moved += change * change
         lead *= MOST_LEAD / max(moved, MOST_LEAD)
-        handicap = CAUTION * lead * per_scale if self.cautious else 0.0
+        # Only a loss that has a curvature can tell what the tracker's lead is worth.
+        handicap = CAUTION * lead * per_scale if errors.is_smooth else 0.0
         for m in range(N_MEMBERS):
             gradient = distance = 0.0
             for r in range(g, g + span):
