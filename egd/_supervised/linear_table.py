@@ -185,11 +185,12 @@ class LinearTable(ModelTable):
         columns = self.parts.layout.columns()
         self.write(self.read(columns), columns)
 
-    def read(self, columns: np.ndarray) -> np.ndarray:
-        """Return the published weights of some columns, with a row for each output."""
+    def read(self, columns: np.ndarray, published: bool = True) -> np.ndarray:
+        """Return some columns' weights, published or the rule's own, with a row for each output."""
         positions = self.parts.layout.positions(self.outputs, columns)
         rule = self.rule if self.debts is None else self.debts.paid_copy(self.rule)
-        return self.publisher(self.parts).published(rule.values(positions), positions)
+        values = rule.values(positions)
+        return self.publisher(self.parts).published(values, positions) if published else values
 
     def write(self, values: np.ndarray, columns: np.ndarray) -> None:
         """Set the weights and all behind them. ``columns`` has all that have weights already."""

@@ -74,6 +74,7 @@ class Table:
 
     def values(self, layer: int) -> np.ndarray:
         """Return a layer's weights, in the order in which they lie."""
+        # Not `Rule.values`: users get `positive - negative`, to the last bit.
         return np.subtract(*self.current().halves(spans_of(self.shapes)[layer]))
 
     def assign(self, layer: int, value: np.ndarray) -> None:

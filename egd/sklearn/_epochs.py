@@ -74,7 +74,8 @@ class EpochEstimator(LinearEstimator):
         rows = np.flatnonzero(data.weight)
         if self.tol is None or not isinstance(self.step_size, str):
             return 0, 1.0
-        if len(rows) < 2 * _FOLDS or _events(data.y[rows]) >= _SAFE * learner.weights.value.size:
+        enough = _SAFE * math.prod(learner.weights.shape)
+        if len(rows) < 2 * _FOLDS or _events(data.y[rows]) >= enough:
             return 0, 1.0
         rng = np.random.RandomState(0)  # so that shuffle=False stays repeatable without a seed
         folds = np.array_split(rng.permutation(rows), _FOLDS)
@@ -142,10 +143,7 @@ class EpochEstimator(LinearEstimator):
         """Restore the zeros of ``l1``, which averaging blurs, and keep the mean score."""
         table, blur = learner._table, np.atleast_2d(weights).copy()
         columns = table.parts.layout.columns()
-        tracker = table.debts.paid_copy(table.rule)  # the learner's own weights are averaged too
-        blur[:, columns] *= (
-            tracker.values(table.parts.layout.positions(table.outputs, columns)) == 0
-        )
+        blur[:, columns] *= table.read(columns, published=False) == 0  # the tracker has the zeros
         if self.fit_intercept and blur.any():
             scores = self._apply(learner, self._table(blur), data.X)
             blur[:, -1] -= np.average(scores, axis=0, weights=data.weight)
