@@ -29,6 +29,7 @@ class Learner(Saveable):
     _table: Table
     _lock: "threading.RLock"
     _step: TDMethod  # a supervised learner keeps its method in its table
+    _waiting: list[StepSize] | None = None  # step sizes that came while one was being assigned
     _quiet = frozenset(
         {"loss", "quantile", "average", "outputs", "l1", "l2", "correction", "average_reward"}
     )
@@ -62,16 +63,30 @@ class Learner(Saveable):
     @step_size.setter
     def step_size(self, step_size: StepSize) -> None:
         with self._lock:
-            table = self._table
-            updater = table.updater._with_step_size(step_size)
-            self._admit(updater)
-            switches = choose.adapts(table.updater) or choose.adapts(updater)
-            if not switches:
+            if self._waiting is not None:  # a signal handler has interrupted another assignment
+                self.updater._with_step_size(step_size)  # so that a bad one is refused here
+                self._waiting.append(step_size)
+                return
+            waiting = [step_size]
+            while waiting:  # of those that came in the meantime, the last one counts
+                step_size, waiting = waiting[-1], []
+                try:
+                    self._waiting = waiting
+                    self._assign_step_size(step_size)
+                finally:
+                    self._waiting = None
+
+    def _assign_step_size(self, step_size: StepSize) -> None:
+        table = self._table
+        updater = table.updater._with_step_size(step_size)
+        self._admit(updater)
+        switches = choose.adapts(table.updater) or choose.adapts(updater)
+        if not switches:
+            self._change_updater(updater, switches)
+        elif table.updater._step_size() != updater._step_size():
+            with uninterrupted():  # a kernel must never be given parts of the wrong types
                 self._change_updater(updater, switches)
-            elif table.updater._step_size() != updater._step_size():
-                with uninterrupted():  # a kernel must never be given parts of the wrong types
-                    self._change_updater(updater, switches)
-                    self._reader.fills_gaps = choose.adapts(updater)
+                self._reader.fills_gaps = choose.adapts(updater)
 
     def _change_updater(self, updater: Updater, switches: bool) -> None:
         """Take on another step size. It ``switches`` if the method is another too."""

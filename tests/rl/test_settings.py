@@ -194,6 +194,28 @@ def test_a_signal_handler_may_assign_settings(count):
             work()
 
 
+@pytest.mark.parametrize(("first", "second"), [("auto", 0.01), (0.01, "auto")])
+def test_an_assignment_within_an_assignment_comes_after_it(first, second, monkeypatch):
+    """A signal handler can interrupt itself, here just as the new method has been built."""
+    learner, twin = (egd.Horde(3, 1, egd.EG(first), gamma=0.5) for _ in range(2))
+    twin.step_size = second
+    twin.step_size = first
+    build = egd.Horde._new_step
+
+    def interrupted(self):
+        monkeypatch.undo()
+        step = build(self)
+        self.step_size = first
+        return step
+
+    monkeypatch.setattr(egd.Horde, "_new_step", interrupted)
+    learner.step_size = second
+    assert learner.step_size == first
+    for each in learner, twin:
+        each.learn_many(X[:-1], REWARDS, X[1:])
+    assert_close(learner.weights.value, twin.weights.value)
+
+
 def test_the_memory_guard_counts_the_traces_and_the_step_sizes(monkeypatch):
     sizes = {"SC_PHYS_PAGES": 100_000, "SC_PAGE_SIZE": 100}
     monkeypatch.setattr("os.sysconf", sizes.get, raising=False)
