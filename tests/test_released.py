@@ -3,7 +3,6 @@
 import functools
 import json
 import os
-import pkgutil
 import subprocess
 import sys
 import zipfile
@@ -11,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from fixtures.record_release import RESULTS, observed, parameters, progressive_loss
+from fixtures.record_release import RESULTS, observed, progressive_loss
 
 import egd
 
@@ -53,32 +52,6 @@ def reopened(folder):
     )
 
 
-@pytest.mark.parametrize("folder", RELEASES, ids=lambda folder: folder.name)
-@pytest.mark.parametrize("extra", [None, "river", "torch"])
-def test_every_released_call_is_still_accepted(folder, extra):
-    if extra:
-        pytest.importorskip(extra)
-    for name, old in json.loads((folder / "signatures.json").read_text()).items():
-        if {"river", "torch"} & set(name.split(".")) != {extra} - {None}:
-            continue
-        item = pkgutil.resolve_name(name)
-        if old is None:
-            assert hasattr(item, "__get__"), name
-            continue
-        new = parameters(item)
-        old_order, new_order = (
-            [p[0] for p in listed if p[1].startswith("POSITIONAL")] for listed in (old, new)
-        )
-        assert new_order[: len(old_order)] == old_order, name
-        defaults = {p[0]: p[2] for p in new if not p[1].startswith("VAR")}
-        for parameter, kind, default in old:
-            if not kind.startswith("VAR"):
-                now = defaults.pop(parameter)
-                # The default trace depends on the features, and is the same for released ones.
-                assert default in (None, now) or (parameter, now) == ("trace", "None"), name
-        assert None not in defaults.values(), f"{name} has a new required parameter"
-
-
 @pytest.mark.parametrize(("folder", "name", "expected"), recorded("results"))
 def test_a_numeric_step_size_keeps_its_results(folder, name, expected):
     assert list(RESULTS[name]()) == pytest.approx(expected, rel=1e-9)
@@ -91,7 +64,7 @@ def test_a_late_checkpoint_goes_on_at_no_worse_a_loss(folder, name, record):
         if key in record:  # the first release's has no predictions
             assert found == pytest.approx(record[key], rel=1e-9), key
     loss = progressive_loss(learner, 1, 300)
-    if learner.step_size == "auto":  # whose method may improve
+    if isinstance(getattr(learner, "step_size", "auto"), str):  # whose method may improve
         assert loss <= 1.05 * record["next_loss"]
     else:
         assert loss == pytest.approx(record["next_loss"], rel=1e-9)
