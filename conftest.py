@@ -4,8 +4,8 @@ import importlib.util
 
 collect_ignore = ["docs/_build", "docs/gallery"]
 if importlib.util.find_spec("torch") is None:
-    collect_ignore += ["egd/torch", "docs/torch.md"]
+    collect_ignore += ["egd/torch", "docs/guide/torch.md"]
 if importlib.util.find_spec("river") is None:
-    collect_ignore += ["egd/river", "docs/from-river-or-vw.md"]
+    collect_ignore += ["egd/river", "docs/guide/river.md"]
 if importlib.util.find_spec("triton") is None:
     collect_ignore += ["egd/torch/_fused.py"]

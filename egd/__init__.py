@@ -3,38 +3,47 @@
 import importlib as _importlib
 from types import ModuleType as _Module
 
-from egd import envs
-from egd._bandit.bandit import Bandit
 from egd._errors import DivergenceError
-from egd._features.fourier import Fourier
-from egd._features.hashed import Hashed
-from egd._features.one_hot import OneHot
-from egd._features.sparse import Sparse
-from egd._features.stack import Stack
-from egd._features.tiles import TileCoder
-from egd._loading import load
-from egd._mixing.mixture import Mixture
-from egd._mixing.report import MixtureReport
-from egd._rl.actor.learner import ActorCritic
-from egd._rl.control import ExpectedSarsa, QLearning, Sarsa
-from egd._rl.history import History
-from egd._rl.horde import Horde
-from egd._rl.td import TD
-from egd._rl.training import evaluate, train
-from egd._storage.old_pickles import keep_names as _keep_names
-from egd._supervised.classifier import LinearClassifier
-from egd._supervised.merging import merge
-from egd._supervised.network import Network
-from egd._supervised.regressor import LinearRegressor
-from egd._sweep import SweepResult, sweep
-from egd._updaters.base import Updater
-from egd._updaters.eg import EG
-from egd._updaters.eg_normalized import EGNormalized
-from egd._updaters.gd import GD
-from egd._updaters.step_size import Relative
-from egd._updaters.weights import Weights
+from egd.storage import old_names as _old_names
+from egd.storage.loading import load
+from egd.updaters.base import Updater
+from egd.updaters.built_in import EG, GD, EGNormalized
+from egd.updaters.step_size import Relative
+from egd.updaters.weights import Weights
 
-__version__ = "0.2.0"
+# While the folders are rebuilt, one that cannot be imported fails only when it is used.
+_HOMES = {
+    "features.sparse": "Sparse",
+    "features.tiles": "TileCoder",
+    "features.one_hot": "OneHot",
+    "features.fourier": "Fourier",
+    "features.stack": "Stack",
+    "features.hashed": "Hashed",
+    "features.random_tiles": "RandomTiles",
+    "supervised.regressor": "LinearRegressor",
+    "supervised.classifier": "LinearClassifier",
+    "supervised.network": "Network",
+    "supervised.merging": "merge",
+    "mixture": "Mixture MixtureReport",
+    "bandit": "Bandit",
+    "rl.history": "History",
+    "rl.td": "TD",
+    "rl.horde": "Horde",
+    "rl.control": "Sarsa QLearning ExpectedSarsa",
+    "rl.actor": "ActorCritic",
+    "rl.training": "train evaluate",
+    "sweeps": "sweep SweepResult",
+    "envs": "",
+}
+_failures: dict[str, Exception] = {}
+for _home, _names in _HOMES.items():
+    try:
+        _module = _importlib.import_module(f"egd.{_home}")
+        globals().update({_name: getattr(_module, _name) for _name in _names.split()})
+    except Exception as _error:
+        _failures |= dict.fromkeys(_names.split() or [_home], _error)
+
+__version__ = "0.3.0"
 
 __all__ = [
     "EG",
@@ -56,6 +65,7 @@ __all__ = [
     "Network",
     "OneHot",
     "QLearning",
+    "RandomTiles",
     "Relative",
     "Sarsa",
     "Sparse",
@@ -72,10 +82,12 @@ __all__ = [
     "train",
 ]
 
-_keep_names()
+_old_names.install()
 
 
 def __getattr__(name: str) -> _Module:
     if name in ("river", "sklearn", "torch"):  # each imports a large optional package
         return _importlib.import_module(f"egd.{name}")
+    if name in _failures:
+        raise ImportError(f"egd.{name} cannot be imported") from _failures[name]
     raise AttributeError(f"module 'egd' has no attribute {name!r}")

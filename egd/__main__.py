@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 import egd
-from egd._features.batch import CompressedBatch
-from egd._features.columns import distinct
+from egd.features.batch import CompressedBatch
+from egd.features.columns import distinct
 
 _UPDATERS = {
     "defaults": egd.EG(),

@@ -6,15 +6,16 @@ import math
 import numbers
 import os
 from collections.abc import Collection
+from decimal import Decimal
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 FLOAT = np.dtype(np.float64)
+LIMIT = 1e300  # a larger weight counts as an overflow; the rest of the range is room for sums
 MAX_WEIGHTS = 2**31 - 1  # traces keep their positions as 32-bit integers
 BLOCK = 2**17  # entries converted or scanned at a time, so that a large array is never copied whole
-_FEWER_FEATURES = "use fewer features, or hash them with egd.Hashed(size=...)"
+FEWER_FEATURES = "use fewer features, or hash them with egd.Hashed(size=...)"
 
 _KINDS = {"c": "complex numbers", "U": "strings", "S": "strings", "T": "strings"}
 
@@ -33,7 +34,7 @@ def real_array(value: object, name: str, batch: bool = False) -> np.ndarray:
         found = _KINDS.get(array.dtype.kind, f"dtype {array.dtype}")
         raise TypeError(f"{name} must hold real numbers, got {found}")
     for position, item in enumerate(array.flat):
-        if not isinstance(item, numbers.Real | np.bool_):
+        if not isinstance(item, numbers.Real | np.bool_ | Decimal):
             found = _KINDS.get(np.asarray(item).dtype.kind) or f"a {type(item).__name__}"
             place = _row(array, position, batch)
             raise TypeError(f"{name} must hold real numbers, got {found}{place}")
@@ -125,13 +126,15 @@ def integers(value: object, name: str) -> np.ndarray:
     return np.asarray(array, dtype=np.int64, order="C")
 
 
-def number(value: Any, name: str, low: float = -math.inf, high: float = math.inf) -> float:
+def number(value: object, name: str, low: float = -math.inf, high: float = math.inf) -> float:
     """Return one finite number in ``[low, high]``."""
-    if not isinstance(value, float) and not (type(value) is int and abs(value) < 2**63):
+    if type(value) is int and abs(value) < 2**63:
+        value = float(value)
+    elif not isinstance(value, float):
         array = real_array(value, name)
         if array.size != 1:
             raise ValueError(f"{name} must be one number, got shape {array.shape}")
-        value = array.item()
+        value = float(array.item())
     if not math.isfinite(value):
         raise ValueError(f"{name} must be finite, got {value}")
     if not low <= value <= high:
@@ -147,9 +150,11 @@ def positive(value: object, name: str) -> float:
     return checked
 
 
-def integer(value: Any, name: str, low: float = -math.inf, high: float = math.inf) -> int:
+def integer(value: object, name: str, low: float = -math.inf, high: float = math.inf) -> int:
     """Return one integer in ``[low, high]``."""
-    if hasattr(value, "item") and math.prod(np.shape(value)) == 1:  # an array, or a torch tensor
+    if (
+        hasattr(value, "item") and math.prod(getattr(value, "shape", ())) == 1
+    ):  # an array, or a torch tensor
         value = value.item()
     if isinstance(value, bool) or not isinstance(value, int | np.integer):
         raise TypeError(f"{name} must be an integer, got {value!r}")
@@ -173,8 +178,12 @@ def choice(value: object, name: str, options: Collection[str]) -> str:
     return value
 
 
-def fits_in_memory(count: int, bytes_each: int, what: str, advice: str = _FEWER_FEATURES) -> None:
+def fits_in_memory(
+    count: int, bytes_each: int, what: str = "the learner's state", advice: str = FEWER_FEATURES
+) -> None:
     """Refuse a table at once, before the system would kill the process for filling it."""
+    if count * bytes_each < BLOCK:
+        return
     limit = int(min(MAX_WEIGHTS, _memory() / bytes_each))
     if count > limit:
         raise ValueError(
@@ -185,7 +194,7 @@ def fits_in_memory(count: int, bytes_each: int, what: str, advice: str = _FEWER_
 
 def size_advice(features: object) -> str:
     """Say how to make do with fewer weights. A coder has its own way, as ``_size_advice``."""
-    return getattr(features, "_size_advice", _FEWER_FEATURES)
+    return getattr(features, "_size_advice", FEWER_FEATURES)
 
 
 def _memory() -> float:

@@ -2,7 +2,10 @@
 
 import importlib
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from egd.rl.history import History
 
 
 class DivergenceError(ArithmeticError):
@@ -23,7 +26,7 @@ class DivergenceError(ArithmeticError):
     __module__ = "egd"
 
     completed: int = 0
-    history: Any = None
+    history: "History | None" = None
 
 
 def require(module: str, extra: str) -> ModuleType:

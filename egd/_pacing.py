@@ -5,7 +5,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
-from typing import Any
+from types import FrameType
 
 import numpy as np
 
@@ -45,7 +45,7 @@ def blocks(length: int, most: int, done: np.ndarray) -> Iterator[tuple[int, int]
 
 
 @contextlib.contextmanager
-def reporting(**progress: Callable[[], Any]) -> Iterator[None]:
+def reporting(**progress: Callable[[], object]) -> Iterator[None]:
     """Attach the progress so far to a divergence or an interrupt on its way out."""
     try:
         yield
@@ -73,8 +73,8 @@ def uninterrupted() -> Iterator[None]:
         return
     held = []
 
-    def hold(*arguments: Any) -> None:
-        held.append(arguments)
+    def hold(number: int, frame: FrameType | None) -> None:
+        held.append((number, frame))
         signal.signal(signal.SIGINT, handler)
 
     signal.signal(signal.SIGINT, hold)

@@ -1,6 +1,6 @@
 """Running sums kept to twice the usual digits, so that differences of them stay accurate."""
 
-from egd._compile.jit import kernel
+from egd._jit import kernel
 
 
 @kernel

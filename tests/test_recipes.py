@@ -14,16 +14,16 @@ from pairs import assert_close, assert_same_weights, reloaded, unchanged
 
 import egd
 from egd._compile.jit import method
-from egd._features.coder import Coder, Setting
+from egd.features.coder import Coder, Setting
 from egd._state import aligned_zeros
 from egd._steps import choose
-from egd._steps.supervised.base import StepMethod, take_staged
-from egd._storage.registry import register
-from egd._supervised.losses import LOSSES, Loss
-from egd._updaters.base import BuiltIn
-from egd._updaters.elementwise import Elementwise
-from egd._updaters.rule import Geometry
-from egd._updaters.table import size_of
+from egd.supervised.steps.base import StepMethod, take_staged
+from egd.storage.registry import register
+from egd.supervised.losses import LOSSES, Loss
+from egd.updaters.base import BuiltIn
+from egd.updaters.elementwise import Elementwise
+from egd.updaters.rule import Geometry
+from egd.updaters.table import size_of
 
 X = np.random.default_rng(0).uniform(-1, 1, (300, 2))
 Y = X @ [2.0, -1.0]
@@ -195,7 +195,7 @@ class Powers(NamedTuple):
 
 @register
 class Polynomial(Coder):
-    __module__ = "egd._features.polynomial"  # where the recipe puts it
+    __module__ = "egd.features.polynomial"  # where the recipe puts it
     degree = Setting()
 
     def __init__(self, degree):
@@ -212,7 +212,7 @@ def test_a_coder_is_compiled_into_a_learner_and_saved(stacked):
     coded, plain = (egd.LinearRegressor(f, egd.GD(0.1)) for f in (coder, coder.n_features))
     assert_close(coded.learn_many(states, Y), plain.learn_many(written, Y))
     assert_close(reloaded(coded).predict_many(states), plain.predict_many(written))
-    assert egd._features.coder.is_built_in(coder)
+    assert egd.features.coder.is_built_in(coder)
     with unchanged(coded.weights), pytest.raises(ValueError, match="finite"):
         coded.learn(states[0] * np.nan, 1.0)
 

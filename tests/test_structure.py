@@ -67,7 +67,7 @@ def imports():
 def test_there_is_no_import_cycle():
     graph = imports()
     order = list(graphlib.TopologicalSorter(graph).static_order())
-    assert order.index("egd._compile.jit") < order.index("egd._rl.td") < order.index("egd")
+    assert order.index("egd._compile.jit") < order.index("egd.rl.td") < order.index("egd")
 
 
 def test_no_floor_imports_a_higher_one():

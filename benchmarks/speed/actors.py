@@ -9,8 +9,8 @@ from timing import Contender, race, report
 
 import egd
 
-sys.path.append(str(Path(__file__).parents[1]))
-from actor_envs import pendulum, three_levels
+sys.path.append(str(Path(__file__).parents[2]))
+from benchmarks.tasks.actor import pendulum, three_levels
 
 
 def actor_critic(repeats: int) -> None:

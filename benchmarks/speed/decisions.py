@@ -10,8 +10,8 @@ from timing import Contender, race, report
 
 import egd
 
-sys.path.append(str(Path(__file__).parents[1]))
-from bandit_players import Ours, SquareCB, play
+sys.path.append(str(Path(__file__).parents[2]))
+from benchmarks.tasks.bandits import Ours, SquareCB, play
 
 
 class Given(base.Regressor):

@@ -1,7 +1,7 @@
 """The paper's environments, and the means to compile your own."""
 
 from egd._random import uniform
-from egd._rl.compiled_env import CompiledEnv
+from egd.rl.compiled_env import CompiledEnv
 from egd.envs._mountain_car import MountainCar
 from egd.envs._random_walk import RandomWalk
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from egd._random import uniform
-from egd._rl.compiled_env import CompiledEnv
+from egd.rl.compiled_env import CompiledEnv
 
 _WALL, _GOAL, _TOP_SPEED = -1.2, 0.5, 0.07
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from egd._random import uniform
-from egd._rl.compiled_env import CompiledEnv
+from egd.rl.compiled_env import CompiledEnv
 
 
 def _reset(state: np.ndarray, rng: np.ndarray) -> None:

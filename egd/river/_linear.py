@@ -10,7 +10,7 @@ from river import base
 from river.utils import dataframe
 
 from egd import EG, Hashed, LinearClassifier, LinearRegressor, _state
-from egd._features.frames import is_frame, is_pandas
+from egd.features.frames import is_frame, is_pandas
 
 
 class _Linear:

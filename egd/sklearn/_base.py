@@ -11,7 +11,7 @@ from sklearn.utils import check_scalar, check_X_y
 from sklearn.utils.validation import check_is_fitted
 
 from egd import EG, LinearRegressor
-from egd._storage.pickles import Packed
+from egd.storage.pickles import Packed
 from egd.sklearn._inputs import Data, by_column, checked_weight, encoded, numeric, raw
 
 _EPOCH_SETTINGS = ("max_iter", "tol", "n_iter_no_change", "shuffle", "average", "random_state")

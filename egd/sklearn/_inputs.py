@@ -11,8 +11,8 @@ from scipy import sparse
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
-from egd._features.matrices import as_csr
-from egd._features.reader import reader_for
+from egd.features.matrices import as_csr
+from egd.features.reader import reader_for
 
 # What scikit-learn and NumPy say of a gap, a string, a date, and a list of dicts.
 _NOT_NUMBERS = re.compile(r"contains NaN|string|datetime|could not be promoted|array=\[\{")

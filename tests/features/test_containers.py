@@ -18,7 +18,7 @@ from pairs import assert_close, assert_identical, needs_jit, unchanged
 
 import egd
 from egd import Hashed
-from egd._storage.format2 import tables
+from egd.storage.format2 import tables
 
 pytestmark = pytest.mark.filterwarnings("error")
 

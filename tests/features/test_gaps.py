@@ -13,7 +13,7 @@ from pairs import assert_close, assert_identical, unchanged
 
 import egd
 from egd import Hashed
-from egd._features.reader import reader_for
+from egd.features.reader import reader_for
 
 
 def years(rate, length=20_000, seed=0):

@@ -24,7 +24,7 @@ from sklearn.utils import murmurhash3_32
 
 import egd
 from egd import Hashed
-from egd._features.reader import reader_for
+from egd.features.reader import reader_for
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*learned")
 
@@ -243,7 +243,7 @@ def test_a_code_has_one_name(form, spellings, text):
 
 def test_without_a_gil_python_reads_the_dicts(monkeypatch):
     monkeypatch.setattr(sysconfig, "get_config_var", lambda name: name == "Py_GIL_DISABLED")
-    monkeypatch.setattr("egd._features.dicts.bind", None)
+    monkeypatch.setattr("egd.features.dicts.bind", None)
     row = {"a": 1.5, "b": ["x", "y"]}
     assert listed(Hashed()(row)) == expected(row, 2**18)
 

@@ -12,7 +12,7 @@ import pytest
 from pairs import assert_identical
 
 import egd
-from egd._features.arrays import as_matrix
+from egd.features.arrays import as_matrix
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -15,7 +15,7 @@ from pairs import assert_close, assert_identical, seeds, unchanged
 
 import egd
 from egd import Fourier, Hashed, OneHot, Stack, TileCoder
-from egd._features.reader import reader_for
+from egd.features.reader import reader_for
 from egd.envs import MountainCar
 
 GD = pairs.updater("gd", 0.01)

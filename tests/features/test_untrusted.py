@@ -8,8 +8,8 @@ from hypothesis import given
 from pairs import assert_close, assert_identical, seeds, unchanged
 
 import egd
-from egd._features.batch import CompressedBatch
-from egd._features.reader import CoderReader, reader_for
+from egd.features.batch import CompressedBatch
+from egd.features.reader import CoderReader, reader_for
 
 GD = pairs.updater("gd")
 FAR = [-(10**8), -1, 4, 10**8]

@@ -12,7 +12,7 @@ from gymnasium.utils import EzPickle
 from pairs import assert_identical
 
 import egd
-from egd._rl import training
+from egd.rl import training
 
 
 class Doors(gymnasium.Env):

@@ -14,11 +14,11 @@ from egd import _checks
 from egd._compile.jit import method
 from egd._state import records
 from egd._steps import choose
-from egd._steps.td import gains, shared
-from egd._steps.td.base import TDMethod
-from egd._updaters.base import BuiltIn
-from egd._updaters.elementwise import Elementwise
-from egd._updaters.rule import Geometry
+from egd.rl.steps import gains, shared
+from egd.rl.steps.base import TDMethod
+from egd.updaters.base import BuiltIn
+from egd.updaters.elementwise import Elementwise
+from egd.updaters.rule import Geometry
 
 STATES = np.eye(3)[np.arange(61) % 3]
 LEARNERS = {
@@ -109,7 +109,7 @@ def no_memory(*arguments):
         (egd.GD, "_rule", no_memory, MemoryError),
         (gains.Gains, "of", no_memory, MemoryError),
         (shared.SharedStep, "of", no_memory, MemoryError),
-        (egd._rl.learner, "Kernels", no_memory, MemoryError),
+        (egd.rl.learner, "Kernels", no_memory, MemoryError),
     ],
     ids=["guard", "rule", "gains", "shared", "kernels"],
 )

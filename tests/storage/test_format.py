@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import egd
-from egd._storage import archive, migrations
+from egd.storage import archive, migrations
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 

@@ -10,7 +10,7 @@ import pytest
 from fixtures import record_pickles
 
 import egd
-from egd._storage import archive, migrations, pickles, saveable
+from egd.storage import archive, migrations, pickles, saveable
 
 
 def trained():

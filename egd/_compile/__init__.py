@@ -1,1 +1,0 @@
-"""How plain Python becomes machine code. Only this folder uses Numba's private names."""

@@ -1,1 +1,0 @@
-"""The methods that choose step sizes, each with its own state for each weight."""

@@ -1,1 +1,0 @@
-"""The update rules, and the weights they act on."""

@@ -1,0 +1,188 @@
+"""What the built-in coders share."""
+
+import copy
+import functools
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from numpy import empty  # by name: a look-up in NumPy is slow enough to show in a step
+from numpy.typing import ArrayLike
+
+from egd import _checks
+from egd._checks import FLOAT
+from egd._jit import bind
+from egd.features.arrays import as_matrix, as_vector
+from egd.features.rows import RowBuffer, fill
+from egd.features.sparse import Sparse
+from egd.storage.pickles import Pickled
+from egd.storage.registry import built_in
+
+_INDEX = np.dtype(np.int64)
+
+
+class Setting:
+    """An argument of a coder's constructor, to be read back. A subclass may set its own."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, coder: Any, owner: type) -> Any:
+        if coder is None:
+            return self
+        own = vars(coder)
+        return own[self._name] if self._name in own else copy.copy(coder._settings[self._name])
+
+    def __set__(self, coder: Any, value: Any) -> None:
+        if type(coder) is built_in(type(coder)):
+            raise AttributeError(f"{self._name} cannot be changed: build another coder")
+        vars(coder)[self._name] = value
+
+
+class Coder(Pickled):
+    """Base of the built-in coders, which turn a state into a sparse row.
+
+    ``_encoder`` is a named tuple of arrays and integers, with two compiled methods.
+    ``encode(state, buffer)`` writes the row to a `RowBuffer` of ``_capacity`` entries, or returns
+    false for a bad state. ``member(p)`` indexes each field by ``p``: a `Stack` groups the
+    encoders of one type, padding their arrays, so ``encode`` takes no length from those.
+    A coder that only Python can run has no encoder, and gives ``_sparse`` instead.
+    """
+
+    _settings: dict[str, Any]  # the constructor's arguments, as a checkpoint holds them
+    _encoder: Any = None
+    _n_features: int
+    _n_inputs: int
+    _capacity: int
+    _by_name = False  # whether it finds its inputs by their names, and not by position
+    _default_trace = "replacing"
+
+    @property
+    def n_features(self) -> int:
+        """The number of distinct indices."""
+        return self._n_features
+
+    def __call__(self, x: Any) -> Any:
+        """Return the features of one input, as a `Sparse`."""
+        return self._sparse(x, "x")
+
+    def transform(self, X: Any) -> Any:
+        """Return the features of each input in a batch.
+
+        Parameters
+        ----------
+        X
+            A batch, as a learner on this coder takes it.
+
+        Returns
+        -------
+        list of Sparse
+            A batch for a learner whose ``features`` is the count ``n_features``.
+        """
+        return self._rows(X)
+
+    def _rows(self, X: Any) -> list[Sparse]:
+        return [self._sparse(x, f"row {t} of X") for t, x in enumerate(self._matrix(X, "X"))]
+
+    def _sparse(self, x: Any, name: str) -> Sparse:
+        state, buffer = self._vector(x, name), RowBuffer.of(self._capacity)
+        if not self._fill(self._encoder, state, buffer):
+            self._check(state, name)
+        return Sparse(*buffer.held())
+
+    def _vector(self, x: Any, name: str) -> np.ndarray:
+        """Return a state as ``encode`` takes it."""
+        return as_vector(x, name, self._n_inputs)
+
+    def _matrix(self, X: Any, name: str) -> np.ndarray:
+        return as_matrix(X, name, self._n_inputs)
+
+    def _takes(self, length: int) -> bool:
+        """Say whether ``encode`` can read a state of this length."""
+        return length == self._n_inputs
+
+    def _check(self, state: np.ndarray, name: str) -> None:
+        """Raise for any state that ``encode`` refuses."""
+        _checks.floats(state, name)
+
+    def _check_rows(self, states: np.ndarray, name: str) -> None:
+        _checks.finite_rows(states, name)
+
+    @functools.cached_property
+    def _fill(self) -> Callable[..., bool]:
+        return bind(fill, self._encoder, np.empty(1), RowBuffer.of(0))
+
+    def _saved(self) -> dict[str, Any]:
+        return self._settings
+
+    @classmethod
+    def _from_saved(cls, saved: dict[str, Any]) -> Self:
+        return cls(**saved)
+
+
+class IndexCoder(Coder):
+    """A coder whose ``_capacity`` features all have the value 1, so that it returns only indices.
+
+    Its encoder's ``locate(state, indices)`` fills them in, or returns false for a bad state.
+    """
+
+    def __call__(self, x: ArrayLike) -> np.ndarray:
+        """Return the active indices for one state."""
+        state = as_vector(x, "x", self._n_inputs)
+        indices = empty(self._capacity, _INDEX)
+        if not self._locate(self._encoder, state, indices):
+            self._check(state, "x")
+        return indices
+
+    def transform(self, X: ArrayLike) -> np.ndarray:
+        """Return the active indices for a batch of states.
+
+        Parameters
+        ----------
+        X : array_like
+            One state in each row.
+
+        Returns
+        -------
+        ndarray of int64
+            One row of indices for each state.
+        """
+        states = as_matrix(X, "X", self._n_inputs)
+        indices = np.empty((len(states), self._capacity), np.int64)
+        locate = bind(_locate_rows, self._encoder, np.empty((2, 2)), indices, release_gil=True)
+        rows = max(1, _checks.BLOCK // self._n_inputs)
+        for start in range(0, len(states), rows):
+            block = np.ascontiguousarray(states[start : start + rows], dtype=FLOAT)
+            if not locate(self._encoder, block, indices[start : start + rows]):
+                self._check_rows(states, "X")
+        return indices
+
+    @functools.cached_property
+    def _locate(self) -> Callable[..., bool]:
+        return bind(_locate_one, self._encoder, np.empty(1), np.empty(1, np.int64))
+
+
+def overridden(coder: Coder) -> set[str]:
+    """Name what a user's subclass or instance has replaced, and a kernel would pass by."""
+    ours = built_in(type(coder)).__mro__
+    own = {name for base in type(coder).__mro__ if base not in ours for name in vars(base)}
+    own |= {name for name in vars(coder) if not name.startswith("_")}
+    members = (member for base in ours[:-1] for member in vars(base).items())
+    inherited = {name for name, member in members if not isinstance(member, Setting)}
+    special = {name for name in own if name.startswith("__")} - {"__call__"}
+    return (own - special) & (inherited | {"_n_features", "_n_inputs", "_capacity"})
+
+
+def is_built_in(features: Any) -> bool:
+    return isinstance(features, Coder) and not overridden(features)
+
+
+def _locate_one(encoder: Any, state: np.ndarray, indices: np.ndarray) -> bool:
+    return encoder.locate(state, indices)
+
+
+def _locate_rows(encoder: Any, states: np.ndarray, indices: np.ndarray) -> bool:
+    good = True
+    for t in range(len(states)):
+        good &= encoder.locate(states[t], indices[t])
+    return good

@@ -1,0 +1,122 @@
+"""The Fourier basis."""
+
+import math
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from egd import _checks
+from egd._intrinsics import at
+from egd._jit import method
+from egd.features.boxes import bounds, space_bounds
+from egd.features.coder import Coder, Setting
+from egd.features.rows import RowBuffer
+from egd.storage.registry import register
+
+
+class Cosines(NamedTuple):
+    lows: np.ndarray
+    highs: np.ndarray
+    order: int
+
+    @method
+    def member(self: Any, p: int) -> "Cosines":
+        return Cosines(self.lows[p], self.highs[p], self.order[p])
+
+    @method
+    def encode(self, state: np.ndarray, buffer: RowBuffer) -> bool:
+        angles, count = buffer.values, 1
+        angles[0] = 0.0
+        for d in range(len(state) - 1, -1, -1):  # each repeats the angles so far, shifted
+            if not math.isfinite(state[d]):
+                return False
+            share = (state[d] - self.lows[d]) / (self.highs[d] - self.lows[d])
+            angle = 0.0 if share < 0.0 else math.pi if share > 1.0 else math.pi * share
+            for c in range(1, self.order + 1):
+                for k in range(count):
+                    angles[at(c * count + k)] = angles[k] + c * angle
+            count *= self.order + 1
+        for k in range(count):  # the cosine of a float is never exactly 0
+            buffer.indices[k], buffer.values[k] = k, math.cos(angles[k])
+        buffer.length[0] = count
+        return True
+
+
+@register
+class Fourier(Coder):
+    r"""Code a state in a box by cosines, which suits a smooth function of a few dimensions.
+
+    With the state scaled to :math:`s \in [0, 1]^d`, there is a feature :math:`\cos(\pi c \cdot s)`
+    for each :math:`c \in \{0, \dots, \text{order}\}^d`, the last dimension counting fastest.
+    Inputs beyond the bounds are clipped. Call it with one state to get a `Sparse`.
+
+    A learner on these features uses accumulating traces, unless it is given ``trace``.
+
+    Parameters
+    ----------
+    low, high : float or array_like
+        The bounds of each dimension.
+    order : int
+        The highest frequency. There are ``(order + 1)**d`` features, all of them active.
+
+    References
+    ----------
+    Konidaris, Osentoski and Thomas (2011), Value function approximation in reinforcement learning
+    using the Fourier basis.
+
+    Examples
+    --------
+    >>> import egd
+    >>> egd.Fourier(0, 3, order=2)(1).values
+    array([ 1. ,  0.5, -0.5])
+    """
+
+    low, high, order = Setting(), Setting(), Setting()
+    _size_advice = "lower the order, or Stack bases of a few dimensions each"
+    _default_trace = "accumulating"  # every feature is marked at every step
+
+    def __init__(self, low: ArrayLike, high: ArrayLike, order: int = 3) -> None:
+        lows, highs = bounds(low, high)
+        order = _checks.integer(order, "order", 0)
+        self._n_inputs = len(lows)
+        self._n_features = self._capacity = (order + 1) ** len(lows)
+        try:
+            _checks.fits_in_memory(min(self._capacity, 2**63), 160, "the basis")
+        except ValueError:
+            raise ValueError(
+                f"order {order} in {len(lows)} dimensions gives {order + 1}**{len(lows)} features, "
+                f"which do not fit in memory: {self._size_advice}"
+            ) from None
+        self._encoder = Cosines(lows.copy(), highs.copy(), order)
+        self._settings = {"low": lows.tolist(), "high": highs.tolist(), "order": order}
+
+    @classmethod
+    def from_space(
+        cls,
+        space: Any,
+        order: int = 3,
+        *,
+        low: ArrayLike | None = None,
+        high: ArrayLike | None = None,
+    ) -> Self:
+        """Build a basis for a Gymnasium ``Box``.
+
+        Parameters
+        ----------
+        space : gymnasium.spaces.Box
+            The observation space.
+        order : int
+            The highest frequency.
+        low, high : array_like, optional
+            Bounds in place of the space's own. They are required where it is unbounded.
+
+        Returns
+        -------
+        Fourier
+            The coder.
+        """
+        return cls(*space_bounds(space, low, high), order)
+
+    def __repr__(self) -> str:
+        return f"Fourier({', '.join(f'{name}={item}' for name, item in self._saved().items())})"

@@ -1,0 +1,131 @@
+"""The frames of pandas, polars and Arrow, told apart and taken apart without importing any."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from egd.features.values import Category
+
+
+def is_pandas(x: Any) -> bool:
+    return hasattr(type(x), "iat")  # which a lazy frame, such as Dask's, lacks
+
+
+def is_polars(x: Any) -> bool:
+    return hasattr(type(x), "get_column")
+
+
+def is_frame(x: Any) -> bool:
+    """Say whether ``x`` is a pandas or a polars frame, or an Arrow table or record batch."""
+    return is_polars(x) or hasattr(type(x), "itercolumns") or (is_pandas(x) and x.ndim == 2)
+
+
+def labels_of(frame: Any) -> list[Any]:
+    return list(frame.columns if is_pandas(frame) or is_polars(frame) else frame.column_names)
+
+
+def columns_of(frame: Any) -> Iterator[tuple[Any, Any]]:
+    """Yield each label with its column."""
+    if is_pandas(frame):
+        return frame.items()
+    columns = frame.get_columns() if is_polars(frame) else frame.columns
+    return zip(labels_of(frame), columns, strict=True)
+
+
+def reordered(frame: Any, order: list[int]) -> Any:
+    if is_pandas(frame):
+        return frame.iloc[:, order]
+    return frame[:, order] if is_polars(frame) else frame.select(order)
+
+
+def part_of(X: Any, start: int, stop: int) -> Any:
+    """Return some rows of a frame or a list."""
+    if start == 0 and stop >= len(X):
+        return X
+    return X.iloc[start:stop] if is_pandas(X) else X[start:stop]
+
+
+def in_arrow(series: Any) -> Any:
+    """Return a column as one Arrow array if it is held in Arrow's way, or else None."""
+    if is_pandas(series):
+        if getattr(series.dtype, "storage", "python") == "python":
+            return None
+        series = series.array.__arrow_array__()
+    elif not hasattr(series, "to_pylist"):
+        return None
+    return series.combine_chunks() if hasattr(series, "combine_chunks") else series
+
+
+def cells(series: Any) -> list[Any]:
+    """Return a column as Python's objects."""
+    if (array := in_arrow(series)) is not None:
+        items, kind = array.to_pylist(), str(array.type)
+    elif is_pandas(series) and series.dtype == "category":
+        codes, distinct = series.factorize()
+        return np.array([*map(Category.of, distinct), None], object)[codes].tolist()
+    else:
+        items, kind = series.to_list(), type(series.dtype).__name__
+        if np.ndarray in map(type, items):  # as lists of strings come from Parquet
+            items = [x.tolist() if type(x) is np.ndarray and x.dtype == "O" else x for x in items]
+    if kind.startswith(("dictionary", "Categorical", "Enum", "map")):
+        convert: Any = dict if kind.startswith("map") else Category.of
+        return [None if item is None else convert(item) for item in items]
+    return items
+
+
+def records(frame: Any) -> list[dict[Any, Any]]:
+    """Return the rows of a frame as dicts."""
+    rows: list[dict[Any, Any]] = [{} for _ in range(len(frame))]
+    for label, series in columns_of(frame):
+        for row, cell in zip(rows, cells(series), strict=True):
+            row[label] = cell
+    return rows
+
+
+def states_of(X: Any, by_name: bool) -> Any:
+    """Return a batch as something that yields its rows, be it a frame or a Series."""
+    if is_frame(X) and by_name:
+        return records(X)
+    if is_frame(X) and not is_pandas(X):
+        check_no_dates(X, "X")
+    return np.asarray(X) if is_frame(X) or hasattr(X, "to_numpy") else X
+
+
+def n_sparse(frame: Any) -> int:
+    """Count the columns of numbers that do not store their zeros."""
+    dtypes = frame.dtypes.tolist() if is_pandas(frame) else []
+    return sum(map(_is_sparse, dtypes))
+
+
+def nonzeros(series: Any) -> tuple[np.ndarray, np.ndarray] | None:
+    """Return the rows and the values that such a column stores."""
+    if not (is_pandas(series) and _is_sparse(series.dtype)):
+        return None
+    return series.array.sp_index.to_int_index().indices, series.array.sp_values
+
+
+def _is_sparse(dtype: Any) -> bool:
+    fill = getattr(dtype, "fill_value", None)
+    return isinstance(fill, int | float | np.number | np.bool_) and bool(fill == 0)
+
+
+def compressed(frame: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return a pandas frame of numbers as the three arrays of a CSR matrix."""
+    every = np.arange(len(frame))
+    stored = [nonzeros(s) or (every, s.to_numpy(float, na_value=np.nan)) for _, s in frame.items()]
+    rows, values = map(np.concatenate, zip(*stored, strict=True))
+    indices = np.repeat(np.arange(len(stored)), [len(own) for own, _ in stored])
+    order, counts = np.argsort(rows, kind="stable"), np.bincount(rows, minlength=len(frame))
+    return np.r_[0, np.cumsum(counts)], indices[order], values[order]
+
+
+def check_no_dates(frame: Any, name: str) -> None:
+    """Refuse the dates of polars and Arrow, which would turn into numbers without a word."""
+    kinds = frame.dtypes if is_polars(frame) else frame.schema.types
+    for label, kind in zip(labels_of(frame), kinds, strict=True):
+        if str(kind).lower().startswith(("date", "time", "duration")):
+            raise TypeError(
+                f"{name} must hold real numbers, but its column {label!r} is of type {kind}; "
+                "egd.Hashed() reads dates and durations"
+            )

@@ -1,0 +1,122 @@
+"""Tabular states."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from egd import _checks
+from egd._jit import method
+from egd.features.boxes import tuple_parts
+from egd.features.coder import IndexCoder, Setting
+from egd.features.rows import RowBuffer
+from egd.storage.registry import register
+
+
+class Grid(NamedTuple):
+    starts: np.ndarray
+    sizes: np.ndarray
+
+    @method
+    def member(self, p: int) -> "Grid":
+        return Grid(self.starts[p], self.sizes[p])
+
+    @method
+    def locate(self, state: np.ndarray, indices: np.ndarray) -> bool:
+        index = 0
+        for d in range(len(state)):
+            position = state[d] - self.starts[d]
+            if not 0 <= position < self.sizes[d] or state[d] != np.floor(state[d]):
+                return False
+            index = index * self.sizes[d] + int(position)
+        indices[0] = index
+        return True
+
+    @method
+    def encode(self, state: np.ndarray, buffer: RowBuffer) -> bool:
+        buffer.values[0] = 1.0
+        buffer.length[0] = 1
+        return self.locate(state, buffer.indices)
+
+
+@register
+class OneHot(IndexCoder):
+    """One feature for each discrete state, which makes a learner tabular.
+
+    Parameters
+    ----------
+    n : int or sequence of int
+        The number of states; or, for states that are tuples, the number of values of each part.
+    start : int or sequence of int
+        The smallest value of a state, or of each part.
+
+    Examples
+    --------
+    >>> import egd
+    >>> egd.OneHot(5)(3)
+    array([3])
+    >>> egd.OneHot((4, 3))((2, 1))
+    array([7])
+    """
+
+    n, start = Setting(), Setting()
+    _size_advice = "Stack a OneHot for each part of the state, or hash the states with Hashed"
+
+    def __init__(self, n: int | Sequence[int], *, start: int | Sequence[int] = 0) -> None:
+        sizes, starts = _checks.integers(n, "n"), _checks.integers(start, "start")
+        if sizes.ndim > 1 or not sizes.size or (sizes < 1).any():
+            raise ValueError(f"n must be a positive integer or a sequence of them, got {n}")
+        if starts.shape not in ((), sizes.shape):
+            raise ValueError(f"start must be one integer, or one for each of n, got {start}")
+        self._settings = {"n": sizes.tolist(), "start": starts.tolist()}
+        self._encoder = Grid(np.full(sizes.size, starts), sizes.flatten())
+        self._n_features = math.prod(self._encoder.sizes.tolist())
+        _checks.fits_in_memory(self._n_features, 8, "the table of states", self._size_advice)
+        self._n_inputs, self._capacity = sizes.size, 1
+
+    @classmethod
+    def from_space(cls, space: Any) -> Self:
+        """Build a coder for a discrete Gymnasium space.
+
+        Parameters
+        ----------
+        space : gymnasium.Space
+            A ``Discrete``, a ``MultiDiscrete``, or a ``Tuple`` of ``Discrete``.
+
+        Returns
+        -------
+        OneHot
+            The coder.
+        """
+        if hasattr(space, "nvec"):
+            return cls(space.nvec, start=space.start)
+        nested = tuple_parts(space)
+        parts = nested or (space,)
+        if not all(hasattr(part, "n") and hasattr(part, "start") for part in parts):
+            raise TypeError(
+                f"space must be Discrete, MultiDiscrete or a Tuple of Discrete, got {space!r}; "
+                "for a Box use TileCoder.from_space, and for a mixture, Stack.from_space"
+            )
+        if nested:
+            return cls([part.n for part in parts], start=[part.start for part in parts])
+        return cls(space.n, start=space.start)
+
+    def _check(self, state: np.ndarray, name: str) -> None:
+        super()._check(state, name)
+        for part, start, size in zip(state.tolist(), *self._encoder, strict=True):
+            if part != int(part):
+                raise TypeError(f"{name} must be an integer state, got {part}")
+            if not start <= part < start + size:
+                raise IndexError(f"{name} must be in [{start}, {start + size}), got {int(part)}")
+
+    def _check_rows(self, states: np.ndarray, name: str) -> None:
+        super()._check_rows(states, name)
+        starts, sizes = self._encoder
+        bad = ((states < starts) | (states >= starts + sizes) | (states % 1 != 0)).any(axis=1)
+        if bad.any():
+            self._check(states[bad.argmax()], f"row {bad.argmax()} of {name}")
+
+    def __repr__(self) -> str:
+        n, start = self._settings.values()
+        return f"OneHot({n}, start={start})" if np.any(start) else f"OneHot({n})"

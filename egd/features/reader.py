@@ -1,0 +1,115 @@
+"""How a learner reads its inputs, for each kind of ``features``."""
+
+from typing import Any
+
+import numpy as np
+from numpy import ndarray  # by name: a look-up in NumPy is slow enough to show in a step
+
+from egd import _checks
+from egd.features import frames
+from egd.features.arrays import as_matrix, as_vector
+from egd.features.base_reader import FILLED as FILLED
+from egd.features.base_reader import Reader, is_sparse
+from egd.features.batch import Batch, CodedBatch, CompressedBatch, DenseBatch
+from egd.features.coder import Coder, is_built_in, overridden
+from egd.features.hashed import Hashed
+from egd.features.keyed_reader import HashedReader, KeyedReader
+from egd.features.matrices import as_csr
+from egd.features.names import warn
+from egd.features.rows import RowBuffer
+from egd.features.rows import fill as fill
+from egd.features.sparse import Sparse
+from egd.features.stack import Stack
+
+
+def reader_for(features: Any) -> Reader:
+    if is_built_in(features):
+        if isinstance(features, Hashed):
+            return HashedReader(features)
+        if isinstance(features, Stack) and (inside := [own for _, own in features._hashed()]):
+            return KeyedReader(features, inside)
+        return (Reader if features._encoder is None else CoderReader)(features, features.n_features)
+    if isinstance(features, Coder) and {"transform", "__call__"} & overridden(features) == {
+        "transform"
+    }:
+        warn(f"a learner calls its features, so {type(features).__name__}.transform is not used")
+    if hasattr(features, "n_features") and callable(features):
+        return Reader(features, _checks.integer(features.n_features, "features.n_features", 1))
+    if not isinstance(features, int | np.integer):
+        raise TypeError(
+            f"features must be a count, or a callable object with n_features, got {features!r}"
+        )
+    count = _checks.integer(features, "features", 1)
+    return VectorReader(count, count)
+
+
+class CoderReader(Reader):
+    """Reads states through a coder's compiled encoder."""
+
+    def __init__(self, coder: Coder, n_features: int) -> None:
+        super().__init__(coder, n_features)
+        self.encoder, self._length = coder._encoder, coder._n_inputs
+        self.n_inputs = self._length if coder._takes(self._length) else 0
+        self.buffers = [RowBuffer.of(coder._capacity) for _ in range(2)]
+        self._plain = type(coder)._vector is Coder._vector  # saves a call in each step
+
+    def prepare(self, x: Any, name: str, slot: int) -> np.ndarray:
+        if type(x) is not ndarray and type(x) is not int:
+            x = self._aligned(x, name, slot)
+        return as_vector(x, name, self._length) if self._plain else self.features._vector(x, name)
+
+    def takes(self, length: int) -> bool:
+        return self.features._takes(length)
+
+    def check(self, vector: np.ndarray, name: str) -> None:
+        self.features._check(vector, name)
+
+    def read_aligned(self, X: Any, name: str) -> Batch:
+        return CodedBatch(self.features, self.features._matrix(X, name), name)
+
+
+class VectorReader(Reader):
+    """Reads feature vectors: dense, `Sparse`, or rows of a SciPy sparse matrix."""
+
+    def __init__(self, features: int, n_features: int) -> None:
+        super().__init__(features, n_features)
+        self.n_inputs = n_features
+
+    def vector(self, x: Any, name: str) -> np.ndarray:
+        """Return a dense input for a kernel that needs no buffer. It may still hold NaN."""
+        return as_vector(self.names.align(x, name), name, self.n_features)
+
+    def prepare(self, x: Any, name: str, slot: int) -> np.ndarray:
+        if type(x) is not ndarray:
+            if is_sparse(x):
+                return self._load(self._sparse(x, name), name, slot)
+            x = self._aligned(x, name, slot)
+        self.room(slot, self.n_features)
+        return as_vector(x, name, self.n_features)
+
+    def read_aligned(self, X: Any, name: str) -> Batch:
+        if isinstance(X, Sparse):
+            raise TypeError(f"{name} must be a batch, got one Sparse row: put it in a list")
+        if is_sparse(X):
+            if X.ndim != 2 or X.shape[1] != self.n_features:
+                raise ValueError(f"{name} must have shape (rows, {self.n_features}), got {X.shape}")
+            csr = as_csr(X, name)
+            return CompressedBatch(csr.indptr, csr.indices, csr.data, self.n_features, name)
+        sparse = frames.is_frame(X) and X.shape[1] == self.n_features and frames.n_sparse(X)
+        if sparse and all(dtype.kind in "biuf" for dtype in X.dtypes):
+            return CompressedBatch(*frames.compressed(X), self.n_features, name)
+        listed = isinstance(X, list | tuple) or (getattr(X, "ndim", 0) == 1 and X.dtype == object)
+        if listed and any(map(is_sparse, X)):
+            return super().read_aligned(X, name)
+        return DenseBatch(as_matrix(X, name, self.n_features), name)
+
+    def _sparse(self, x: Any, name: str) -> Sparse:
+        if isinstance(x, Sparse):
+            return x
+        if not is_sparse(x):
+            vector = _checks.floats(as_vector(x, name, self.n_features), name)
+            return Sparse(np.flatnonzero(vector), vector[vector != 0])
+        if x.shape not in ((self.n_features,), (1, self.n_features)):
+            raise ValueError(f"{name} must be one row of {self.n_features} features, got {x.shape}")
+        csr = as_csr(x, name)
+        return Sparse(csr.indices[: csr.nnz], _checks.floats(csr.data[: csr.nnz], name))

@@ -1,0 +1,92 @@
+"""Feature vectors as kernels see them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from egd._intrinsics import at
+from egd._jit import inlined, kernel
+from egd._random import GOLDEN
+from egd._types import Flags, Floats, Integers
+
+NO_INDICES, NO_FLAGS = np.zeros(0, np.int32), np.zeros(0, np.bool_)
+
+
+class Rows(NamedTuple):
+    """A block of rows, dense or compressed. One type holds both, so one compilation serves.
+
+    Row ``t`` is ``values[bounds[t]:bounds[t + 1]]``. A dense row has every feature in order, and
+    no ``indices``. Those of a compressed row are distinct and in range.
+    """
+
+    bounds: Integers  # int64
+    indices: Integers  # int32
+    values: Floats
+    # For rows of named values: whether each entry is a number, as opposed to a token. A number is
+    # listed even if it is 0, and is left out if it is missing. Other rows leave this empty.
+    numbers: Flags
+    is_dense: bool
+
+    @classmethod
+    def dense(cls, matrix: Floats) -> "Rows":
+        """Wrap a C-ordered float64 matrix, without a copy."""
+        bounds = np.arange(len(matrix) + 1) * matrix.shape[1]
+        return cls(bounds, NO_INDICES, matrix.reshape(-1), NO_FLAGS, True)
+
+    @classmethod
+    def compressed(
+        cls, bounds: Integers, indices: Integers, values: Floats, numbers: Flags = NO_FLAGS
+    ) -> "Rows":
+        return cls(bounds, indices, values, numbers, False)
+
+    @property
+    def length(self) -> int:
+        return len(self.bounds) - 1
+
+
+@inlined
+def row(rows: Rows, t: int) -> tuple[Integers, Floats]:
+    """Return the indices of a row, which are none if it is dense, and its values."""
+    start, stop = rows.bounds[at(t)], rows.bounds[at(t + 1)]
+    return rows.indices[start:stop], rows.values[start:stop]
+
+
+def seen_table(capacity: int) -> Integers:
+    """Return the scratch space that `merge` needs for a row of ``capacity`` entries."""
+    return np.empty(16 * max(capacity, 1), np.int32)
+
+
+@kernel
+def merge(indices: Integers, values: Floats, seen: Integers) -> int:
+    """Add up repeated indices and drop zeros, in place. Return the number of entries left."""
+    length = len(indices)
+    ordered = full = True
+    for k in range(length - 1):
+        ordered &= indices[at(k)] < indices[at(k + 1)]
+    if not ordered:  # a small hash table costs the same whatever the number of features is
+        size = 8
+        while size < 8 * length:
+            size *= 2
+        for place in range(size):
+            seen[place] = -1
+        length = 0
+        for k in range(len(indices)):
+            index = indices[k]
+            place = int(np.int64((np.uint64(index) * GOLDEN) >> np.uint64(32))) & (size - 1)
+            while seen[at(place)] >= 0 and indices[at(seen[at(place)])] != index:
+                place = (place + 1) & (size - 1)
+            if seen[at(place)] >= 0:
+                values[at(seen[at(place)])] += values[k]
+            else:
+                seen[at(place)] = length
+                indices[at(length)], values[at(length)] = index, values[k]
+                length += 1
+    for k in range(length):
+        full &= values[k] != 0.0
+    if full:
+        return length
+    kept = 0
+    for k in range(length):
+        indices[kept], values[kept] = indices[k], values[k]
+        kept += values[k] != 0.0
+    return kept

@@ -1,0 +1,239 @@
+"""Tile coding."""
+
+import math
+from typing import Any, Literal, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from egd import _checks, _random, _state
+from egd._jit import method
+from egd.features.boxes import bounds, each, space_bounds
+from egd.features.coder import IndexCoder, Setting
+from egd.features.names import warn
+from egd.features.rows import RowBuffer, merge
+from egd.storage.registry import register
+
+_MOST_TILINGS = 2**20  # their offsets take memory, however small a hashed table is
+_TOO_MANY_TILES = 10**7  # for most of them ever to be visited
+
+
+class Tiling(NamedTuple):
+    axes: np.ndarray  # a record for each dimension: low, high, tiles, and wraps (0 or 1)
+    offsets: np.ndarray  # (dimensions, tilings), in tile widths
+    strides: np.ndarray  # of each dimension, and last of a tiling
+    tilings: int
+
+    @method
+    def member(self: Any, p: int) -> "Tiling":
+        return Tiling(self.axes[p], self.offsets[p], self.strides[p], self.tilings[p])
+
+    @method
+    def locate(self, state: np.ndarray, indices: np.ndarray) -> bool:
+        tilings = self.tilings
+        for t in range(tilings):
+            indices[t] = t * self.strides[len(state)]
+        for d in range(len(state)):
+            if not math.isfinite(state[d]):
+                return False
+            axis = self.axes[d]
+            low, high, tiles, wraps = axis.low, axis.high, axis.tiles, axis.wraps != 0.0
+            inside = (state[d] - low) % (high - low) if wraps else state[d] - low
+            share = inside / (high - low)
+            position = tiles if share > 1.0 else share * tiles if inside > 0.0 else 0.0
+            last, stride = np.int64(tiles), self.strides[d]
+            beyond = 0 if wraps else last
+            for t in range(tilings):
+                tile = np.int64(position + self.offsets[d, t])
+                indices[t] += (tile if tile < last else beyond) * stride
+        return True
+
+    @method
+    def encode(self, state: np.ndarray, buffer: RowBuffer) -> bool:
+        for t in range(self.tilings):
+            buffer.values[t] = 1.0
+        buffer.length[0] = self.tilings
+        return self.locate(state, buffer.indices)
+
+
+class HashedTiling(NamedTuple):
+    """A type of its own, so that no other tiling waits for `merge` to compile."""
+
+    tiling: Tiling
+    size: int
+
+    @method
+    def member(self: Any, p: int) -> "HashedTiling":
+        return HashedTiling(self.tiling.member(p), self.size[p])
+
+    @method
+    def locate(self, state: np.ndarray, indices: np.ndarray) -> bool:
+        good = self.tiling.locate(state, indices)
+        for t in range(self.tiling.tilings):
+            bits = _random.scramble(np.uint64(indices[t])) >> np.uint64(32)
+            indices[t] = (bits * np.uint64(self.size)) >> np.uint64(32)
+        return good
+
+    @method
+    def encode(self, state: np.ndarray, buffer: RowBuffer) -> bool:
+        tilings = self.tiling.tilings
+        if not self.locate(state, buffer.indices):
+            return False
+        for t in range(tilings):
+            buffer.values[t] = 1.0
+        buffer.length[0] = merge(buffer.indices[:tilings], buffer.values[:tilings], buffer.seen)
+        return True
+
+
+@register
+class TileCoder(IndexCoder):
+    """Cover a box with overlapping grids, and code a state by the tile it is in on each.
+
+    Call it with one state to get ``tilings`` indices. Inputs beyond the bounds are clipped,
+    except in a dimension that wraps.
+
+    Parameters
+    ----------
+    low, high : float or array_like
+        The bounds of each dimension.
+    tiles : int or sequence of int
+        Tiles across each dimension. A grid has one more, to cover its offset, unless it wraps.
+    tilings : int
+        The number of grids. A power of two suits the asymmetric offsets best.
+    offsets : {"asymmetric", "random"}
+        Displace successive grids by 1, 3, 5, ... times ``1/tilings`` of a tile along the
+        successive dimensions, or at random.
+    wrap : bool or sequence of bool
+        Whether a dimension is periodic, as an angle is.
+    size : int, optional
+        Hash the tiles into this many features. Tiles that collide share a weight.
+    seed : int, optional
+        For random offsets.
+
+    Examples
+    --------
+    >>> import egd
+    >>> coder = egd.TileCoder(low=[0, 0], high=[1, 1], tiles=4, tilings=2)
+    >>> coder.n_features
+    50
+    >>> coder([0.3, 0.9])
+    array([ 8, 34])
+    """
+
+    low, high, tiles, offsets, wrap, size, seed = (Setting() for _ in range(7))
+    _size_advice = "use fewer tiles, Stack grids of a few dimensions each, or hash them with size="
+
+    def __init__(
+        self,
+        low: ArrayLike,
+        high: ArrayLike,
+        *,
+        tiles: ArrayLike = 8,
+        tilings: int = 8,
+        offsets: Literal["asymmetric", "random"] = "asymmetric",
+        wrap: ArrayLike = False,
+        size: int | None = None,
+        seed: int | None = None,
+    ) -> None:
+        lows, highs = bounds(low, high)
+        dimensions = len(lows)
+        counts = each(_checks.integers(tiles, "tiles"), "tiles", dimensions)
+        if (counts < 1).any() or (counts > _checks.MAX_WEIGHTS).any():
+            raise ValueError(f"tiles must be from 1 to {_checks.MAX_WEIGHTS}, got {tiles!r}")
+        given = each(_checks.real_array(wrap, "wrap"), "wrap", dimensions)
+        wraps = np.array([_checks.flag(item, "wrap") for item in given])
+        tilings = _checks.integer(tilings, "tilings", 1, _MOST_TILINGS)
+        _checks.choice(offsets, "offsets", ("asymmetric", "random"))
+        rng = _random.generator(seed)
+
+        if size is None:
+            sides = (counts + ~wraps).tolist()
+            self._n_features = tilings * math.prod(sides)
+            _checks.fits_in_memory(self._n_features, 8, "the table of tiles", self._size_advice)
+            strides = np.array([math.prod(sides[d + 1 :]) for d in (*range(dimensions), -1)])
+        else:
+            self._n_features = size = _checks.integer(size, "size", 1, _checks.MAX_WEIGHTS)
+            counter: Any = np.arange(1, dimensions + 2, dtype=np.uint64) * _random.GOLDEN
+            strides = np.asarray(_random.scramble(counter)).view(np.int64) | 1
+        if offsets == "random":
+            shifts = rng.random((dimensions, tilings))
+        else:
+            shifts = np.outer(2 * np.arange(dimensions) + 1, np.arange(tilings)) % tilings / tilings
+
+        axes = _state.records(dimensions, low=0, high=0, tiles=0, wraps=0)
+        axes["low"], axes["high"], axes["tiles"], axes["wraps"] = lows, highs, counts, wraps
+        self._tiling = Tiling(axes, shifts, strides.astype(np.int64), tilings)
+        self._encoder = self._tiling if size is None else HashedTiling(self._tiling, size)
+        self._n_inputs, self._capacity = dimensions, tilings
+        self._settings = {
+            "low": lows.tolist(),
+            "high": highs.tolist(),
+            "tiles": np.asarray(tiles).tolist(),
+            "tilings": tilings,
+            "offsets": offsets,
+            "wrap": wraps.tolist() if np.ndim(wrap) else bool(wraps[0]),
+            "size": size,
+            "seed": _random.plain(seed),
+        }
+
+    @classmethod
+    def from_space(
+        cls,
+        space: Any,
+        *,
+        low: ArrayLike | None = None,
+        high: ArrayLike | None = None,
+        **settings: Any,
+    ) -> Self:
+        """Build a coder for a Gymnasium ``Box``.
+
+        Parameters
+        ----------
+        space : gymnasium.spaces.Box
+            The observation space.
+        low, high : array_like, optional
+            Bounds in place of the space's own. They are required where it is unbounded.
+        **settings
+            The other arguments of `TileCoder`.
+
+        Returns
+        -------
+        TileCoder
+            The coder.
+        """
+        coder = cls(*space_bounds(space, low, high), **settings)
+        if coder._n_features > _TOO_MANY_TILES and settings.get("size") is None:
+            warn(
+                f"one grid over {coder._n_inputs} dimensions has {coder._n_features:,} tiles, and "
+                f"a learner will visit few of them twice: {coder._size_advice}. "
+                "Stack.from_space makes a grid for each dimension"
+            )
+        return coder
+
+    @property
+    def tilings(self) -> int:
+        """The number of indices for each state."""
+        return self._capacity
+
+    def _saved(self) -> dict[str, Any]:
+        return self._settings | {"shifts": self._tiling.offsets.tolist()}
+
+    @classmethod
+    def _from_saved(cls, saved: dict[str, Any]) -> Self:
+        shifts = _checks.floats(saved.pop("shifts"), "its tile offsets")
+        if not ((shifts >= 0) & (shifts < 1)).all():  # any other would index outside the table
+            raise ValueError("its tile offsets are not all in [0, 1)")
+        if shifts.shape != (np.size(saved["low"]), saved["tilings"]):
+            raise ValueError(f"its tile offsets, of shape {shifts.shape}, are not as it declares")
+        coder = cls(**saved)
+        coder._tiling.offsets[:] = shifts
+        return coder
+
+    def __repr__(self) -> str:
+        defaults = {"offsets": "asymmetric", "wrap": False}
+        shown = (
+            f"{k}={v!r}"
+            for k, v in self._settings.items()
+            if v is not None and v != defaults.get(k)
+        )
+        return f"TileCoder({', '.join(shown)})"
