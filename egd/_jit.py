@@ -17,7 +17,7 @@ import pickle
 from collections.abc import Callable, Hashable, Iterator
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
-from typing import Any, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar, cast
 
 import llvmlite.binding
 import numba
@@ -28,6 +28,7 @@ from egd._pacing import uninterrupted
 from egd._types import Settings
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Signature: TypeAlias = Any  # Numba's, or a tuple of its types
 
 _OPTIONS: dict[object, dict[str, object]] = {}  # for each function that a kernel may call
 _STAND_INS: dict[object, tuple[object, str]] = {}  # what runs in its place, and a digest of that
@@ -100,7 +101,7 @@ def bind(function: Function, *examples: object, release_gil: bool = False) -> Fu
     return cast(Function, _bound[key])
 
 
-def standalone(function: Callable[..., object], signature: object) -> Callable[..., Any]:
+def standalone(function: Callable[..., object], signature: Signature) -> Callable[..., Any]:
     """Compile ``function`` for one signature, as a value that can be passed to a kernel."""
     dispatcher = _compile(function, signature, release_gil=False, passable=True)
     dispatcher.disable_compile()
@@ -141,13 +142,16 @@ def _interpret(function: Callable[..., object]) -> Callable[..., object]:
 
 
 def _compile(
-    function: Callable[..., object], signature: object, release_gil: bool, passable: bool = False
+    function: Callable[..., object], signature: Signature, release_gil: bool, passable: bool = False
 ) -> Any:  # noqa: ANN401
     # Numba names its cache files after the function, and misses an edit to a callee. With a name
     # for each build no edit is missed, and processes never race to number one index.
     checked = numba.config.BOUNDSCHECK  # type: ignore[attr-defined]
     machine = os.environ.get("NUMBA_CPU_NAME", llvmlite.binding.get_host_cpu_name())
-    options = _options(function) | {"nogil": release_gil, "no_cfunc_wrapper": not passable}
+    options: Settings = _options(function) | {
+        "nogil": release_gil,
+        "no_cfunc_wrapper": not passable,
+    }
     build = _digest(function), _DIGEST, _spelled(signature), _spelled(options), checked, machine
     twin = _twin(function)
     twin.__qualname__ += "_" + _hash((build, numba.__version__))[:16]
@@ -195,7 +199,7 @@ def _callee(function: FunctionType) -> object:
         return _STAND_INS[function][0]
     if function not in _OPTIONS:
         return function
-    lean = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    lean: Settings = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return numba.njit(**_options(function), **lean)(_twin(function))
 
 

@@ -1,11 +1,7 @@
-"""The kernel machinery, as the rest of a user's program meets it."""
+"""The kernel machinery: what it compiles, what it interprets, and what makes it compile again."""
 
-import ast
 import collections
-import os
-import subprocess
-import sys
-from pathlib import Path
+import types
 from typing import NamedTuple
 
 import numba
@@ -13,119 +9,99 @@ import numpy as np
 import pytest
 from pairs import needs_jit
 
-import egd
-from egd._compile import jit
-from egd._compile.parcel import Parcel, opened
+from egd import _jit
+from egd._jit import Interpreted, Status, bind, kernel
 
-ROOT = Path(__file__).parents[1]
-Cell = collections.namedtuple("Cell", "value row")
-Everything = collections.namedtuple("Everything", "value slope apply prefetch encode forward")
+Pair = collections.namedtuple("Pair", "first second")
 
 
-@needs_jit
-def test_a_users_named_tuple_may_have_fields_named_like_kernel_methods():
-    egd.LinearRegressor(1, egd.GD(0.1)).learn([1.0], 1.0)
+@kernel
+def _last(values):
+    return values[-1]
 
-    @numba.njit
-    def total(cell):
-        return cell.value + cell.row + Cell(1, 2).row
 
-    assert total(Cell(0.5, 3)) == 5.5  # of mixed types
-    assert total(Cell(4, 3)) == 9  # of one type
-    read = numba.njit(eval(f"lambda t: (t.{', t.'.join(Everything._fields)})"))
-    numbers = tuple(range(len(Everything._fields)))
-    assert read(Everything(*numbers)) == numbers
+def _read(pair):
+    return Status.OK if pair.second is None else Status.BAD_INPUT, _last(pair.first)
+
+
+def test_an_index_means_what_it_means_in_python():
+    pair = Pair(np.arange(3.0), 1.0)
+    assert bind(_read, pair)(pair) == (Status.BAD_INPUT, 2.0)
+
+
+def test_state_that_only_python_can_run_is_interpreted():
+    def name_of(pair):
+        return type(pair.second).__name__
+
+    pair = Pair(np.arange(3.0), Interpreted())
+    assert bind(name_of, pair)(pair) == "Interpreted"
 
 
 def test_a_read_only_array_shares_the_build_of_a_writable_one():
     frozen = np.frombuffer(bytes(16))
-    writable = numba.typeof((np.zeros(2), Cell(np.zeros(2), 1.0)))
-    assert jit.type_of((frozen, Cell(frozen, 1.0))) == writable
+    writable = numba.typeof((np.zeros(2), Pair(np.zeros(2), 1.0)))
+    assert _jit.type_of((frozen, Pair(frozen, 1.0))) == writable
 
 
-class Scaled(NamedTuple):
-    column: np.ndarray
-
-    @jit.method
-    def mixed(self, i):
-        return self.column[i]
-
-    @jit.method
-    def alike(self, i, factor=10.0):
-        self.column[i] *= factor
-
-    alias = mixed
+def test_a_strided_array_is_refused():
+    with pytest.raises(AssertionError, match="wrong entries"):
+        bind(_last, np.zeros(4)[::2])
 
 
-class Shifted(NamedTuple):
-    mixed_in: Scaled
-    alike: float  # a field with the name of another class's method
-
-    @jit.method
-    def mixed(self, i, j, shift=0.5):
-        return self.mixed_in.mixed(i) + self.mixed_in.alias(j) + self.alike + shift
+def digest(source):
+    """Return what the kernel `entry` of a module is filed under."""
+    space = {"kernel": kernel, "other": types.ModuleType("egd.other")}
+    exec(source, space)
+    return _jit._digest(space["entry"])
 
 
-def _use(parcel):
-    shifted = opened(parcel)
-    shifted.mixed_in.alike(1)
-    return shifted.mixed(1, 2) + shifted.mixed(0, 0, 0.0)
+MODULE = """
+RATE, UNUSED, other.SHIFT = 0.5, 1, 3.0
+@kernel
+def inner(x, power=2):
+    return RATE * x**power + other.SHIFT
+@kernel
+def apart(x):
+    return x - UNUSED
+def entry(x):
+    return inner(x)
+"""
 
 
-@pytest.mark.parametrize("width", [1, 3])
-def test_methods_of_one_name_and_strided_vectors_in_a_parcel(width):
-    table = np.arange(1.0, 4.0).repeat(width).reshape(3, width)
-    parcel = Parcel.of(Shifted(Scaled(table[:1, 0]), 100.0))
-    parcel.refill(Shifted(Scaled(table[:, 0]), 100.0))
-    assert jit.bind(_use, parcel)(parcel) == 123.5 + 102
-    assert table[1].tolist() == [20, 2, 2][:width]
+@pytest.mark.parametrize(
+    "edit", [("0.5", "0.6"), ("RATE * x", "RATE + x"), ("power=2", "power=3"), ("3.0", "4.0")]
+)
+def test_an_edit_to_what_a_kernel_reaches_recompiles_it(edit):
+    assert digest(MODULE.replace(*edit)) != digest(MODULE)
 
 
-def test_no_kernel_passes_a_keyword_to_a_method():
-    """Numba's public API cannot, where methods of one name differ."""
-    trees = [ast.parse(path.read_bytes()) for path in Path(egd.__file__).parent.rglob("*.py")]
-    kernels = [
-        node
-        for tree in trees
-        for node in ast.walk(tree)
-        if isinstance(node, ast.FunctionDef)
-        and {"kernel", "method", "reduction"} & set(map(ast.unparse, node.decorator_list))
-    ]
-    names = {node.name for node in kernels}
-    calls = [node for kernel in kernels for node in ast.walk(kernel) if isinstance(node, ast.Call)]
-    methods = [call for call in calls if getattr(call.func, "attr", None) in names]
-    assert methods
-    assert [ast.unparse(call) for call in methods if call.keywords] == []
+@pytest.mark.parametrize(
+    "edit", [("0.5, 1", "0.5, 2"), ("x - UNUSED", "x"), ("\ndef e", "\n\ndef e")]
+)
+def test_any_other_edit_does_not(edit):
+    assert digest(MODULE.replace(*edit)) == digest(MODULE)
 
 
-def on_a_later_numba(*arguments, first="pass"):
-    script = f"import later_numba, sys; {first}; import pytest; sys.exit(pytest.main(sys.argv[1:]))"
-    paths = os.pathsep.join(map(str, [Path(egd.__file__).parents[1], ROOT / "tests"]))
-    done = subprocess.run(
-        [sys.executable, "-c", script, "-q", "-p", "no:cacheprovider", *arguments],
-        cwd=ROOT,
-        env=os.environ | {"PYTHONPATH": paths},
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
+def test_fields_that_change_places_recompile_a_kernel():
+    def filed(*fields):
+        kind = NamedTuple("State", [(name, float) for name in fields])
+        return _jit._spelled(_jit.type_of((kind(1.0, 2.0),)))
+
+    assert filed("a", "b") == filed("a", "b") != filed("b", "a")
 
 
 @needs_jit
-def test_a_later_numba_compiles_by_its_public_api():
-    on_a_later_numba(__file__, "-k", "one_name")
+def test_a_numba_without_the_option_for_its_runtime_still_compiles(monkeypatch, tmp_path):
+    def njit(**options):
+        if "_nrt" in options:
+            raise KeyError("Unrecognized options: {'_nrt'}")
+        return compile_as_usual(**options)
 
+    def doubled(x):
+        return 2 * x
 
-@needs_jit
-@pytest.mark.slow
-def test_a_later_numba_may_insist_on_its_runtime(tmp_path):
-    first = "import numba; del numba.core.cpu._options_mixin._nrt"
-    first += f"; numba.config.CACHE_DIR = {str(tmp_path)!r}"
-    first += "; from egd._compile import public; assert not public._without_runtime()"
-    on_a_later_numba(__file__, "-k", "one_name", first=first)
-
-
-@needs_jit
-@pytest.mark.slow
-def test_a_later_numba_gives_the_readmes_results():
-    on_a_later_numba("--doctest-glob=*.md", "README.md", __file__, "-k", "README or users_named")
+    compile_as_usual = numba.njit
+    monkeypatch.setattr(numba, "njit", njit)
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(_jit, "_NO_RUNTIME", dict(_jit._NO_RUNTIME))
+    assert bind(doubled, 1.0)(1.5) == 3.0

@@ -8,7 +8,7 @@ from egd.storage.saveable import rebuilt
 from egd.updaters.base import Updater
 
 
-def load(path: archive.File, *, updater: Updater | None = None, features: Any = None) -> Any:
+def load(path: archive.File, *, updater: Updater | None = None, features: object = None) -> Any:  # noqa: ANN401
     """Rebuild a learner from the file that its ``save`` wrote.
 
     The learner goes on exactly as the saved one would have. Nothing in the file is run as code.

@@ -11,18 +11,18 @@ from typing import Any
 from egd._types import Arrays
 from egd.storage import archive, old_pickles, registry
 
-State = dict[str, Any]
+State = dict[str, Any]  # of a pickle
 
 
 class Packed(Arrays):
     """A snapshot, which a pickle holds in a checkpoint's form and a deep copy takes as it is."""
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         objects, file = self._objects(), io.BytesIO()
         archive.write(file, {}, {k: array for k, array in self.items() if k not in objects})
         return unpack, (file.getvalue(), objects)
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> Arrays:
+    def __deepcopy__(self, memo: dict[int, object]) -> Arrays:
         return self | copy.deepcopy(self._objects(), memo)
 
     def _objects(self) -> Arrays:

@@ -17,7 +17,7 @@ def register(kind: Class) -> Class:
     return kind
 
 
-def built_in(kind: type) -> Any:
+def built_in(kind: type) -> type[Any]:
     """Return the library's own class, which a user's subclass derives from."""
     return next(base for base in kind.__mro__ if base.__module__.partition(".")[0] == "egd")
 

@@ -22,9 +22,10 @@ def step_all(rule: Rule, theta: Floats) -> bool:
             return False
     for i in range(len(theta)):
         rule.cells[one_by_one(i)] += theta[i]
-    start = np.int64(0)
-    while start < len(theta):
-        start = refresh(rule, start)
+    stop = 0
+    for i in range(len(theta)):
+        if i == stop:
+            stop = refresh(rule, i)
     return True
 
 
@@ -35,7 +36,7 @@ def step_at(rule: Rule, indices: Integers, theta: Floats) -> bool:
         if not abs(rule.cells[indices[k]] + theta[k]) < LIMIT:
             return False
     for k in range(len(theta)):
-        i = np.int64(indices[k])
+        i = one_by_one(indices[k])
         halves, sums = rule.halves[i], rule.sums[rule.row_of[i]]
         mass = halves.upper + halves.lower
         sums.mass, sums.mass_error = add_exactly(sums.mass, sums.mass_error, -mass)
@@ -47,7 +48,7 @@ def step_at(rule: Rule, indices: Integers, theta: Floats) -> bool:
         if 1e-12 * sums.peak < sums.mass < 1e100:
             sums.peak, sums.share = max(sums.peak, sums.mass), 1.0 / sums.mass
         else:
-            refresh(rule, np.int64(indices[k]))
+            refresh(rule, one_by_one(indices[k]))
     return True
 
 

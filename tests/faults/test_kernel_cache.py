@@ -44,8 +44,8 @@ def test_an_upgrade_never_runs_old_kernels(python, install):
     # The files change under a running process, which then fills the cache from its old code.
     upgrade = f"""
         from pathlib import Path
-        path = Path({str(install / "_updaters" / "gd.py")!r})
-        path.write_text(path.read_text().replace("cell + theta", "cell + 3.0 * theta"))
+        path = Path({str(install / "updaters" / "gd.py")!r})
+        path.write_text(path.read_text().replace("w + theta", "w + 3.0 * theta"))
     """
     assert python.run(upgrade, STEP) == "1.0 compiled"
     assert list(install.rglob("*.nbc"))

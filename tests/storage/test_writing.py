@@ -55,7 +55,7 @@ def test_a_misused_file_is_explained(model):
     [
         (lambda model: model._table.rule.cells.fill(np.nan), "NaN"),
         (lambda model: model._table.rule.cells.fill(np.inf), "not finite"),
-        (lambda model: setattr(model._table, "gradient_norm", np.zeros(2)), "shape"),
+        (lambda model: setattr(model._table.bare, "_travel", np.zeros(2)), "shape"),
         (lambda model: setattr(model._table, "updater", egd.EG(0.1)), "missing"),
     ],
 )
@@ -85,3 +85,17 @@ def test_a_key_that_a_zip_would_change_is_refused(key, tmp_path):
     with pytest.raises(TypeError, match=r"cannot be saved.*pickle"):
         model.save(tmp_path / "model")
     assert not os.listdir(tmp_path)
+
+
+def test_the_whole_file_reaches_the_disk_before_it_takes_the_name(model, tmp_path, monkeypatch):
+    path, synced = tmp_path / "model", []
+
+    def fsync(descriptor):
+        status = os.fstat(descriptor)
+        synced.append((status.st_ino, status.st_size, path.exists()))
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    model.save(path)
+    assert synced[0] == (path.stat().st_ino, path.stat().st_size, False)
+    if os.name == "posix":  # and then the directory, which holds the name
+        assert synced[1][::2] == (tmp_path.stat().st_ino, True)

@@ -1,7 +1,5 @@
 """The coders and the readers of named columns, in any learner."""
 
-from typing import Any
-
 import numpy as np
 
 from egd._types import Arrays
@@ -15,7 +13,7 @@ def migrate(header: Header, arrays: Arrays) -> tuple[Header, Arrays]:
     return header, arrays
 
 
-def _holds_hashed(coder: Any) -> bool:
+def _holds_hashed(coder: object) -> bool:
     if not isinstance(coder, dict):
         return False
     parts = coder.get("parts", ())
