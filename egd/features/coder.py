@@ -13,7 +13,7 @@ from egd import _checks
 from egd._checks import FLOAT
 from egd._jit import bind
 from egd.features.arrays import as_matrix, as_vector
-from egd.features.rows import RowBuffer, fill
+from egd.features.encoder import Encoder, encode, locate
 from egd.features.sparse import Sparse
 from egd.storage.pickles import Pickled
 from egd.storage.registry import built_in
@@ -42,15 +42,13 @@ class Setting:
 class Coder(Pickled):
     """Base of the built-in coders, which turn a state into a sparse row.
 
-    ``_encoder`` is a named tuple of arrays and integers, with two compiled methods.
-    ``encode(state, buffer)`` writes the row to a `RowBuffer` of ``_capacity`` entries, or returns
-    false for a bad state. ``member(p)`` indexes each field by ``p``: a `Stack` groups the
-    encoders of one type, padding their arrays, so ``encode`` takes no length from those.
+    ``_encoder`` describes it to `encode`, which reads a vector of ``_n_inputs`` numbers and gives
+    at most ``_capacity`` features.
     A coder that only Python can run has no encoder, and gives ``_sparse`` instead.
     """
 
     _settings: dict[str, Any]  # the constructor's arguments, as a checkpoint holds them
-    _encoder: Any = None
+    _encoder: Encoder | None = None
     _n_features: int
     _n_inputs: int
     _capacity: int
@@ -85,10 +83,12 @@ class Coder(Pickled):
         return [self._sparse(x, f"row {t} of X") for t, x in enumerate(self._matrix(X, "X"))]
 
     def _sparse(self, x: Any, name: str) -> Sparse:
-        state, buffer = self._vector(x, name), RowBuffer.of(self._capacity)
-        if not self._fill(self._encoder, state, buffer):
+        state, room = self._vector(x, name), self._room
+        indices, values = np.empty(room, np.int32), np.empty(room)
+        length = self._encode(self._encoder, state, indices, values)
+        if length < 0:
             self._check(state, name)
-        return Sparse(*buffer.held())
+        return Sparse(indices[:length], values[:length])
 
     def _vector(self, x: Any, name: str) -> np.ndarray:
         """Return a state as ``encode`` takes it."""
@@ -109,8 +109,12 @@ class Coder(Pickled):
         _checks.finite_rows(states, name)
 
     @functools.cached_property
-    def _fill(self) -> Callable[..., bool]:
-        return bind(fill, self._encoder, np.empty(1), RowBuffer.of(0))
+    def _encode(self) -> Callable[..., int]:
+        return bind(encode, self._encoder, np.empty(1), np.empty(1, np.int32), np.empty(1))
+
+    @functools.cached_property
+    def _room(self) -> int:
+        return self._encoder.room
 
     def _saved(self) -> dict[str, Any]:
         return self._settings
@@ -121,10 +125,7 @@ class Coder(Pickled):
 
 
 class IndexCoder(Coder):
-    """A coder whose ``_capacity`` features all have the value 1, so that it returns only indices.
-
-    Its encoder's ``locate(state, indices)`` fills them in, or returns false for a bad state.
-    """
+    """A coder whose ``_capacity`` features all have the value 1, so that it returns only indices."""
 
     def __call__(self, x: ArrayLike) -> np.ndarray:
         """Return the active indices for one state."""
@@ -149,11 +150,11 @@ class IndexCoder(Coder):
         """
         states = as_matrix(X, "X", self._n_inputs)
         indices = np.empty((len(states), self._capacity), np.int64)
-        locate = bind(_locate_rows, self._encoder, np.empty((2, 2)), indices, release_gil=True)
+        run = bind(_locate_rows, self._encoder, np.empty((2, 2)), indices, release_gil=True)
         rows = max(1, _checks.BLOCK // self._n_inputs)
         for start in range(0, len(states), rows):
             block = np.ascontiguousarray(states[start : start + rows], dtype=FLOAT)
-            if not locate(self._encoder, block, indices[start : start + rows]):
+            if not run(self._encoder, block, indices[start : start + rows]):
                 self._check_rows(states, "X")
         return indices
 
@@ -178,11 +179,11 @@ def is_built_in(features: Any) -> bool:
 
 
 def _locate_one(encoder: Any, state: np.ndarray, indices: np.ndarray) -> bool:
-    return encoder.locate(state, indices)
+    return locate(encoder, encoder.leaves[0], state, indices)
 
 
 def _locate_rows(encoder: Any, states: np.ndarray, indices: np.ndarray) -> bool:
     good = True
     for t in range(len(states)):
-        good &= encoder.locate(states[t], indices[t])
+        good &= locate(encoder, encoder.leaves[0], states[t], indices[t])
     return good

@@ -1,46 +1,14 @@
 """The Fourier basis."""
 
-import math
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from egd import _checks
-from egd._intrinsics import at
-from egd._jit import method
 from egd.features.boxes import bounds, space_bounds
 from egd.features.coder import Coder, Setting
-from egd.features.rows import RowBuffer
+from egd.features.encoder import Encoder, Kind, strides_of
 from egd.storage.registry import register
-
-
-class Cosines(NamedTuple):
-    lows: np.ndarray
-    highs: np.ndarray
-    order: int
-
-    @method
-    def member(self: Any, p: int) -> "Cosines":
-        return Cosines(self.lows[p], self.highs[p], self.order[p])
-
-    @method
-    def encode(self, state: np.ndarray, buffer: RowBuffer) -> bool:
-        angles, count = buffer.values, 1
-        angles[0] = 0.0
-        for d in range(len(state) - 1, -1, -1):  # each repeats the angles so far, shifted
-            if not math.isfinite(state[d]):
-                return False
-            share = (state[d] - self.lows[d]) / (self.highs[d] - self.lows[d])
-            angle = 0.0 if share < 0.0 else math.pi if share > 1.0 else math.pi * share
-            for c in range(1, self.order + 1):
-                for k in range(count):
-                    angles[at(c * count + k)] = angles[k] + c * angle
-            count *= self.order + 1
-        for k in range(count):  # the cosine of a float is never exactly 0
-            buffer.indices[k], buffer.values[k] = k, math.cos(angles[k])
-        buffer.length[0] = count
-        return True
 
 
 @register
@@ -88,7 +56,9 @@ class Fourier(Coder):
                 f"order {order} in {len(lows)} dimensions gives {order + 1}**{len(lows)} features, "
                 f"which do not fit in memory: {self._size_advice}"
             ) from None
-        self._encoder = Cosines(lows.copy(), highs.copy(), order)
+        counts = [order + 1] * len(lows)
+        axes = {"low": lows, "high": highs, "count": counts, "stride": strides_of(counts)}
+        self._encoder = Encoder.leaf(Kind.FOURIER, self._n_features, self._n_features, axes)
         self._settings = {"low": lows.tolist(), "high": highs.tolist(), "order": order}
 
     @classmethod

@@ -2,42 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
 from egd import _checks
-from egd._jit import method
 from egd.features.boxes import tuple_parts
 from egd.features.coder import IndexCoder, Setting
-from egd.features.rows import RowBuffer
+from egd.features.encoder import Encoder, Kind, strides_of
 from egd.storage.registry import register
-
-
-class Grid(NamedTuple):
-    starts: np.ndarray
-    sizes: np.ndarray
-
-    @method
-    def member(self, p: int) -> "Grid":
-        return Grid(self.starts[p], self.sizes[p])
-
-    @method
-    def locate(self, state: np.ndarray, indices: np.ndarray) -> bool:
-        index = 0
-        for d in range(len(state)):
-            position = state[d] - self.starts[d]
-            if not 0 <= position < self.sizes[d] or state[d] != np.floor(state[d]):
-                return False
-            index = index * self.sizes[d] + int(position)
-        indices[0] = index
-        return True
-
-    @method
-    def encode(self, state: np.ndarray, buffer: RowBuffer) -> bool:
-        buffer.values[0] = 1.0
-        buffer.length[0] = 1
-        return self.locate(state, buffer.indices)
 
 
 @register
@@ -70,9 +43,12 @@ class OneHot(IndexCoder):
         if starts.shape not in ((), sizes.shape):
             raise ValueError(f"start must be one integer, or one for each of n, got {start}")
         self._settings = {"n": sizes.tolist(), "start": starts.tolist()}
-        self._encoder = Grid(np.full(sizes.size, starts), sizes.flatten())
-        self._n_features = math.prod(self._encoder.sizes.tolist())
+        self._starts, self._sizes = np.full(sizes.size, starts), sizes.flatten()
+        self._n_features = math.prod(self._sizes.tolist())
         _checks.fits_in_memory(self._n_features, 8, "the table of states", self._size_advice)
+        strides = strides_of(self._sizes.tolist())
+        axes = {"low": self._starts, "count": self._sizes, "stride": strides}
+        self._encoder = Encoder.leaf(Kind.ONE_HOT, self._n_features, 1, axes)
         self._n_inputs, self._capacity = sizes.size, 1
 
     @classmethod
@@ -104,7 +80,7 @@ class OneHot(IndexCoder):
 
     def _check(self, state: np.ndarray, name: str) -> None:
         super()._check(state, name)
-        for part, start, size in zip(state.tolist(), *self._encoder, strict=True):
+        for part, start, size in zip(state.tolist(), self._starts, self._sizes, strict=True):
             if part != int(part):
                 raise TypeError(f"{name} must be an integer state, got {part}")
             if not start <= part < start + size:
@@ -112,7 +88,7 @@ class OneHot(IndexCoder):
 
     def _check_rows(self, states: np.ndarray, name: str) -> None:
         super()._check_rows(states, name)
-        starts, sizes = self._encoder
+        starts, sizes = self._starts, self._sizes
         bad = ((states < starts) | (states >= starts + sizes) | (states % 1 != 0)).any(axis=1)
         if bad.any():
             self._check(states[bad.argmax()], f"row {bad.argmax()} of {name}")

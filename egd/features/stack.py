@@ -9,8 +9,8 @@ import numpy as np
 from egd import _checks
 from egd.features.arrays import as_matrix, as_vector
 from egd.features.coder import Coder, Setting, is_built_in
+from egd.features.encoder import Encoder
 from egd.features.frames import is_frame, is_pandas, labels_of, states_of
-from egd.features.groups import Leaf, grouped
 from egd.features.hashed import Hashed
 from egd.features.spaces import parts_of
 from egd.features.sparse import Sparse, as_sparse
@@ -122,18 +122,15 @@ class Stack(Coder):
             last = max(int(key) for part in self._parts for key in part.keys)
             _checks.fits_in_memory(last + 1, 8, f"a state for the key {last}", _KEY_ADVICE)
         self._dimensions: list[np.ndarray] = []
-        self._leaves: list[Leaf] = []
-        end = 0
+        end, placed = 0, []
         for coder, key, start, _ in self._parts:
             count = coder._n_inputs
             dimensions = np.ravel(key)[:count] if self._flat else np.arange(end, end + count)
             end = max(end, int(dimensions.max()) + 1)
             self._dimensions.append(dimensions)
-            inner = getattr(coder, "_leaves", [Leaf(coder._encoder, np.arange(count), 0)])
-            self._leaves += [Leaf(e, dimensions[own], start + first) for e, own, first in inner]
-        self._n_inputs, self._encoder = end, grouped(self._leaves)
-        spare = max(len(leaf.dimensions) for leaf in self._leaves)
-        self._capacity = spare + sum(part.coder._capacity for part in self._parts)
+            placed.append((coder._encoder, dimensions, start))
+        self._n_inputs, self._encoder = end, Encoder.stacked(placed)
+        self._capacity = self._encoder.capacity
 
     def _hashed(self, start: int = 0) -> Iterator[tuple[int, Hashed]]:
         """Yield each `Hashed` inside, with its first feature."""
@@ -227,7 +224,7 @@ def _checked_parts(pairs: Any) -> list[Part]:
         start = parts[-1].stop if parts else 0
         count = _checks.integer(coder.n_features, f"n_features of part {p}", 1)
         part = Part(coder, _checked_key(key, p), start, start + count)
-        fixed = is_built_in(coder) and coder._encoder is not None and not hasattr(coder, "_leaves")
+        fixed = is_built_in(coder) and coder._encoder is not None and not isinstance(coder, Stack)
         if fixed and len(part.keys) not in (1, coder._n_inputs):  # one item may hold a vector
             raise ValueError(
                 f"the coder of part {p} takes {coder._n_inputs} dimensions, but its key is {key!r}"

@@ -1,88 +1,20 @@
 """Tile coding."""
 
 import math
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from egd import _checks, _random, _state
-from egd._jit import method
+from egd import _checks, _random
 from egd.features.boxes import bounds, each, space_bounds
 from egd.features.coder import IndexCoder, Setting
+from egd.features.encoder import Encoder, Kind, strides_of
 from egd.features.names import warn
-from egd.features.rows import RowBuffer, merge
 from egd.storage.registry import register
 
 _MOST_TILINGS = 2**20  # their offsets take memory, however small a hashed table is
 _TOO_MANY_TILES = 10**7  # for most of them ever to be visited
-
-
-class Tiling(NamedTuple):
-    axes: np.ndarray  # a record for each dimension: low, high, tiles, and wraps (0 or 1)
-    offsets: np.ndarray  # (dimensions, tilings), in tile widths
-    strides: np.ndarray  # of each dimension, and last of a tiling
-    tilings: int
-
-    @method
-    def member(self: Any, p: int) -> "Tiling":
-        return Tiling(self.axes[p], self.offsets[p], self.strides[p], self.tilings[p])
-
-    @method
-    def locate(self, state: np.ndarray, indices: np.ndarray) -> bool:
-        tilings = self.tilings
-        for t in range(tilings):
-            indices[t] = t * self.strides[len(state)]
-        for d in range(len(state)):
-            if not math.isfinite(state[d]):
-                return False
-            axis = self.axes[d]
-            low, high, tiles, wraps = axis.low, axis.high, axis.tiles, axis.wraps != 0.0
-            inside = (state[d] - low) % (high - low) if wraps else state[d] - low
-            share = inside / (high - low)
-            position = tiles if share > 1.0 else share * tiles if inside > 0.0 else 0.0
-            last, stride = np.int64(tiles), self.strides[d]
-            beyond = 0 if wraps else last
-            for t in range(tilings):
-                tile = np.int64(position + self.offsets[d, t])
-                indices[t] += (tile if tile < last else beyond) * stride
-        return True
-
-    @method
-    def encode(self, state: np.ndarray, buffer: RowBuffer) -> bool:
-        for t in range(self.tilings):
-            buffer.values[t] = 1.0
-        buffer.length[0] = self.tilings
-        return self.locate(state, buffer.indices)
-
-
-class HashedTiling(NamedTuple):
-    """A type of its own, so that no other tiling waits for `merge` to compile."""
-
-    tiling: Tiling
-    size: int
-
-    @method
-    def member(self: Any, p: int) -> "HashedTiling":
-        return HashedTiling(self.tiling.member(p), self.size[p])
-
-    @method
-    def locate(self, state: np.ndarray, indices: np.ndarray) -> bool:
-        good = self.tiling.locate(state, indices)
-        for t in range(self.tiling.tilings):
-            bits = _random.scramble(np.uint64(indices[t])) >> np.uint64(32)
-            indices[t] = (bits * np.uint64(self.size)) >> np.uint64(32)
-        return good
-
-    @method
-    def encode(self, state: np.ndarray, buffer: RowBuffer) -> bool:
-        tilings = self.tiling.tilings
-        if not self.locate(state, buffer.indices):
-            return False
-        for t in range(tilings):
-            buffer.values[t] = 1.0
-        buffer.length[0] = merge(buffer.indices[:tilings], buffer.values[:tilings], buffer.seen)
-        return True
 
 
 @register
@@ -150,7 +82,7 @@ class TileCoder(IndexCoder):
             sides = (counts + ~wraps).tolist()
             self._n_features = tilings * math.prod(sides)
             _checks.fits_in_memory(self._n_features, 8, "the table of tiles", self._size_advice)
-            strides = np.array([math.prod(sides[d + 1 :]) for d in (*range(dimensions), -1)])
+            strides = np.array([*strides_of(sides), math.prod(sides)])
         else:
             self._n_features = size = _checks.integer(size, "size", 1, _checks.MAX_WEIGHTS)
             counter: Any = np.arange(1, dimensions + 2, dtype=np.uint64) * _random.GOLDEN
@@ -160,10 +92,10 @@ class TileCoder(IndexCoder):
         else:
             shifts = np.outer(2 * np.arange(dimensions) + 1, np.arange(tilings)) % tilings / tilings
 
-        axes = _state.records(dimensions, low=0, high=0, tiles=0, wraps=0)
-        axes["low"], axes["high"], axes["tiles"], axes["wraps"] = lows, highs, counts, wraps
-        self._tiling = Tiling(axes, shifts, strides.astype(np.int64), tilings)
-        self._encoder = self._tiling if size is None else HashedTiling(self._tiling, size)
+        axes = {"low": lows, "high": highs, "count": counts, "wraps": wraps, "stride": strides[:-1]}
+        axes["first_offset"] = tilings * np.arange(dimensions)
+        kind = Kind.TILES if size is None else Kind.HASHED_TILES
+        self._encoder = Encoder.leaf(kind, self._n_features, tilings, axes, shifts, strides[-1])
         self._n_inputs, self._capacity = dimensions, tilings
         self._settings = {
             "low": lows.tolist(),
@@ -216,7 +148,9 @@ class TileCoder(IndexCoder):
         return self._capacity
 
     def _saved(self) -> dict[str, Any]:
-        return self._settings | {"shifts": self._tiling.offsets.tolist()}
+        return self._settings | {
+            "shifts": self._encoder.offsets.reshape(-1, self._capacity).tolist()
+        }
 
     @classmethod
     def _from_saved(cls, saved: dict[str, Any]) -> Self:
@@ -226,7 +160,7 @@ class TileCoder(IndexCoder):
         if shifts.shape != (np.size(saved["low"]), saved["tilings"]):
             raise ValueError(f"its tile offsets, of shape {shifts.shape}, are not as it declares")
         coder = cls(**saved)
-        coder._tiling.offsets[:] = shifts
+        coder._encoder.offsets[:] = shifts.ravel()
         return coder
 
     def __repr__(self) -> str:
