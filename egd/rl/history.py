@@ -1,11 +1,16 @@
 """The record of a run."""
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from egd import _checks
 from egd._errors import require
+from egd._types import Floats
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 class History:
@@ -29,19 +34,60 @@ class History:
     """
 
     window: int | None = None
+    _ended: "History | None" = None  # the episodes that ran to their end, if `train` noted them
 
     def __init__(self, steps: ArrayLike, returns: ArrayLike, *, window: int | None = None) -> None:
         self.steps = np.asarray(steps, dtype=np.int64)
         self.returns = np.asarray(returns, dtype=np.float64)
         self.window = window
 
-    def plot(self, ax: Any = None, **style: Any) -> Any:
-        """Draw each episode's return, or each window's reward per step. Needs the ``plot`` extra.
+    def by_steps(self, width: int) -> Floats:
+        """Return the mean return of the episodes that ended in each ``width`` steps.
+
+        Runs of equally many steps give curves of one length, which can be averaged. An episode
+        that ``steps=`` cut off is left out, since its return is only a part of one.
+
+        Parameters
+        ----------
+        width : int
+            The steps in each stretch. The last stretch may be shorter.
+
+        Returns
+        -------
+        ndarray
+            A mean for each stretch, or NaN where no episode ended.
+
+        Examples
+        --------
+        >>> import egd
+        >>> egd.History([4, 6, 15], [1.0, 2.0, 5.0]).by_steps(10)
+        array([1.5, nan, 5. ])
+        """
+        width = min(_checks.integer(width, "width", 1), 2**62)
+        count, episodes = -(-int(self.steps.sum()) // width), self._episodes()
+        stretches = (episodes.steps.cumsum() - 1) // width
+        ended = np.bincount(stretches, minlength=count)[:count]
+        totals = np.bincount(stretches, episodes.returns, minlength=count)[:count]
+        return totals / np.where(ended, ended, np.nan)
+
+    def plot(
+        self,
+        ax: "Axes | None" = None,
+        *,
+        x: Literal["episodes", "steps"] | None = None,
+        **style: Any,  # noqa: ANN401
+    ) -> "Axes":
+        """Draw the learning curve. Needs the ``plot`` extra.
+
+        It shows each episode's return, or the mean return of those that ended in each window.
+        Windows of a task whose episode never ended show the reward per step.
 
         Parameters
         ----------
         ax : matplotlib.axes.Axes, optional
             Where to draw. By default, the current axes.
+        x : {"episodes", "steps"}, optional
+            What to draw it against. The default is steps for windows, and otherwise episodes.
         **style
             Passed to Matplotlib's ``plot``, such as ``label``.
 
@@ -50,15 +96,27 @@ class History:
         matplotlib.axes.Axes
             The axes.
         """
+        usual = "episodes" if self.window is None else "steps"
+        against = usual if x is None else _checks.choice(x, "x", ("episodes", "steps"))
+        places, heights, label = self.steps.cumsum(), self.returns, "return"
+        if against == "episodes":
+            heights = (self if self.window is None else self._episodes()).returns
+            places = np.arange(1, len(heights) + 1)
+        elif self.window is not None and len(self._episodes()):
+            means = self.by_steps(self.window)
+            places, heights = places[~np.isnan(means)], means[~np.isnan(means)]
+        elif self.window is not None:
+            heights, label = self.returns / self.steps, "reward per step"
         if ax is None:
             ax = require("matplotlib.pyplot", "plot").gca()
-        if self.window is None:
-            ax.plot(np.arange(1, len(self) + 1), self.returns, **style)
-            ax.set(xlabel="episode", ylabel="return")
-        else:
-            ax.plot(self.steps.cumsum(), self.returns / self.steps, **style)
-            ax.set(xlabel="step", ylabel="reward per step")
+        ax.plot(places, heights, **style)
+        ax.set(xlabel=against.removesuffix("s"), ylabel=label)
         return ax
+
+    def _episodes(self) -> "History":
+        if self._ended is not None:
+            return self._ended
+        return self if self.window is None else History([], [])
 
     def __len__(self) -> int:
         return len(self.steps)
@@ -72,26 +130,3 @@ class History:
             return f"<{title}: {means}>"
         rate = self.returns.sum() / self.steps.sum()
         return f"<{title} of {self.window} steps: reward per step {rate:.4g}>"
-
-
-class Log(NamedTuple):
-    """Room for a history, which the episode loop fills."""
-
-    steps: np.ndarray
-    returns: np.ndarray
-    length: np.ndarray  # one number, so that an interrupt cannot lose the count
-
-    @classmethod
-    def empty(cls) -> "Log":
-        return cls(np.zeros(256, np.int64), np.zeros(256), np.zeros(1, np.int64))
-
-    def with_room(self, entries: int) -> "Log":
-        """Return a log that can take so many more entries."""
-        if self.length.item() + entries <= len(self.steps):
-            return self
-        more = 0, max(entries, len(self.steps))
-        return Log(np.pad(self.steps, more), np.pad(self.returns, more), self.length)
-
-    def history(self, window: int | None) -> History:
-        length = self.length.item()
-        return History(self.steps[:length], self.returns[:length], window=window)
