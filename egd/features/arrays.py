@@ -1,18 +1,17 @@
 """Dense input, however it is held, as the arrays that kernels need."""
 
-from typing import Any
-
 import numpy as np
 from numpy import ndarray  # by name: a look-up in NumPy is slow enough to show in a step
 
 from egd import _checks
 from egd._checks import FLOAT
-from egd.features.frames import check_no_dates, is_frame, is_pandas
+from egd._types import Floats
+from egd.features.frames import Frame, check_no_dates, is_frame, is_pandas
 
 _FLOAT32 = np.dtype(np.float32)
 
 
-def as_vector(value: Any, name: str, length: int) -> np.ndarray:
+def as_vector(value: object, name: str, length: int) -> Floats:
     """Return one state or feature vector as kernels need it. It may still hold NaN."""
     if type(value) is ndarray:
         if value.dtype is _FLOAT32:  # as Gymnasium's observations are
@@ -25,7 +24,7 @@ def as_vector(value: Any, name: str, length: int) -> np.ndarray:
     return np.ascontiguousarray(value, FLOAT)
 
 
-def as_matrix(value: Any, name: str, width: int) -> np.ndarray:
+def as_matrix(value: Frame, name: str, width: int) -> np.ndarray:
     """Return a batch of vectors in its own dtype and layout. It may still hold NaN."""
     if isinstance(value, list | tuple):
         for row, item in enumerate(value):
@@ -43,6 +42,6 @@ def as_matrix(value: Any, name: str, width: int) -> np.ndarray:
     return array
 
 
-def _mixes_numbers(dtypes: set[Any]) -> bool:
+def _mixes_numbers(dtypes: set[np.dtype]) -> bool:
     plain = len(dtypes) == 1 and all(isinstance(dtype, np.dtype) for dtype in dtypes)
     return not plain and all(dtype.kind in "biuf" for dtype in dtypes)

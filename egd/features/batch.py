@@ -1,12 +1,11 @@
 """Batches of inputs, handed to kernels a block at a time.
 
-Whatever its dtype and layout, a block is converted to one of two forms. So no kind of input costs
-a learner a compilation of its own, or a copy of the whole. NumPy releases the GIL in every loop,
-and getting it back from a busy thread takes 5 ms, so a block takes as few NumPy calls as it can.
+Whatever its dtype and layout, a block is converted to `Rows`. So no kind of input costs a learner
+a compilation of its own, or a copy of the whole. NumPy releases the GIL in every loop, and getting
+it back from a busy thread takes 5 ms, so a block takes as few NumPy calls as it can.
 """
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -14,34 +13,40 @@ from egd import _checks
 from egd._checks import BLOCK, FLOAT
 from egd._intrinsics import at
 from egd._jit import bind
+from egd._types import Floats, Integers
 from egd.features.coder import Coder
-from egd.features.rows import DenseRows, NonZeros, RowBuffer, SparseRows, merge, seen_table
+from egd.features.encoder import Encoder, encode
+from egd.features.rows import Rows, merge, seen_table
 from egd.features.sparse import Sparse
 
 _LONG_BLOCK = 2**25  # entries, where nothing is copied
+_STRETCH = 4096  # entries, which a second loop over them finds in the cache
 
 
 class Batch:
-    """``length`` rows of at most ``widest`` entries.
+    """``length`` rows of at most ``widest`` entries. Threads may ask for its blocks at once.
 
     What is converted for ``block`` rows fits the processor's cache. A longer block is still right.
+    A block may share memory with the input, so nothing may write to it.
     """
 
     length: int
     widest: int
     block: int
-    lesson: Any = None  # what a reader needs, if it is to remember these rows
+    # Given how many of the rows were learned, this keeps what they showed of their columns.
+    remember: Callable[[int], None] | None = None
 
     @property
     def rows_block(self) -> int:
         """The ``block`` for a caller of `rows`, which may have nothing to convert."""
         return self.block
 
-    def sparse(self, start: int, stop: int) -> SparseRows:
+    def sparse(self, start: int, stop: int) -> Rows:
+        """Return a block of compressed rows."""
         raise NotImplementedError
 
-    def rows(self, start: int, stop: int) -> DenseRows | SparseRows:
-        """Return a block in the form that is quickest to get."""
+    def rows(self, start: int, stop: int) -> Rows:
+        """Return a block in the form that is quickest to get. A dense one may still hold NaN."""
         return self.sparse(start, stop)
 
     def check(self) -> None:
@@ -61,11 +66,11 @@ class DenseBatch(Batch):
         ready = self.array.dtype == FLOAT and self.array.flags.c_contiguous
         return max(1, self.length) if ready else self.block
 
-    def rows(self, start: int, stop: int) -> DenseRows:
-        return DenseRows(np.ascontiguousarray(self.array[start:stop], dtype=FLOAT))
+    def rows(self, start: int, stop: int) -> Rows:
+        return Rows.dense(np.ascontiguousarray(self.array[start:stop], dtype=FLOAT))
 
-    def sparse(self, start: int, stop: int) -> SparseRows:
-        return _encoded(NonZeros(self.widest), self.array[start:stop], self.widest, self.check)
+    def sparse(self, start: int, stop: int) -> Rows:
+        return _encoded(Encoder.vector(self.widest), self.array[start:stop], self.check)
 
     def check(self) -> None:
         _checks.finite_rows(self.array, self.name)
@@ -74,24 +79,36 @@ class DenseBatch(Batch):
 class CodedBatch(Batch):
     """States for a built-in coder."""
 
-    def __init__(self, coder: Coder, states: np.ndarray, name: str) -> None:
-        self.coder, self.states, self.name = coder, states, name
+    def __init__(self, coder: Coder, encoder: Encoder, states: np.ndarray, name: str) -> None:
+        self.coder, self.encoder, self.states, self.name = coder, encoder, states, name
         self.length, self.widest = len(states), coder._capacity
         self.block = max(1, BLOCK // 4 // self.widest)
         self._check_states()
 
-    def sparse(self, start: int, stop: int) -> SparseRows:
-        states = self.states[start:stop]
-        return _encoded(self.coder._encoder, states, self.widest, self._check_states)
+    def sparse(self, start: int, stop: int) -> Rows:
+        return _encoded(self.encoder, self.states[start:stop], self._check_states)
 
     def _check_states(self) -> None:
         self.coder._check_rows(self.states, self.name)
 
 
-class CompressedBatch(Batch):
-    """Sparse rows, laid end to end as in a CSR matrix."""
+class ReadyBatch(Batch):
+    """Rows that have all been read already."""
 
-    def __init__(self, bounds: Any, indices: Any, values: Any, n_features: int, name: str) -> None:
+    def __init__(self, rows: Rows) -> None:
+        self._rows, self.length, self.widest = rows, rows.length, rows.widest
+        self.block = rows_for(BLOCK, rows.bounds)
+
+    def sparse(self, start: int, stop: int) -> Rows:
+        return self._rows.part(start, stop)
+
+
+class CompressedBatch(Batch):
+    """Sparse rows, laid end to end as in a CSR matrix, in any order and with any repeats."""
+
+    def __init__(
+        self, bounds: Integers, indices: Integers, values: np.ndarray, n_features: int, name: str
+    ) -> None:
         self.bounds = np.ascontiguousarray(bounds, np.int64)
         native = np.int32 if indices.dtype == np.int32 else np.int64  # the two that SciPy uses
         self.indices = np.ascontiguousarray(indices, native)
@@ -101,14 +118,14 @@ class CompressedBatch(Batch):
         if bounds[0] or lengths.min(initial=0) < 0 or bounds[-1] > min(len(indices), len(values)):
             raise ValueError(f"{name} is a malformed sparse matrix: its indptr does not fit")
         self.widest = int(lengths.max(initial=0))
-        self.block = self._rows_for(2 * BLOCK)  # Python is slow after a kernel has filled the cache
+        self.block = rows_for(2 * BLOCK, self.bounds)  # Python is slow once the cache is filled
         self.tidy = True  # sorted and without zeros, so that no row needs merging
-        step = self._rows_for(_LONG_BLOCK if self.values.dtype == FLOAT else 2**21)
+        step = rows_for(_LONG_BLOCK if self.values.dtype == FLOAT else 2**21, self.bounds)
         for start in range(0, self.length, step):
-            rows = self._as_given(start, min(start + step, self.length))
-            bad, untidy = bind(_inspect, rows, 0, release_gil=True)(rows, n_features)
+            block = self._as_given(start, min(start + step, self.length))
+            bad, untidy = bind(_inspect, *block, 0, release_gil=True)(*block, n_features)
             if bad:
-                _refuse(rows, start, n_features, name)
+                _refuse(*block, start, n_features, name)
             self.tidy &= not untidy
 
     @classmethod
@@ -118,26 +135,30 @@ class CompressedBatch(Batch):
         values = np.concatenate([np.empty(0), *(row.values for row in rows)])
         return cls(bounds, indices, values, n_features, name)
 
-    def sparse(self, start: int, stop: int) -> SparseRows:
+    def sparse(self, start: int, stop: int) -> Rows:
         bounds, indices, values = self._as_given(start, stop)
         if self.tidy:
-            return SparseRows(bounds, indices.astype(np.int64, copy=False), values)
-        rows = SparseRows(bounds, indices.astype(np.int64), values.copy())
+            return Rows.compressed(bounds, indices.astype(np.int32, copy=False), values)
+        rows = Rows.compressed(bounds, indices.astype(np.int32), values.copy())
         seen = seen_table(self.widest)
         bind(_merge_rows, rows, seen, release_gil=True)(rows, seen)
-        return rows
+        return rows.part(0, rows.length)
 
-    def _rows_for(self, entries: int) -> int:
-        return max(1, entries * self.length // max(int(self.bounds[-1]), self.length, 1))
-
-    def _as_given(self, start: int, stop: int) -> SparseRows:
+    def _as_given(self, start: int, stop: int) -> tuple[Integers, Integers, Floats]:
         first, last = self.bounds[start], self.bounds[stop]
         values = np.ascontiguousarray(self.values[first:last], dtype=FLOAT)
-        return SparseRows(self.bounds[start : stop + 1] - first, self.indices[first:last], values)
+        return self.bounds[start : stop + 1] - first, self.indices[first:last], values
 
 
-def _refuse(rows: SparseRows, first_row: int, n_features: int, name: str) -> None:
-    bounds, indices, values = rows
+def rows_for(entries: int, bounds: Integers) -> int:
+    """Return how many rows, of the usual length of those in ``bounds``, hold that many entries."""
+    length = len(bounds) - 1
+    return max(1, entries * length // max(int(bounds[-1]), length, 1))
+
+
+def _refuse(
+    bounds: Integers, indices: Integers, values: Floats, first_row: int, n_features: int, name: str
+) -> None:
     k = np.argmax((indices < 0) | (indices >= n_features) | ~np.isfinite(values))
     row = first_row + np.searchsorted(bounds, k, side="right") - 1
     if not np.isfinite(values[k]):
@@ -147,37 +168,31 @@ def _refuse(rows: SparseRows, first_row: int, n_features: int, name: str) -> Non
     )
 
 
-def _encoded(encoder: Any, states: np.ndarray, capacity: int, refuse: Any) -> SparseRows:
+def _encoded(encoder: Encoder, states: np.ndarray, refuse: Callable[[], None]) -> Rows:
     states = np.ascontiguousarray(states, dtype=FLOAT)
-    rows = SparseRows.empty(len(states), len(states) * capacity)
-    arguments = encoder, states, rows, np.empty(1, np.int64), seen_table(capacity)
-    if not bind(_encode_rows, *arguments, release_gil=True)(*arguments):
+    rows = Rows.empty(len(states), len(states) * encoder.capacity + encoder.room)
+    if not bind(_encode_rows, encoder, states, rows, release_gil=True)(encoder, states, rows):
         refuse()
-    return rows.trimmed()
+    return rows.part(0, len(states))
 
 
-def _encode_rows(
-    encoder: Any, states: np.ndarray, rows: SparseRows, length: np.ndarray, seen: np.ndarray
-) -> bool:
+def _encode_rows(encoder: Encoder, states: Floats, rows: Rows) -> bool:
     good, end = True, 0
-    rows.bounds[0] = 0
     for t in range(len(states)):
-        buffer = RowBuffer(rows.indices[end:], rows.values[end:], length, seen)
-        if encoder.encode(states[t], buffer):
-            end += length[0]
-        else:
-            good = False
+        length = encode(encoder, states[t], rows.indices[end:], rows.values[end:])
+        good &= length >= 0
+        end += max(length, 0)
         rows.bounds[t + 1] = end
     return good
 
 
-def _inspect(rows: SparseRows, n_features: int) -> tuple[int, int]:
+def _inspect(
+    bounds: Integers, indices: Integers, values: Floats, n_features: int
+) -> tuple[int, int]:
     """Count the entries that are not allowed, and those that are 0 or out of order."""
-    bounds, indices, values = rows
     bad = untidy = t = 0
-    # In stretches, so that the second and third loops find their indices in the cache.
-    for first in range(0, len(values), 4096):
-        last = first + 4096 if first + 4096 < len(values) else len(values)
+    for first in range(0, len(values), _STRETCH):
+        last = first + _STRETCH if first + _STRETCH < len(values) else len(values)
         for k in range(first, last):
             index, value = indices[at(k)], values[at(k)]
             bad += (index < 0) | (index >= n_features) | (not abs(value) < np.inf)
@@ -191,7 +206,7 @@ def _inspect(rows: SparseRows, n_features: int) -> tuple[int, int]:
     return bad, untidy
 
 
-def _merge_rows(rows: SparseRows, seen: np.ndarray) -> None:
+def _merge_rows(rows: Rows, seen: Integers) -> None:
     """Merge each row in place, and close the gaps that this leaves."""
     start = end = 0
     for t in range(len(rows.bounds) - 1):

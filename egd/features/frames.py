@@ -1,11 +1,23 @@
 """The frames of pandas, polars and Arrow, told apart and taken apart without importing any."""
 
+import math
+import sys
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from egd.features.values import Category
+from egd._types import Floats, Integers
+
+Frame: TypeAlias = Any  # of pandas or polars, or an Arrow table or record batch
+Series: TypeAlias = Any  # a column of one
+
+
+def is_missing(value: object) -> bool:
+    if isinstance(value, float | np.floating):
+        return math.isnan(value)
+    pandas = sys.modules.get("pandas")
+    return value is None or (pandas is not None and (value is pandas.NA or value is pandas.NaT))
 
 
 def is_pandas(x: Any) -> bool:
@@ -19,6 +31,18 @@ def is_polars(x: Any) -> bool:
 def is_frame(x: Any) -> bool:
     """Say whether ``x`` is a pandas or a polars frame, or an Arrow table or record batch."""
     return is_polars(x) or hasattr(type(x), "itercolumns") or (is_pandas(x) and x.ndim == 2)
+
+
+class Category(str):
+    """The cell of a column of categories, as text."""
+
+    value: object
+
+    @classmethod
+    def of(cls, value: object) -> "Category":
+        category = cls("".join(value) if isinstance(value, str) else value)
+        category.value = value
+        return category
 
 
 def labels_of(frame: Any) -> list[Any]:

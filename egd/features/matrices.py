@@ -1,11 +1,15 @@
 """SciPy's sparse matrices, whose conversions trust their indices and crash on a bad one."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from egd._types import Integers
 
-def as_csr(X: Any, name: str) -> Any:
+Matrix: TypeAlias = Any  # of SciPy, in any format
+
+
+def as_csr(X: Matrix, name: str) -> Matrix:
     """Return a matrix as CSR. The indices of one that is CSR already are left to the caller."""
     if X.format == "csr":
         return X
@@ -34,7 +38,7 @@ def as_csr(X: Any, name: str) -> Any:
     return (X if X.ndim == 2 else X.reshape(1, -1)).tocsr()  # CSR had two axes until SciPy 1.14
 
 
-def _used_indices(X: Any, lines: int, name: str) -> np.ndarray:
+def _used_indices(X: Matrix, lines: int, name: str) -> Integers:
     bounds = X.indptr
     rising = len(bounds) == lines + 1 and bounds[0] == 0 and (bounds[:-1] <= bounds[1:]).all()
     _fits(
@@ -43,13 +47,13 @@ def _used_indices(X: Any, lines: int, name: str) -> np.ndarray:
     return X.indices[: bounds[-1]]
 
 
-def _check_range(indices: np.ndarray, count: int, columns: bool, name: str) -> None:
+def _check_range(indices: Integers, count: int, columns: bool, name: str) -> None:
     for found in (indices.min(), indices.max()) if len(indices) else ():
         if not 0 <= found < count:
             which = "indices" if columns else "row indices"
             raise IndexError(f"the {which} of {name} must be in [0, {count}), got {found}")
 
 
-def _fits(fits: Any, name: str, fault: str) -> None:
+def _fits(fits: bool, name: str, fault: str) -> None:
     if not fits:
         raise ValueError(f"{name} is a malformed sparse matrix: {fault}")

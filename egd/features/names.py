@@ -3,12 +3,15 @@
 import inspect
 import json
 import warnings
-from typing import Any
+from collections.abc import Hashable
+from typing import TypeAlias
 
 import numpy as np
 
-from egd import _state
-from egd.features.frames import is_frame, is_pandas, labels_of, reordered
+from egd._types import Arrays
+from egd.features.frames import Frame, Series, is_frame, is_pandas, labels_of, reordered
+
+Labels: TypeAlias = tuple[Hashable, ...]
 
 
 class Names:
@@ -21,11 +24,11 @@ class Names:
 
     def __init__(self, key: str) -> None:
         self._key = key  # in a checkpoint
-        self.known: tuple[Any, ...] = ()
-        self._warned_of: tuple[Any, ...] = ()
-        self._offered: tuple[int, tuple[Any, ...]] = (0, ())
+        self.known: Labels = ()
+        self._warned_of: Labels = ()
+        self._offered: tuple[int, Labels] = (0, ())
 
-    def align(self, x: Any, name: str, follows: bool = False) -> Any:
+    def align(self, x: Series, name: str, follows: bool = False) -> Series:
         """Return one input, reordered if it is a Series."""
         if is_pandas(x) and x.ndim == 1:
             if not follows:
@@ -36,9 +39,9 @@ class Names:
             self._offered = (0, ())
         return x
 
-    def align_batch(self, X: Any, name: str, follows: bool = False) -> Any:
+    def align_batch(self, X: Frame, name: str, follows: bool = False) -> Frame:
         """Return a batch, reordered if it is a frame or a list of Series."""
-        labels: tuple[Any, ...] = ()
+        labels: Labels = ()
         if is_frame(X):
             labels = tuple(labels_of(X))
         elif isinstance(X, list | tuple):
@@ -52,7 +55,7 @@ class Names:
         order = self._order(labels, name)
         return X if order is None else reordered(X, order)
 
-    def remember(self, x: Any) -> None:
+    def remember(self, x: object) -> None:
         source, labels = self._offered
         if source != id(x) or labels == self.known or _has_text(self.known):
             return
@@ -60,7 +63,7 @@ class Names:
         if (not self.known or _has_text(labels)) and _is_name(labels):
             self.known = labels
 
-    def _order(self, labels: tuple[Any, ...], name: str) -> list[int] | None:
+    def _order(self, labels: Labels, name: str) -> list[int] | None:
         """Return where each expected label is, or None to read by position."""
         expected = self.known or self._offered[1]
         if labels == expected or len(labels) != len(expected):
@@ -79,30 +82,53 @@ class Names:
             )
         return None
 
-    def export(self) -> _state.Arrays:
+    def export(self) -> Arrays:
         if not self.known:
             return {}
         text = json.dumps(self.known, default=lambda number: number.item())
         return {self._key: np.frombuffer(text.encode(), np.uint8)}
 
-    def restore(self, arrays: _state.Arrays) -> None:
+    def restore(self, arrays: Arrays) -> None:
         known = _tuples(json.loads(arrays[self._key].tobytes())) if self._key in arrays else ()
         if not (isinstance(known, tuple) and _is_name(known)):
             raise ValueError("the column names are not a list of strings or numbers")
         self.known = known
 
 
-def _is_name(label: Any) -> bool:
+def check_index(X: object, **partners: object) -> None:
+    """Refuse a target, or the like, whose pandas index holds the labels of ``X`` in another order.
+
+    Rows are paired by position, where pandas would have paired them by label.
+    """
+    index = X.index if is_pandas(X) else None  # type: ignore[attr-defined]
+    for name, partner in partners.items():
+        if index is None or not is_pandas(partner):
+            continue
+        own = partner.index  # type: ignore[attr-defined]
+        if len(own) == len(index) and not own.equals(index) and _same_labels(own, index):
+            row = int(np.argmax(own.to_numpy() != index.to_numpy()))
+            raise ValueError(
+                f"the index of {name} holds the labels of the inputs' index in another order: in "
+                f"row {row} it has {own[row]}, and they have {index[row]}. Put it in their order, "
+                f"as with {name}.loc[X.index], or pass {name}.to_numpy() to pair rows by position"
+            )
+
+
+def _same_labels(first: Series, second: Series) -> bool:
+    return first.nlevels == second.nlevels and first.isin(second).all() and second.isin(first).all()
+
+
+def _is_name(label: object) -> bool:
     if isinstance(label, tuple):
         return all(map(_is_name, label))
     return isinstance(label, str | int | float | np.integer)
 
 
-def _has_text(label: Any) -> bool:
+def _has_text(label: object) -> bool:
     return any(map(_has_text, label)) if isinstance(label, tuple) else isinstance(label, str)
 
 
-def _tuples(item: Any) -> Any:
+def _tuples(item: object) -> object:
     return tuple(map(_tuples, item)) if isinstance(item, list) else item
 
 

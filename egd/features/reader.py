@@ -1,59 +1,67 @@
 """How a learner reads its inputs, for each kind of ``features``."""
 
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy import ndarray  # by name: a look-up in NumPy is slow enough to show in a step
 
 from egd import _checks
+from egd._types import Floats, Input, Inputs
 from egd.features import frames
 from egd.features.arrays import as_matrix, as_vector
-from egd.features.base_reader import FILLED as FILLED
-from egd.features.base_reader import Reader, is_sparse
+from egd.features.base_reader import FILLED, Described, Features, Reader, fill, is_sparse
 from egd.features.batch import Batch, CodedBatch, CompressedBatch, DenseBatch
 from egd.features.coder import Coder, is_built_in, overridden
-from egd.features.hashed import Hashed
-from egd.features.keyed_reader import HashedReader, KeyedReader
-from egd.features.matrices import as_csr
+from egd.features.encoder import Encoder
+from egd.features.matrices import Matrix, as_csr
 from egd.features.names import warn
-from egd.features.rows import RowBuffer
-from egd.features.rows import fill as fill
+from egd.features.rows import Rows
 from egd.features.sparse import Sparse
-from egd.features.stack import Stack
+
+__all__ = [
+    "FILLED",
+    "CoderReader",
+    "Described",
+    "Features",
+    "Reader",
+    "VectorReader",
+    "fill",
+    "is_sparse",
+    "reader_for",
+]
 
 
-def reader_for(features: Any) -> Reader:
+def reader_for(features: Features) -> Reader:
     if is_built_in(features):
-        if isinstance(features, Hashed):
-            return HashedReader(features)
-        if isinstance(features, Stack) and (inside := [own for _, own in features._hashed()]):
-            return KeyedReader(features, inside)
-        return (Reader if features._encoder is None else CoderReader)(features, features.n_features)
+        if features._encoder is not None:
+            return CoderReader(features, features._encoder)
+        return Reader(features, features.n_features)
     if isinstance(features, Coder) and {"transform", "__call__"} & overridden(features) == {
         "transform"
     }:
         warn(f"a learner calls its features, so {type(features).__name__}.transform is not used")
     if hasattr(features, "n_features") and callable(features):
-        return Reader(features, _checks.integer(features.n_features, "features.n_features", 1))
+        count = _checks.integer(features.n_features, "features.n_features", 1, _checks.MAX_WEIGHTS)
+        return Reader(features, count)
     if not isinstance(features, int | np.integer):
         raise TypeError(
             f"features must be a count, or a callable object with n_features, got {features!r}"
         )
-    count = _checks.integer(features, "features", 1)
-    return VectorReader(count, count)
+    return VectorReader(_checks.integer(features, "features", 1))
 
 
 class CoderReader(Reader):
-    """Reads states through a coder's compiled encoder."""
+    """Reads states through a coder's encoder."""
 
-    def __init__(self, coder: Coder, n_features: int) -> None:
-        super().__init__(coder, n_features)
-        self.encoder, self._length = coder._encoder, coder._n_inputs
+    def __init__(self, coder: Coder, encoder: Encoder) -> None:
+        super().__init__(coder, coder.n_features)
+        self.encoder, self._length = encoder, coder._n_inputs
         self.n_inputs = self._length if coder._takes(self._length) else 0
-        self.buffers = [RowBuffer.of(coder._capacity) for _ in range(2)]
+        self.buffers = [Rows.empty(1, encoder.room) for _ in range(2)]
         self._plain = type(coder)._vector is Coder._vector  # saves a call in each step
 
-    def prepare(self, x: Any, name: str, slot: int) -> np.ndarray:
+    def prepare(self, x: Input, name: str, slot: int) -> Floats:
         if type(x) is not ndarray and type(x) is not int:
             x = self._aligned(x, name, slot)
         return as_vector(x, name, self._length) if self._plain else self.features._vector(x, name)
@@ -61,25 +69,25 @@ class CoderReader(Reader):
     def takes(self, length: int) -> bool:
         return self.features._takes(length)
 
-    def check(self, vector: np.ndarray, name: str) -> None:
+    def check(self, vector: Floats, name: str) -> None:
         self.features._check(vector, name)
 
-    def read_aligned(self, X: Any, name: str) -> Batch:
-        return CodedBatch(self.features, self.features._matrix(X, name), name)
+    def _batch(self, X: Inputs, name: str) -> Batch:
+        return CodedBatch(self.features, self.encoder, self.features._matrix(X, name), name)
 
 
 class VectorReader(Reader):
     """Reads feature vectors: dense, `Sparse`, or rows of a SciPy sparse matrix."""
 
-    def __init__(self, features: int, n_features: int) -> None:
-        super().__init__(features, n_features)
+    def __init__(self, n_features: int) -> None:
+        super().__init__(n_features, n_features)
         self.n_inputs = n_features
 
-    def vector(self, x: Any, name: str) -> np.ndarray:
-        """Return a dense input for a kernel that needs no buffer. It may still hold NaN."""
+    def vector(self, x: Input, name: str) -> Floats:
+        """Return an input that is not `is_sparse` as a dense row's values. It may hold NaN."""
         return as_vector(self.names.align(x, name), name, self.n_features)
 
-    def prepare(self, x: Any, name: str, slot: int) -> np.ndarray:
+    def prepare(self, x: Input, name: str, slot: int) -> Floats:
         if type(x) is not ndarray:
             if is_sparse(x):
                 return self._load(self._sparse(x, name), name, slot)
@@ -87,7 +95,7 @@ class VectorReader(Reader):
         self.room(slot, self.n_features)
         return as_vector(x, name, self.n_features)
 
-    def read_aligned(self, X: Any, name: str) -> Batch:
+    def _batch(self, X: Any, name: str) -> Batch:  # noqa: ANN401
         if isinstance(X, Sparse):
             raise TypeError(f"{name} must be a batch, got one Sparse row: put it in a list")
         if is_sparse(X):
@@ -100,10 +108,10 @@ class VectorReader(Reader):
             return CompressedBatch(*frames.compressed(X), self.n_features, name)
         listed = isinstance(X, list | tuple) or (getattr(X, "ndim", 0) == 1 and X.dtype == object)
         if listed and any(map(is_sparse, X)):
-            return super().read_aligned(X, name)
+            return super()._batch(X, name)
         return DenseBatch(as_matrix(X, name, self.n_features), name)
 
-    def _sparse(self, x: Any, name: str) -> Sparse:
+    def _sparse(self, x: Matrix, name: str) -> Sparse:
         if isinstance(x, Sparse):
             return x
         if not is_sparse(x):
@@ -113,3 +121,9 @@ class VectorReader(Reader):
             raise ValueError(f"{name} must be one row of {self.n_features} features, got {x.shape}")
         csr = as_csr(x, name)
         return Sparse(csr.indices[: csr.nnz], _checks.floats(csr.data[: csr.nnz], name))
+
+    def _described(self, rows: Rows, labels: Sequence[Hashable]) -> Described:
+        """Name the features by the columns learned from, or else those given, or else by number."""
+        labels = self.names.known or labels
+        names = labels if len(set(labels)) == self.n_features else range(self.n_features)
+        return Described(rows, rows.indices, names, rows.indices, names)

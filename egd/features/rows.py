@@ -1,5 +1,6 @@
 """Feature vectors as kernels see them."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,8 @@ class Rows(NamedTuple):
     """A block of rows, dense or compressed. One type holds both, so one compilation serves.
 
     Row ``t`` is ``values[bounds[t]:bounds[t + 1]]``. A dense row has every feature in order, and
-    no ``indices``. Those of a compressed row are distinct and in range.
+    no ``indices``. Those of a compressed row are distinct and in range. The arrays may go on
+    beyond ``bounds[-1]``, as those of a buffer do.
     """
 
     bounds: Integers  # int64
@@ -38,6 +40,30 @@ class Rows(NamedTuple):
         cls, bounds: Integers, indices: Integers, values: Floats, numbers: Flags = NO_FLAGS
     ) -> "Rows":
         return cls(bounds, indices, values, numbers, False)
+
+    @classmethod
+    def empty(cls, length: int, room: int, marked: bool = False) -> "Rows":
+        """Return compressed rows to be written, with ``room`` for that many entries in all."""
+        bounds, numbers = np.zeros(length + 1, np.int64), np.empty(room if marked else 0, np.bool_)
+        return cls(bounds, np.empty(room, np.int32), np.empty(room), numbers, False)
+
+    def part(self, start: int, stop: int) -> "Rows":
+        """Return some of the rows, which share these arrays and have no room to spare."""
+        own = slice(self.bounds[start], self.bounds[stop])
+        bounds = self.bounds[start : stop + 1] - own.start
+        return Rows(bounds, self.indices[own], self.values[own], self.numbers[own], self.is_dense)
+
+    @classmethod
+    def joined(cls, blocks: Sequence["Rows"]) -> "Rows":
+        """Lay blocks of compressed rows, without room to spare, end to end."""
+        blocks = [cls.empty(0, 0), *blocks]
+        lengths = np.concatenate([[0], *(block.bounds[1:] - block.bounds[:-1] for block in blocks)])
+        arrays = (np.concatenate([block[field] for block in blocks]) for field in (1, 2, 3))
+        return cls.compressed(lengths.cumsum(), *arrays)
+
+    @property
+    def widest(self) -> int:
+        return int(np.diff(self.bounds).max(initial=0))
 
     @property
     def length(self) -> int:

@@ -1,11 +1,10 @@
 """One sparse example."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from egd import _checks
+from egd._types import Floats, Integers
 
 
 class Sparse:
@@ -45,12 +44,12 @@ class Sparse:
         self._indices.flags.writeable = self._values.flags.writeable = False
 
     @property
-    def indices(self) -> np.ndarray:
+    def indices(self) -> Integers:
         """The active features, read-only."""
         return self._indices
 
     @property
-    def values(self) -> np.ndarray:
+    def values(self) -> Floats:
         """Their values, read-only."""
         return self._values
 
@@ -58,7 +57,7 @@ class Sparse:
         return f"Sparse({self._indices.tolist()}, {self._values.tolist()})"
 
 
-def as_sparse(active: Any, name: str) -> Sparse:
+def as_sparse(active: ArrayLike | Sparse, name: str) -> Sparse:
     """Return what a user's own features gave for the input ``name``."""
     try:
         return active if isinstance(active, Sparse) else Sparse(np.atleast_1d(active))

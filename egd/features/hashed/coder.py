@@ -5,10 +5,10 @@ from typing import Any
 
 from egd import _checks
 from egd.features.coder import Coder, Setting
-from egd.features.hasher import Hasher, rows_of
 from egd.features.sparse import Sparse
-from egd.features.values import key_name
 from egd.storage.registry import register
+
+key_name = lambda key, where: str(key)
 
 
 @register
@@ -69,9 +69,9 @@ class Hashed(Coder):
             "interactions": _checked_interactions(interactions),
             "categorical": tuple(dict.fromkeys(key_name(k, "categorical") for k in categorical)),
         }
-        self._idle: list[Hasher] = []  # threads may share a coder, and each needs its own
+        self._idle: list = []  # threads may share a coder, and each needs its own
 
-    def _hasher(self, capacity: int = 0) -> Hasher:
+    def _hasher(self, capacity: int = 0) -> None:
         return Hasher(**self._settings, capacity=capacity)
 
     def _sparse(self, x: Any, name: str) -> Sparse:
