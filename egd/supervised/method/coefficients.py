@@ -1,0 +1,69 @@
+"""A linear model as plain numbers: what the method shows, starts from, and merges."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from egd._types import Flags, Floats, Integers
+
+
+class Coefficients(NamedTuple):
+    """The weights of some features, in raw units. A matrix has a row for each score.
+
+    A score is ``intercept``, plus ``weights * x`` for each entry of the row, plus ``presence`` for
+    each entry that is a named number. An ``x`` counts as at most ``reach`` from ``usual``.
+    """
+
+    features: Integers  # distinct and sorted
+    weights: Floats
+    intercept: Floats
+    presence: Floats
+    numbers: Flags  # which features are named numbers
+    usual: Floats  # the value that a feature is centred on, or 0
+    reach: Floats
+    evidence: Floats  # about how many rows each weight rests on
+    magnitudes: Floats  # signed EG's, with one more column for the intercept
+
+    @classmethod
+    def of(cls, features: Integers, weights: Floats, intercept: Floats) -> "Coefficients":
+        """Return a plain linear model, of which nothing else is known."""
+        none, numbers = np.zeros(weights.shape), np.zeros(len(features), bool)
+        magnitudes = np.ones((len(weights), len(features) + 1))
+        known = none, numbers, none.copy(), none + np.inf, 1.0 * (weights != 0), magnitudes
+        return cls(features, weights, intercept, *known)
+
+
+def merged(models: Sequence[Coefficients], rows: Floats) -> Coefficients:
+    """Average models by the evidence for each weight.
+
+    ``rows[m, k]`` is how many rows model ``m`` learned for score ``k``, or 0 if it lacks the class.
+    """
+    features = np.unique(np.concatenate([model.features for model in models]))
+
+    def stacked(name: str) -> Floats:
+        found = np.zeros((len(models), rows.shape[1], len(features)))
+        for place, model in zip(found, models, strict=True):
+            place[:, np.searchsorted(features, model.features)] = getattr(model, name)
+        return found
+
+    weights, usual, numbers = stacked("weights"), stacked("usual"), stacked("numbers") > 0
+    evidence = stacked("evidence") * (rows > 0)[:, :, None]
+    # A weight is averaged as a slope about its usual value, which may be far from 0.
+    steps = np.where(numbers, stacked("presence") + weights * usual, 0.0)
+    levels = np.array([model.intercept for model in models]) + (~numbers * weights * usual).sum(2)
+    known = np.where(numbers.any(axis=0), numbers, usual != 0) * rows[:, :, None]
+    centres, slopes = _mean(usual, known), _mean(weights, evidence)
+    numbers = numbers.any(axis=(0, 1))
+    presence = numbers * (_mean(steps, known) - slopes * centres)
+    offsets = np.where(numbers, 0.0, slopes * _mean(usual, rows[:, :, None]))
+    model = Coefficients.of(features, slopes, _mean(levels, rows) - offsets.sum(axis=1))
+    return model._replace(
+        presence=presence, numbers=numbers, usual=centres, evidence=evidence.sum(axis=0)
+    )
+
+
+def _mean(values: Floats, weights: Floats) -> Floats:
+    """Return a weighted mean along the first axis, or 0 where there is no weight."""
+    total = weights.sum(axis=0)
+    return (values * (weights / np.where(total > 0, total, 1.0))).sum(axis=0)

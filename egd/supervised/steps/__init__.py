@@ -1,1 +1,0 @@
-"""The step-size methods of supervised learning, and their parts."""
