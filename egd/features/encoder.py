@@ -6,7 +6,7 @@ nested, has a leaf for each coder inside it.
 
 import enum
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from egd._intrinsics import at
 from egd._jit import inlined, kernel
-from egd._random import scramble
+from egd._random import GOLDEN, scramble
 from egd._types import Floats, Integers, Record, Records
 from egd.features.rows import merge
 
@@ -27,27 +27,35 @@ class Kind(enum.IntEnum):
     ONE_HOT = 2
     HASHED_TILES = 3
     TILES = 4
+    RANDOM_TILES = 5
 
 
 _LEAF = [
     ("kind", np.int64),
     ("first_feature", np.int64),
-    ("n_features", np.int64),
     ("n_active", np.int64),  # the most features in one row
     ("first_axis", np.int64),
     ("n_axes", np.int64),
+    ("tilings", np.int64),
     ("stride", np.int64),  # from one tiling to the next
+    ("buckets", np.int64),  # that a tile is hashed into
+    ("first_tile", np.int64),  # random tiles follow the plain features
+    ("allows_gaps", np.int64),
 ]
 _AXIS = [
     ("dimension", np.int64),  # of the state
-    ("low", np.float64),
-    ("high", np.float64),
-    ("count", np.int64),  # of tiles, states or frequencies
-    ("wraps", np.int64),
+    ("low", np.float64),  # for random tiles, the centre
+    ("width", np.float64),  # for random tiles, the scale
+    ("count", np.int64),  # of tiles, states, frequencies or cuts
     ("stride", np.int64),
     ("first_offset", np.int64),
+    ("wraps", np.int32),
+    ("is_category", np.int32),
+    ("plain_feature", np.int64),  # counted from 1; 0 for none
 ]
 _SEEN = 16  # entries of scratch space that `merge` needs for each one of its row
+_FARTHEST = 1e15  # scales from a centre, so that no cell overflows
+_GAP = -1000.0  # a place on an axis that no number or category reaches
 
 
 class Encoder(NamedTuple):
@@ -55,30 +63,24 @@ class Encoder(NamedTuple):
 
     leaves: Records
     axes: Records
-    offsets: Floats  # for each axis of a tile coder, those of its tilings, in tile widths
+    # For each axis of a tile coder, the offset of each tiling, in tile widths. For each axis of
+    # random tiles, its cuts: triples of a tiling, a resolution and an offset.
+    offsets: Floats
 
     @classmethod
     def leaf(
-        cls,
-        kind: Kind,
-        n_features: int,
-        n_active: int,
-        axes: dict[str, ArrayLike],
-        offsets: ArrayLike = (),
-        stride: int = 0,
+        cls, kind: Kind, axes: Mapping[str, ArrayLike], offsets: ArrayLike = (), **fields: int
     ) -> "Encoder":
-        """Describe one coder. ``axes`` holds some fields of each dimension that it reads."""
+        """Describe one coder, by some fields of its own, and some of each dimension's."""
         n_axes = max(map(np.size, axes.values()), default=0)
-        table = np.zeros(n_axes, (np.record, _AXIS))
-        for field, column in ({"dimension": np.arange(n_axes)} | axes).items():
-            table[field] = column
-        leaves = np.array([(kind, 0, n_features, n_active, 0, n_axes, stride)], (np.record, _LEAF))
-        return cls(leaves, table, np.array(offsets, float).reshape(-1))
+        own = _records(1, _LEAF, {"kind": kind, "n_axes": n_axes, **fields})
+        each = _records(n_axes, _AXIS, {"dimension": np.arange(n_axes), **axes})
+        return cls(own, each, np.array(offsets, float).reshape(-1))
 
     @classmethod
     def vector(cls, n_features: int) -> "Encoder":
         """Describe plain feature vectors, whose rows are their entries other than 0."""
-        return cls.leaf(Kind.VECTOR, n_features, n_features, {})
+        return cls.leaf(Kind.VECTOR, {}, n_active=n_features)
 
     @classmethod
     def stacked(cls, parts: Sequence[tuple["Encoder", Integers, int]]) -> "Encoder":
@@ -117,7 +119,7 @@ def encode(encoder: Encoder, state: Floats, indices: Integers, values: Floats) -
     """Write a state's features, and return how many there are, or -1 if the state is bad.
 
     ``indices`` (int32) and ``values`` have at least ``encoder.room`` entries, any of which may be
-    overwritten. The row's indices are distinct, and none of its values is 0.
+    overwritten. The row's indices are distinct, and only random tiles list a value of 0.
     """
     end = 0
     for p in range(len(encoder.leaves)):
@@ -126,7 +128,7 @@ def encode(encoder: Encoder, state: Floats, indices: Integers, values: Floats) -
         own_indices, own_values = indices[end:], values[end:]
         if leaf.kind == Kind.VECTOR:
             length, finite = 0, True
-            for k in range(leaf.n_features):
+            for k in range(leaf.n_active):
                 own_indices[at(length)], own_values[at(length)] = k, state[k]
                 length += state[k] != 0.0
                 finite &= math.isfinite(state[k])
@@ -137,6 +139,10 @@ def encode(encoder: Encoder, state: Floats, indices: Integers, values: Floats) -
                 return -1
             for k in range(length):  # the cosine of a float is never exactly 0
                 own_indices[k], own_values[k] = first + k, math.cos(own_values[k])
+        elif leaf.kind == Kind.RANDOM_TILES:
+            length = random_tiles(encoder, leaf, state, own_indices, own_values)
+            if length < 0:
+                return -1
         else:
             cells = own_values.view(np.int64)  # a hash needs more bits than an index has
             if not locate(encoder, leaf, state, cells):
@@ -152,7 +158,7 @@ def encode(encoder: Encoder, state: Floats, indices: Integers, values: Floats) -
 @inlined
 def locate(encoder: Encoder, leaf: Record, state: Floats, cells: Integers) -> bool:
     """Write the cell that a state is in on each grid of a leaf. Return false for a bad state."""
-    tilings = leaf.n_active
+    tilings = leaf.tilings
     for t in range(tilings):
         cells[t] = t * leaf.stride
     for a in range(leaf.first_axis, leaf.first_axis + leaf.n_axes):
@@ -160,7 +166,7 @@ def locate(encoder: Encoder, leaf: Record, state: Floats, cells: Integers) -> bo
         x, count, stride = state[at(axis.dimension)], axis.count, axis.stride
         if not math.isfinite(x):
             return False
-        inside, width = x - axis.low, axis.high - axis.low
+        inside, width = x - axis.low, axis.width
         if leaf.kind == Kind.ONE_HOT:
             if not 0 <= inside < count or x != np.floor(x):
                 return False
@@ -176,9 +182,51 @@ def locate(encoder: Encoder, leaf: Record, state: Floats, cells: Integers) -> bo
             cells[t] += (tile if tile < count else beyond) * stride
     if leaf.kind == Kind.HASHED_TILES:
         for t in range(tilings):
-            bits = scramble(np.uint64(cells[t])) >> np.uint64(32)
-            cells[t] = (bits * np.uint64(leaf.n_features)) >> np.uint64(32)
+            cells[t] = _bucket(cells[t], leaf.buckets)
     return True
+
+
+@inlined
+def random_tiles(
+    encoder: Encoder, leaf: Record, state: Floats, indices: Integers, values: Floats
+) -> int:
+    """Write a tile for each tiling and then the plain numbers, as `encode` does."""
+    cells, cuts, length = values.view(np.int64), encoder.offsets, leaf.tilings
+    for t in range(leaf.tilings):
+        cells[t] = t
+    for a in range(leaf.first_axis, leaf.first_axis + leaf.n_axes):
+        axis = encoder.axes[at(a)]
+        x, stride, place = state[at(axis.dimension)], axis.stride, _GAP
+        if not math.isfinite(x):
+            if x == x or not leaf.allows_gaps:
+                return -1
+        elif axis.is_category:  # adding 0 makes one code of -0 and 0
+            place = float(_bucket(np.float64(x + 0.0).view(np.int64), 2**31))
+        else:
+            z = (x - axis.low) / (axis.width if axis.width else 1.0)
+            z = _FARTHEST if z > _FARTHEST else -_FARTHEST if z < -_FARTHEST else z
+            # A column that was constant has no scale, but a value is below, at or above it.
+            place = math.asinh(z) if axis.width else 2.0 * ((z > 0.0) - (z < 0.0))
+            if axis.plain_feature:
+                indices[at(length)] = leaf.first_feature + axis.plain_feature - 1
+                values[at(length)] = z
+                length += 1
+        for c in range(axis.count):
+            k = axis.first_offset + 3 * c
+            tile = np.int64(np.floor(cuts[at(k + 1)] * place + cuts[at(k + 2)]))
+            cells[at(np.int64(cuts[at(k)]))] += tile * stride
+    # Each tiling has buckets of its own: a row's tiles are then distinct, and the many rare tiles
+    # of a fine tiling never disturb the few of a coarse one.
+    first, buckets = leaf.first_feature + leaf.first_tile, leaf.buckets
+    for t in range(leaf.tilings):
+        indices[t], values[t] = first + t * buckets + _bucket(cells[t], buckets), 1.0
+    return length
+
+
+@inlined
+def _bucket(bits: int, buckets: int) -> int:
+    high = scramble(np.uint64(bits)) >> np.uint64(32)
+    return np.int64((high * np.uint64(buckets)) >> np.uint64(32))
 
 
 @inlined
@@ -189,12 +237,27 @@ def _angles(encoder: Encoder, leaf: Record, state: Floats, angles: Floats) -> bo
         x, stride = state[at(axis.dimension)], axis.stride
         if not math.isfinite(x):
             return False
-        share = (x - axis.low) / (axis.high - axis.low)
+        share = (x - axis.low) / axis.width
         angle = 0.0 if share < 0.0 else math.pi if share > 1.0 else math.pi * share
         for c in range(1, axis.count):  # each frequency repeats the angles so far, shifted
             for k in range(stride):
                 angles[at(c * stride + k)] = angles[k] + c * angle
     return True
+
+
+def _records(
+    length: int, layout: Sequence[tuple[str, type]], fields: Mapping[str, ArrayLike]
+) -> Records:
+    array = np.zeros(length, (np.record, layout))
+    for name, column in fields.items():
+        array[name] = column
+    return array
+
+
+def hash_strides(count: int) -> Integers:
+    """Return odd numbers that look random, to combine cells by before they are hashed."""
+    counter = np.arange(1, count + 1, dtype=np.uint64) * GOLDEN
+    return np.asarray(scramble(counter)).view(np.int64) | 1
 
 
 def strides_of(sides: Sequence[int]) -> list[int]:

@@ -57,8 +57,8 @@ class Fourier(Coder):
                 f"which do not fit in memory: {self._size_advice}"
             ) from None
         counts = [order + 1] * len(lows)
-        axes = {"low": lows, "high": highs, "count": counts, "stride": strides_of(counts)}
-        self._encoder = Encoder.leaf(Kind.FOURIER, self._n_features, self._n_features, axes)
+        axes = {"low": lows, "width": highs - lows, "count": counts, "stride": strides_of(counts)}
+        self._encoder = Encoder.leaf(Kind.FOURIER, axes, n_active=self._n_features)
         self._settings = {"low": lows.tolist(), "high": highs.tolist(), "order": order}
 
     @classmethod

@@ -48,7 +48,7 @@ class OneHot(IndexCoder):
         _checks.fits_in_memory(self._n_features, 8, "the table of states", self._size_advice)
         strides = strides_of(self._sizes.tolist())
         axes = {"low": self._starts, "count": self._sizes, "stride": strides}
-        self._encoder = Encoder.leaf(Kind.ONE_HOT, self._n_features, 1, axes)
+        self._encoder = Encoder.leaf(Kind.ONE_HOT, axes, n_active=1, tilings=1)
         self._n_inputs, self._capacity = sizes.size, 1
 
     @classmethod

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from egd import _checks, _random
 from egd.features.boxes import bounds, each, space_bounds
 from egd.features.coder import IndexCoder, Setting
-from egd.features.encoder import Encoder, Kind, strides_of
+from egd.features.encoder import Encoder, Kind, hash_strides, strides_of
 from egd.features.names import warn
 from egd.storage.registry import register
 
@@ -85,17 +85,17 @@ class TileCoder(IndexCoder):
             strides = np.array([*strides_of(sides), math.prod(sides)])
         else:
             self._n_features = size = _checks.integer(size, "size", 1, _checks.MAX_WEIGHTS)
-            counter: Any = np.arange(1, dimensions + 2, dtype=np.uint64) * _random.GOLDEN
-            strides = np.asarray(_random.scramble(counter)).view(np.int64) | 1
+            strides = hash_strides(dimensions + 1)
         if offsets == "random":
             shifts = rng.random((dimensions, tilings))
         else:
             shifts = np.outer(2 * np.arange(dimensions) + 1, np.arange(tilings)) % tilings / tilings
 
-        axes = {"low": lows, "high": highs, "count": counts, "wraps": wraps, "stride": strides[:-1]}
-        axes["first_offset"] = tilings * np.arange(dimensions)
+        axes = {"low": lows, "width": highs - lows, "count": counts, "wraps": wraps}
+        axes |= {"stride": strides[:-1], "first_offset": tilings * np.arange(dimensions)}
+        leaf = {"n_active": tilings, "tilings": tilings, "stride": strides[-1]}
         kind = Kind.TILES if size is None else Kind.HASHED_TILES
-        self._encoder = Encoder.leaf(kind, self._n_features, tilings, axes, shifts, strides[-1])
+        self._encoder = Encoder.leaf(kind, axes, shifts, buckets=self._n_features, **leaf)
         self._n_inputs, self._capacity = dimensions, tilings
         self._settings = {
             "low": lows.tolist(),
