@@ -16,13 +16,15 @@ import weakref
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numba.extending import is_jitted
 
+Value: TypeAlias = Any  # anything at all, told apart by its exact type
+
 _ATOMS = (type(None), type(...), type(NotImplemented), bool, int, float, complex, str)
-_SEQUENCES: Any = (tuple, list, type({}.keys()), type({}.values()), type({}.items()))
+_SEQUENCES = (tuple, list, type({}.keys()), type({}.values()), type({}.items()))
 _HANDLES = (io.IOBase, type(threading.Lock()), type(threading.RLock()))
 # What Python notes in a class for its own use: these vary while the class's behaviour does not.
 _BOOKKEEPING = re.compile(
@@ -30,7 +32,7 @@ _BOOKKEEPING = re.compile(
     r"|static_attributes|weakref)__"
 )
 
-_built: weakref.WeakKeyDictionary[Any, bytes] = weakref.WeakKeyDictionary()
+_built: weakref.WeakKeyDictionary[object, bytes] = weakref.WeakKeyDictionary()
 
 
 class Fingerprint:
@@ -46,13 +48,13 @@ class Fingerprint:
         What could not be inspected. With any, the digest is never the same twice.
     """
 
-    def __init__(self, value: Any, *, with_globals: bool = True) -> None:
+    def __init__(self, value: object, *, with_globals: bool = True) -> None:
         self.imported: set[tuple[str, str]] = set()
-        self.opaque: list[Any] = []
+        self.opaque: list[object] = []
         self._with_globals = with_globals
         # Each value is kept beside its digest, so that its id is not reused.
-        self._seen: dict[int, tuple[Any, bytes]] = {}
-        self._jitted: list[Any] = []
+        self._seen: dict[int, tuple[object, bytes]] = {}
+        self._jitted: list[Value] = []
         self._depth = 0
         self.digest = self._visit(value).hex()
 
@@ -64,7 +66,7 @@ class Fingerprint:
                 function.recompile()
                 _built[function] = digest
 
-    def _visit(self, value: Any) -> bytes:
+    def _visit(self, value: object) -> bytes:
         if type(value) in _ATOMS:
             return _hash([repr(value).encode()])
         if id(value) not in self._seen:
@@ -76,7 +78,7 @@ class Fingerprint:
                 self._jitted.append(value)  # after those that it calls
         return self._seen[id(value)][1]
 
-    def _combine(self, value: Any) -> bytes:
+    def _combine(self, value: Value) -> bytes:
         kind = type(value)
         if kind in (bytes, bytearray):
             return _hash([b"bytes", value])
@@ -87,7 +89,7 @@ class Fingerprint:
             return _hash([b"set", *sorted(map(self._visit, value))])
         return _hash([kind.__name__.encode(), *map(self._visit, self._parts(value))])
 
-    def _parts(self, value: Any) -> Iterable[Any]:
+    def _parts(self, value: Value) -> Iterable[object]:
         kind = type(value)
         if kind in _SEQUENCES:
             return value
@@ -125,7 +127,7 @@ class Fingerprint:
             return str(value.dtype), value.shape, value.requires_grad, data
         return self._pickled_parts(value)
 
-    def _function_parts(self, function: FunctionType) -> Iterator[Any]:
+    def _function_parts(self, function: FunctionType) -> Iterator[object]:
         namespace = function.__globals__
         home = sys.modules.get(namespace.get("__name__", ""))
         if home is not None and vars(home) is namespace and not _is_own_module(home):
@@ -148,13 +150,13 @@ class Fingerprint:
             except ValueError:  # The enclosing function has not assigned it yet.
                 yield []
 
-    def _named(self, namespace: dict[str, Any], names: list[str] | None, note: bool = True) -> list:
+    def _named(self, namespace: dict[str, object], names: list[str] | None, note: bool = True) -> list[object]:
         """List a namespace's values of these names, or of all, and those of modules among them."""
-        found = []
+        found: list[object] = []
         for name in sorted(n for n in namespace if n[:2] != "__") if names is None else names:
             if name not in namespace:
                 continue
-            value = namespace[name]
+            value: Value = namespace[name]
             if names and _is_own_module(value) and not {"getattr", "vars"}.intersection(names):
                 value = self._named(vars(value), [other for other in names if other != name])
             elif note:
@@ -162,7 +164,7 @@ class Fingerprint:
             found.append((name, value))
         return found
 
-    def _class_parts(self, cls: type) -> Iterable[Any]:
+    def _class_parts(self, cls: type) -> Iterable[object]:
         home = sys.modules.get(cls.__module__)
         # A library may also make a class for the user, as `make_dataclass` does.
         is_python = any(isinstance(member, FunctionType) for member in vars(cls).values())
@@ -173,10 +175,10 @@ class Fingerprint:
         members = sorted(item for item in vars(cls).items() if not _BOOKKEEPING.fullmatch(item[0]))
         return cls.__qualname__, type(cls), cls.__bases__, members
 
-    def _pickled_parts(self, value: Any) -> Iterable[Any]:
+    def _pickled_parts(self, value: object) -> Iterable[object]:
         reducer = copyreg.dispatch_table.get(type(value))
         try:
-            state: Any = reducer(value) if reducer else value.__reduce_ex__(4)
+            state = reducer(value) if reducer else value.__reduce_ex__(4)
         except Exception:
             self.opaque.append(value)
             return [uuid.uuid4().hex]
@@ -186,8 +188,8 @@ class Fingerprint:
         # The fourth and fifth entries iterate over a container's items.
         return type(value), [list(part) if isinstance(part, Iterator) else part for part in state]
 
-    def _note(self, namespace: dict[str, Any], qualname: str) -> None:
-        module = namespace.get("__name__", "__main__")
+    def _note(self, namespace: dict[str, object], qualname: str) -> None:
+        module = str(namespace.get("__name__", "__main__"))
         importable = namespace.get("__spec__") and module in sys.modules and module != "__main__"
         if importable and "<" not in qualname:
             self.imported.add((module, qualname.partition(".")[0]))
@@ -211,7 +213,7 @@ def is_installed(file: str) -> bool:
     return in_packages or path.is_relative_to(sysconfig.get_path("stdlib"))
 
 
-def _is_own_module(value: Any) -> bool:
+def _is_own_module(value: object) -> bool:
     return isinstance(value, ModuleType) and not is_library(value.__name__)
 
 
@@ -226,7 +228,7 @@ def _names(code: CodeType) -> list[str]:
     return sorted(name for name in names if name[:2] != "__")
 
 
-def _is_global_random(value: Any) -> bool:
+def _is_global_random(value: object) -> bool:
     """Spot ``from random import seed``: a method of a state that differs in each process."""
     return callable(value) and any(
         getattr(sys.modules.get(module), getattr(value, "__name__", ""), None) is value
@@ -234,7 +236,7 @@ def _is_global_random(value: Any) -> bool:
     )
 
 
-def _hash(chunks: Iterable[Any]) -> bytes:
+def _hash(chunks: Iterable[Value]) -> bytes:
     digest = hashlib.sha256()
     for chunk in chunks:
         digest.update(b"%d:" % len(chunk))

@@ -8,25 +8,21 @@ import functools
 import importlib
 import json
 import os
-import sys
 import uuid
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from egd._jit import SOURCE_DIGEST
 from egd._fingerprint import Fingerprint
+from egd.rl.history import History
 from egd.storage.files import replacing
 from egd.sweeps import environments, sources
-
-Outcome = NDArray[np.float64] | None
-"""What a run returned, or None if it diverged."""
-Versions = dict[str, str]
+from egd.sweeps.result import Grid, Outcome
+from egd.sweeps.sources import Versions
 
 # A function's own runs may fill a memo or a log that it can reach. That is no change to the
 # function, so the digest after a sweep stands for the digest before it.
@@ -82,32 +78,34 @@ class Entry(NamedTuple):
         """Return the stored outcome, or raise KeyError if it is missing, damaged or outdated."""
         try:
             with self.path.open("rb") as file:
-                stored, versions = np.load(file), json.loads(file.read())
+                stored, notes = np.load(file), json.loads(file.read())
         except (OSError, EOFError, ValueError) as error:
             raise KeyError(self.path) from error
-        if not self.caller.has(versions):
+        if not self.caller.has(notes["versions"]):
             raise KeyError(self.path)
+        if "window" in notes:
+            return History(*stored, window=notes["window"])
         return None if stored.dtype == bool else stored
 
     def store(self, outcome: Outcome, versions: Versions) -> None:
         """Write the outcome whole or not at all. NumPy ignores what follows its array."""
+        notes: dict[str, object] = {"versions": versions}
+        if isinstance(outcome, History):
+            notes["window"] = outcome.window and int(outcome.window)
+            outcome = np.array([outcome.steps, outcome.returns])
         with replacing(self.path, durable=False) as file:
             np.save(file, False if outcome is None else outcome)
-            file.write(json.dumps(versions).encode())
+            file.write(json.dumps(notes).encode())
 
 
 class Cache:
     """The runs of one function over one grid."""
 
     def __init__(
-        self,
-        folder: str | os.PathLike[str],
-        function: Callable[..., Any],
-        grid: Mapping[str, list[Any]],
+        self, folder: str | os.PathLike[str], function: Callable[..., object], grid: Grid
     ) -> None:
         self._function = function
-        egd = sys.modules["egd"].__version__, SOURCE_DIGEST
-        self._libraries = sys.version, egd, sources.installed()
+        self._libraries = sources.libraries()
         fingerprint = self._fingerprint()
         self._digest = _earlier_digest.get(fingerprint.digest, fingerprint.digest)
         self._grid = {name: list(map(Fingerprint, values)) for name, values in grid.items()}

@@ -7,12 +7,11 @@ import importlib
 import importlib.util
 import pickle
 import sys
-from typing import Any
 
 from egd._fingerprint import is_installed
 
 
-def registered() -> list[Any]:
+def registered() -> list[object]:
     """List the registered environments, with the user's own classes that they name as strings."""
     if importlib.util.find_spec("gymnasium") is None:
         return []
@@ -21,12 +20,12 @@ def registered() -> list[Any]:
     return [(spec, _own_class(spec.entry_point)) for spec in list(specs)]
 
 
-def _own_class(entry_point: Any) -> Any:
+def _own_class(entry_point: object) -> object:
     module, _, name = str(entry_point).partition(":")
     # One that cannot be imported is an error only for the run that makes it.
     with contextlib.suppress(Exception):
-        find: Any = importlib.util.find_spec
-        if module == "__main__" or not is_installed(find(module.partition(".")[0]).origin or ""):
+        package = None if module == "__main__" else importlib.util.find_spec(module.split(".")[0])
+        if package is None or not is_installed(package.origin or ""):
             return getattr(importlib.import_module(module), name)
     return None
 

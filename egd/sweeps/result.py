@@ -1,17 +1,26 @@
 """The outcome of a sweep, and its summaries."""
 
 import reprlib
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, SupportsIndex
 
 import numpy as np
 from numpy.typing import NDArray
 
+from egd._errors import require
+from egd._types import Flags, Floats
+from egd.rl.history import History
+from egd.sweeps import plotting
+
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_ROWS = 40
+Grid = dict[str, list[Any]]
+Outcome = Floats | History | None  # what a run returned, or None if it diverged
+
+_MOST_ROWS = 40  # of the printed table
+_BINS = 50  # of a learning curve against steps
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,9 +35,12 @@ class SweepResult:
         The seeds, the same at every point.
     values : ndarray of shape (n_1, ..., n_k, seeds, ...)
         What each run returned, and NaN where it diverged. The first axes are the grid's, and
-        any last ones are those of a run's result.
+        any last ones are those of a run's result. A `History` gives its returns, followed by NaN
+        if another run has more.
     diverged : ndarray of bool, of shape (n_1, ..., n_k, seeds)
         The runs that raised `DivergenceError`.
+    histories : ndarray of History, of shape (n_1, ..., n_k, seeds), or None
+        The histories, if the runs returned them, with None where one diverged.
 
     Examples
     --------
@@ -47,12 +59,13 @@ class SweepResult:
 
     __module__ = "egd"
 
-    grid: dict[str, list[Any]]
+    grid: Grid
     seeds: tuple[int, ...]
-    values: NDArray[np.float64]
-    diverged: NDArray[np.bool_]
+    values: Floats
+    diverged: Flags
+    histories: NDArray[np.object_] | None = None
 
-    def mean(self) -> NDArray[np.float64]:
+    def mean(self) -> Floats:
         """Return the mean over seeds.
 
         Returns
@@ -63,7 +76,7 @@ class SweepResult:
         with np.errstate(invalid="ignore", over="ignore"):
             return self.values.mean(axis=len(self.grid))
 
-    def sem(self) -> NDArray[np.float64]:
+    def sem(self) -> Floats:
         """Return the standard error of `mean`.
 
         Returns
@@ -76,15 +89,26 @@ class SweepResult:
         with np.errstate(invalid="ignore", over="ignore"):
             return self.values.std(axis=len(self.grid), ddof=1) / np.sqrt(len(self.seeds))
 
-    def best(self, maximize: bool = False) -> dict[str, Any]:
-        """Return the point with the lowest mean. An array output counts by its own mean.
+    def margin(self) -> Floats:
+        """Return half the width of the 95% confidence interval of `mean`, by Student's t.
+
+        Returns
+        -------
+        ndarray of shape (n_1, ..., n_k, ...)
+            NaN where `sem` is.
+        """
+        return self.sem() * _student_95(max(len(self.seeds) - 1, 1))
+
+    def best(self, maximize: bool | None = None) -> dict[str, Any]:
+        """Return the point with the best mean. An array or a history counts by its own mean.
 
         A point with a run that diverged, or that returned NaN or infinity, is never the best.
 
         Parameters
         ----------
-        maximize : bool, default False
-            Look for the highest mean instead.
+        maximize : bool, optional
+            Whether the highest mean is the best. By default it is for the returns of a `History`,
+            and anything else is taken for a loss.
 
         Returns
         -------
@@ -96,6 +120,7 @@ class SweepResult:
         ValueError
             If every point has such a run.
         """
+        maximize = self.histories is not None if maximize is None else maximize
         scores = self._scalar().mean()
         usable = np.isfinite(scores)
         if not usable.any():
@@ -104,10 +129,28 @@ class SweepResult:
                 f"({self.diverged.sum()} of {self.diverged.size} diverged); try smaller step sizes"
             )
         losses = np.where(usable, -scores if maximize else scores, np.inf)
-        return self._point(np.unravel_index(losses.argmin(), losses.shape))
+        return _point(self.grid, np.unravel_index(losses.argmin(), losses.shape))
+
+    def by_steps(self, width: int) -> "SweepResult":
+        """Return the sweep with each run's `History.by_steps` as its values.
+
+        Parameters
+        ----------
+        width : int
+            The steps that each value covers.
+
+        Returns
+        -------
+        SweepResult
+            Its values are NaN where no episode ended, and after the end of a shorter run.
+        """
+        if self.histories is None:
+            raise ValueError("by_steps needs a sweep whose function returns a History")
+        curves = [None if run is None else run.by_steps(width) for run in self.histories.flat]
+        return replace(self, values=_padded(curves, self.diverged.shape))
 
     def plot(self, x: str | None = None, *, ax: "Axes | None" = None) -> "Axes":
-        """Plot the means, with 95% bands of 1.96 standard errors, and mark what diverged.
+        """Plot the means, with bands of `margin` on each side, and mark what diverged.
 
         Parameters
         ----------
@@ -115,6 +158,8 @@ class SweepResult:
             The argument on the horizontal axis, with a line for each combination of the others.
             An array output counts by its mean. By default, runs that return a vector are drawn
             as one curve for each point, and otherwise ``x`` is the argument with most values.
+            Histories are drawn against their episodes if all have as many, and otherwise, or
+            with ``x="steps"``, against their steps.
         ax : matplotlib.axes.Axes, optional
             Where to draw. By default, the current axes.
 
@@ -122,23 +167,48 @@ class SweepResult:
         -------
         matplotlib.axes.Axes
         """
-        from egd.sweeps import plotting
+        runs = [] if self.histories is None else [h for h in self.histories.flat if h is not None]
+        if x not in (None, *self.grid) and not (runs and x == "steps"):
+            raise ValueError(
+                f"x must be one of the grid's keys {list(self.grid)}, or 'steps' for runs that "
+                f"return a History, got {x!r}"
+            )
+        ax = ax or require("matplotlib.pyplot", "plot").gca()
+        if x is not None and x in self.grid:
+            self._plot_against(ax, x)
+        elif runs and (x or runs[0].window or len(set(map(len, runs))) > 1):
+            # So wide that an episode of every run ends in each.
+            width = max(max(run.steps.max(initial=1), run.steps.sum() // _BINS) for run in runs)
+            width = int(width - width % (runs[0].window or 1)) or runs[0].window
+            self.by_steps(width)._plot_curves(ax, width, width)
+            ax.set(xlabel="step", ylabel=f"return, {ax.get_ylabel()}")
+        elif runs:
+            self._plot_curves(ax, 1, 1)
+            ax.set(xlabel="episode", ylabel=f"return, {ax.get_ylabel()}")
+        elif self.values.ndim == len(self.grid) + 2 or not self.grid:
+            self._plot_curves(ax, 0, 1)
+        else:
+            self._plot_against(ax, max(reversed(self.grid), key=lambda key: len(self.grid[key])))
+        return ax
 
-        if x is not None and x not in self.grid:
-            raise ValueError(f"x must be one of the grid's keys {list(self.grid)}, got {x!r}")
-        mean, diverged = self.mean(), self.diverged
-        if x is None and (mean.ndim == len(self.grid) + 1 or not self.grid):
-            labels = [describe(self._point(index)) for index in np.ndindex(diverged.shape[:-1])]
-            return plotting.curves(ax, labels, mean, self.sem(), diverged)
-        x = x or max(reversed(self.grid), key=lambda name: len(self.grid[name]))
-        scalar, axis = self._scalar(), list(self.grid).index(x)
-        mean, sem = (np.moveaxis(array, axis, -1) for array in (scalar.mean(), scalar.sem()))
-        others = {name: values for name, values in self.grid.items() if name != x}
-        labels = [describe(_point(others, index)) for index in np.ndindex(mean.shape[:-1])]
-        values = self.grid[x]
-        ticks = list(map(label, values))
-        diverged = np.moveaxis(diverged, axis, -2)
-        return plotting.profiles(ax, labels, mean, sem, diverged, x, values, ticks)
+    def _plot_curves(self, ax: "Axes", start: int, stride: int) -> None:
+        """Draw each point's output against its position."""
+        labels = _labels(self.grid)
+        arrays = (a.reshape(len(labels), -1) for a in (self.mean(), self.margin(), self.diverged))
+        lines = list(map(plotting.Line, labels, *arrays))
+        plotting.curves(ax, lines, start + stride * np.arange(len(lines[0].mean)))
+
+    def _plot_against(self, ax: "Axes", name: str) -> None:
+        """Draw the mean against one argument, with a line for each combination of the others."""
+        values, axis, scalar = self.grid[name], list(self.grid).index(name), self._scalar()
+        labels = _labels({key: others for key, others in self.grid.items() if key != name})
+        means, margins = (
+            np.moveaxis(array, axis, -1).reshape(len(labels), -1)
+            for array in (scalar.mean(), scalar.margin())
+        )
+        diverged = np.moveaxis(self.diverged, axis, -2).reshape(*means.shape, -1)
+        lines = list(map(plotting.Line, labels, means, margins, diverged))
+        plotting.profiles(ax, lines, name, values, list(map(label, values)))
 
     def __repr__(self) -> str:
         scalar, counts = self._scalar(), self.diverged.sum(axis=-1)
@@ -146,7 +216,7 @@ class SweepResult:
         rows = [[*self.grid, "mean", "sem", "diverged"]]
         for index, _ in zip(np.ndindex(counts.shape), range(_MOST_ROWS), strict=False):
             figures = f"{mean[index]:.4g}", f"{sem[index]:.2g}", str(counts[index])
-            rows.append([*map(label, self._point(index).values()), *figures])
+            rows.append([*map(label, _point(self.grid, index).values()), *figures])
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = ["  ".join(map(str.rjust, row, widths)) for row in rows]
         if counts.size > _MOST_ROWS:
@@ -157,21 +227,57 @@ class SweepResult:
         )
         return "\n".join([title, *lines])
 
-    def _point(self, index: tuple[Any, ...]) -> dict[str, Any]:
-        return _point(self.grid, index)
-
     def _scalar(self) -> "SweepResult":
         """Reduce each run's output to its mean."""
+        values = self.values.reshape(*self.diverged.shape, -1)
         with np.errstate(invalid="ignore", over="ignore"):
-            values = self.values.reshape(*self.diverged.shape, -1).mean(axis=-1)
-        return SweepResult(self.grid, self.seeds, values, self.diverged)
+            if self.histories is None:
+                return replace(self, values=values.mean(axis=-1))
+            return replace(self, values=np.nansum(values, -1) / (~np.isnan(values)).sum(-1))
 
 
-def _point(grid: Mapping[str, list[Any]], index: tuple[Any, ...]) -> dict[str, Any]:
+def tabulate(grid: Grid, seeds: tuple[int, ...], outcomes: list[Outcome]) -> SweepResult:
+    """Gather the outcomes of a sweep, given in the order of its nested loops."""
+    shape = *map(len, grid.values()), len(seeds)
+    diverged = np.reshape([outcome is None for outcome in outcomes], shape)
+    arrays = [each.returns if isinstance(each, History) else each for each in outcomes]
+    histories = None
+    if any(isinstance(outcome, History) for outcome in outcomes):
+        histories = np.fromiter(outcomes, object).reshape(shape)
+    return SweepResult(grid, seeds, _padded(arrays, shape), diverged, histories)
+
+
+def _padded(arrays: list[Floats | None], shape: tuple[int, ...]) -> Floats:
+    """Stack arrays, with NaN for those that are missing and after the end of shorter vectors."""
+    largest = max((array.shape for array in arrays if array is not None), default=())
+    values = np.full((len(arrays), *largest), np.nan)
+    for at, array in enumerate(arrays):
+        if array is not None:
+            values[at, *map(slice, array.shape)] = array
+    return values.reshape(shape + largest)
+
+
+def _student_95(freedom: int) -> float:
+    """Return the t within which Student's distribution has 95% of its mass.
+
+    The angle ``arctan(t / sqrt(freedom))`` has the density ``cos(angle) ** (freedom - 1)``.
+    """
+    edges = np.linspace(0, min(np.pi / 2, 10 / freedom**0.5), 10_001)
+    mass = np.cumsum(np.cos((edges[1:] + edges[:-1]) / 2) ** (freedom - 1))
+    return float(freedom**0.5 * np.tan(np.interp(0.95 * mass[-1], mass, edges[1:])))
+
+
+def _point(grid: Grid, index: Iterable[SupportsIndex]) -> dict[str, Any]:
     return {name: grid[name][at] for name, at in zip(grid, index, strict=True)}
 
 
-def label(value: Any) -> str:
+def _labels(grid: Grid) -> list[str]:
+    """Name each point by the arguments that vary, or by all if there is only one point."""
+    varying = {name: values for name, values in grid.items() if len(values) > 1} or grid
+    return [describe(_point(varying, at)) for at in np.ndindex(*map(len, varying.values()))]
+
+
+def label(value: object) -> str:
     """Name a grid value in one short line."""
     if isinstance(value, float | np.floating):
         return format(value, ".6g")
@@ -182,6 +288,6 @@ def label(value: Any) -> str:
     return getattr(value, "__name__", None) or " ".join(shortener.repr(value).split())
 
 
-def describe(point: Mapping[str, Any]) -> str:
+def describe(point: Mapping[str, object]) -> str:
     """Name a grid point in one line."""
     return ", ".join(f"{name}={label(value)}" for name, value in point.items())

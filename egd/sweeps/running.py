@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import itertools
 import numbers
 import operator
 import os
@@ -9,19 +10,20 @@ import uuid
 import warnings
 from collections.abc import Callable, Generator, Iterable, Mapping, Set
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from egd._errors import DivergenceError
+from egd.rl.history import History
 from egd.sweeps import sources, workers
-from egd.sweeps.cache import Cache, Entry, Outcome, Versions
-from egd.sweeps.result import SweepResult, describe
+from egd.sweeps.cache import Cache, Entry
+from egd.sweeps.result import Grid, Outcome, SweepResult, describe, tabulate
+from egd.sweeps.sources import Versions
 
 
 def sweep(
-    function: Callable[..., Any],
-    grid: Mapping[str, Iterable[Any]],
+    function: Callable[..., object],
+    grid: Mapping[str, Iterable[object]],
     *,
     seeds: int | Iterable[int],
     n_jobs: int | None = -1,
@@ -37,8 +39,8 @@ def sweep(
     Parameters
     ----------
     function : callable
-        Returns a number, or an array of the same shape from every run. It should take all its
-        randomness from ``seed``. Each run gets its own copy of the point's values.
+        Returns a number, an array of the same shape from every run, or a `History`. It should
+        take all its randomness from ``seed``. Each run gets its own copy of the point's values.
     grid : dict of lists
         The values to try for each argument. All combinations are run.
     seeds : int or sequence of int
@@ -48,7 +50,7 @@ def sweep(
         the ``n_jobs`` of an enclosing ``joblib.parallel_config``. Inside
         ``joblib.parallel_config(backend="dask")`` the runs go to the Dask cluster.
     cache : path, optional
-        A folder that keeps each finished run, so that a stopped or enlarged sweep does only the
+        A folder that keeps each finished run, so that a sweep that is made again does only the
         missing ones. Runs are reused only while your code, the values that the function reaches
         and the installed packages are unchanged. Files that it reads are not watched.
     progress : bool, default False
@@ -77,31 +79,34 @@ def sweep(
 
     _check_options(function, n_jobs, cache)
     axes, seed_list = _check_grid(grid), _check_seeds(seeds)
-    shape = tuple(map(len, axes.values()))
+    outcomes: dict[int, Outcome] = {}
     with contextlib.ExitStack() as stack:
         store = None
         if cache is not None:
             store = stack.enter_context(contextlib.closing(Cache(cache, function, axes)))
         runs = _plan(function, axes, seed_list, store)
-        table, pending = _Table(runs), []
         for run in runs:
-            try:
-                table.add(run, run.load())
-            except KeyError:
-                pending.append(run)
-        done = len(runs) - len(pending)
-        bar = stack.enter_context(
-            tqdm(total=len(runs), initial=done, unit="run", disable=not progress)
-        )
+            with contextlib.suppress(KeyError):
+                if run.entry:
+                    outcomes[run.number] = run.entry.load()
+        pending = [run for run in runs if run.number not in outcomes]
         if store and pending:
             store.recompile()
-        for run, outcome in stack.enter_context(contextlib.closing(_outcomes(pending, n_jobs))):
-            table.add(run, outcome)
-            bar.set_postfix_str(f"{table.n_diverged} diverged", refresh=False)
-            bar.update()
-    shape += (len(seed_list),)
-    values = table.values.reshape(shape + table.values.shape[1:])
-    return SweepResult(axes, seed_list, values, table.diverged.reshape(shape))
+        bar = tqdm(total=len(runs), initial=len(outcomes), unit="run", disable=not progress)
+        stored = [(runs[number], outcome) for number, outcome in outcomes.items()]
+        made = stack.enter_context(contextlib.closing(_outcomes(pending, n_jobs)))
+        stack.enter_context(bar)
+        first, n_diverged = None, 0
+        for run, outcome in itertools.chain(stored, made):
+            if outcome is None:
+                n_diverged += 1
+            else:
+                first = first or (run, outcome)
+                _check_alike(run, outcome, *first)
+            outcomes[run.number] = outcome
+            bar.set_postfix_str(f"{n_diverged} diverged", refresh=False)
+            bar.update(len(outcomes) - bar.n)
+    return tabulate(axes, seed_list, [outcomes[run.number] for run in runs])
 
 
 @dataclass(frozen=True)
@@ -109,19 +114,14 @@ class _Run:
     """One call of the function, with all that a worker needs to make it."""
 
     number: int
-    function: Callable[..., Any]
-    point: dict[str, Any]
+    function: Callable[..., object]
+    point: dict[str, object]
     seed: int
     entry: Entry | None
-    caller: int
+    caller: str
 
     def __str__(self) -> str:
         return describe({**self.point, "seed": self.seed})
-
-    def load(self) -> Outcome:
-        if self.entry is None:
-            raise KeyError(self.number)
-        return self.entry.load()
 
     def compute(self) -> Outcome:
         try:
@@ -131,49 +131,31 @@ class _Run:
             return None
         except Exception as error:
             note = f"in the sweep's run with {self}"
-            if os.getpid() != self.caller and not _can_travel(error):
+            if workers.process() != self.caller and not _can_travel(error):
                 raise RuntimeError(f"{error!r} {note}") from error
             error.add_note(note)
             raise
 
 
-class _Table:
-    """The outcomes so far. The first run that returns sets the shape of the output."""
-
-    def __init__(self, runs: list[_Run]) -> None:
-        self.values = np.full(len(runs), np.nan)
-        self.diverged = np.zeros(len(runs), dtype=bool)
-        self.n_diverged = 0
-        self._first: _Run | None = None
-
-    def add(self, run: _Run, outcome: Outcome) -> None:
-        if outcome is None:
-            self.diverged[run.number] = True
-            self.n_diverged += 1
-            return
-        if self._first is None:
-            self._first = run
-            self.values = np.full((len(self.values), *outcome.shape), np.nan)
-        if outcome.shape != self.values.shape[1:]:
-            raise ValueError(
-                f"function must return one shape from every run, but gave {outcome.shape} with "
-                f"{run} and {self.values.shape[1:]} with {self._first}: pad or summarise it"
-            )
-        self.values[run.number] = outcome
+def _check_alike(run: _Run, outcome: Outcome, first: _Run, example: Outcome) -> None:
+    """Raise unless two runs returned arrays of one shape, or both a history."""
+    found, wanted = (getattr(each, "shape", "a History") for each in (outcome, example))
+    if found != wanted:
+        raise ValueError(
+            f"function must return one shape from every run, but gave {found} with {run} and "
+            f"{wanted} with {first}: pad or summarise it"
+        )
 
 
 def _plan(
-    function: Callable[..., Any],
-    axes: dict[str, list[Any]],
-    seeds: tuple[int, ...],
-    cache: Cache | None,
+    function: Callable[..., object], axes: Grid, seeds: tuple[int, ...], cache: Cache | None
 ) -> list[_Run]:
     runs: list[_Run] = []
     for index in np.ndindex(*map(len, axes.values())):
         point = {name: axes[name][at] for name, at in zip(axes, index, strict=True)}
         entries = cache.entries(index, seeds) if cache else [None] * len(seeds)
         for seed, entry in zip(seeds, entries, strict=True):
-            runs.append(_Run(len(runs), function, point, seed, entry, os.getpid()))
+            runs.append(_Run(len(runs), function, point, seed, entry, workers.process()))
     return runs
 
 
@@ -218,7 +200,7 @@ def _outcomes(runs: list[_Run], n_jobs: int | None) -> Generator[tuple[_Run, Out
 
 def _work(run: _Run) -> tuple[int, Outcome, Versions | None] | None:
     """Make a run in a worker, or decline if its result would be filed under the wrong code."""
-    if run.entry and os.getpid() != run.caller and not run.entry.caller.agrees():
+    if run.entry and workers.process() != run.caller and not run.entry.caller.agrees():
         return None
     return run.number, *_compute_and_store(run)
 
@@ -245,14 +227,16 @@ def _can_travel(error: Exception) -> bool:
     return True
 
 
-def _check_output(output: Any) -> Outcome:
+def _check_output(output: object) -> Outcome:
+    if isinstance(output, History):
+        return History(output.steps.copy(), output.returns.copy(), window=output.window)
     array = np.asarray(output)
     if array.dtype.kind not in "biuf":
-        raise TypeError(f"function must return a real number or an array of them, got {output!r}")
+        raise TypeError(f"function must return a real number, an array of them or a History, got {output!r}")
     return array.astype(np.float64)
 
 
-def _check_options(function: Any, n_jobs: Any, cache: Any) -> None:
+def _check_options(function: object, n_jobs: object, cache: object) -> None:
     if not callable(function):
         raise TypeError(f"function must be callable, got {function!r}")
     if n_jobs is not None and not isinstance(n_jobs, numbers.Integral):
@@ -265,7 +249,7 @@ def _check_options(function: Any, n_jobs: Any, cache: Any) -> None:
         raise ValueError(f"cache must be a folder, but {os.fspath(cache)!r} is a file")
 
 
-def _check_grid(grid: Any) -> dict[str, list[Any]]:
+def _check_grid(grid: Mapping[str, Iterable[object]]) -> Grid:
     if not isinstance(grid, Mapping):
         raise TypeError(f"grid must be a dict of lists, got {grid!r}")
     axes = {}
@@ -286,9 +270,10 @@ def _check_grid(grid: Any) -> dict[str, list[Any]]:
     return axes
 
 
-def _check_seeds(seeds: Any) -> tuple[int, ...]:
+def _check_seeds(seeds: int | Iterable[int]) -> tuple[int, ...]:
     try:
-        checked = tuple(map(operator.index, seeds if np.iterable(seeds) else range(seeds)))
+        listed = seeds if np.iterable(seeds) else range(seeds)  # type: ignore[arg-type]
+        checked = tuple(map(operator.index, listed))
     except TypeError:
         raise TypeError(f"seeds must be a count or a sequence of integers, got {seeds!r}") from None
     if not checked:

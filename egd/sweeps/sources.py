@@ -1,6 +1,5 @@
-"""The versions of all the user's code that a process has loaded, however a run might reach it."""
+"""The versions of all the code that a process has loaded, however a run might reach it."""
 
-import ast
 import functools
 import hashlib
 import importlib.util
@@ -10,35 +9,34 @@ import time
 import uuid
 from pathlib import Path
 from types import FunctionType
-from typing import Any
 
 from egd._fingerprint import Fingerprint, is_installed, is_library
 
+Versions = dict[str, str]
+
 _STARTED = time.time()
 # The version of each module when it was first seen, beside its spec, which a reload replaces.
-_seen: dict[str, tuple[Any, str | None]] = {}
+_seen: dict[str, tuple[object, str | None]] = {}
 
 
-def modules() -> dict[str, str]:
+def modules() -> Versions:
     """Return the versions of the user's imported modules."""
-    versions = {}
     for name, module in sys.modules.copy().items():
-        spec = _attributes(module).get("__spec__")
+        attributes = _attributes(module)
+        spec, file = attributes.get("__spec__"), attributes.get("__file__")
         if name not in _seen or _seen[name][0] is not spec:
-            _seen[name] = spec, _loaded_version(file) if (file := _own_file(name)) else None
-        if version := _seen[name][1]:
-            versions[name] = version
-    return versions
+            own = name not in ("__main__", "__mp_main__") and _is_own(file) and not is_library(name)
+            _seen[name] = spec, _loaded_version(str(file)) if own else None
+    return {name: version for name, (_, version) in _seen.items() if version and name in sys.modules}
 
 
-def main() -> dict[str, str]:
+def main() -> Versions:
     """Return the version of the script, or those of a notebook's functions and classes."""
     namespace = vars(sys.modules["__main__"])
-    file = namespace.get("__file__") or ""
-    if os.path.isfile(file) and not is_installed(file):
-        return {"__main__": _script_version(file)}
+    if _is_own(namespace.get("__file__")):
+        return {"__main__": _script_version(namespace["__file__"])}
     return {
-        f"__main__:{name}": Fingerprint(value, with_globals=False).digest[:16]
+        f"__main__:{name}": Fingerprint(value, with_globals=False).digest
         for name, value in namespace.copy().items()
         if isinstance(value, FunctionType | type) and value.__module__ == "__main__"
     }
@@ -53,19 +51,21 @@ def on_disk(name: str) -> str:
     return _version(spec.origin) if spec and spec.origin and spec.has_location else ""
 
 
-def installed() -> list[bytes]:
-    """Identify the installed packages, by the installers' lists of their files and hashes."""
-    folders = filter(is_installed, set(sys.path))
-    records = (record for folder in folders for record in Path(folder).glob("*.dist-info/RECORD"))
-    return sorted(hashlib.sha256(record.read_bytes()).digest() for record in records)
+def libraries() -> list[str]:
+    """Identify Python, egd, and the installed packages by the installers' lists of their files."""
+    folders = map(Path, filter(is_installed, set(sys.path)))
+    files = [record for folder in folders for record in folder.glob("*.dist-info/RECORD")]
+    files += Path(__file__).parents[1].rglob("*.py")  # egd may be run from a checkout
+    return [sys.version, sys.modules["egd"].__version__, *sorted(map(_version, files))]
 
 
 def last_edit() -> float:
     """Return when any of the user's imported modules was last written."""
-    return max(map(os.path.getmtime, filter(None, map(_own_file, sys.modules.copy()))), default=0)
+    files = (_attributes(sys.modules.get(name)).get("__file__") for name in modules())
+    return max((os.path.getmtime(str(file)) for file in files if _is_own(file)), default=0)
 
 
-def _attributes(module: Any) -> dict[str, Any]:
+def _attributes(module: object) -> dict[str, object]:
     """Look into a module without waking one that is imported lazily."""
     try:
         return object.__getattribute__(module, "__dict__")
@@ -73,11 +73,12 @@ def _attributes(module: Any) -> dict[str, Any]:
         return {}
 
 
-def _own_file(name: str) -> str | None:
-    file = _attributes(sys.modules.get(name)).get("__file__")
-    if not isinstance(file, str) or name in ("__main__", "__mp_main__"):
-        return None
-    return None if is_installed(file) or is_library(name) or not os.path.isfile(file) else file
+def _is_own(file: object) -> bool:
+    return isinstance(file, str) and not is_installed(file) and os.path.isfile(file)
+
+
+def _version(file: str | Path) -> str:
+    return hashlib.sha256(Path(file).read_bytes()).hexdigest()[:16]
 
 
 def _loaded_version(file: str) -> str:
@@ -89,50 +90,3 @@ def _loaded_version(file: str) -> str:
 
 
 _script_version = functools.cache(_loaded_version)
-
-
-def _version(file: str) -> str:
-    return _digest(Path(file).read_bytes())
-
-
-@functools.lru_cache(maxsize=256)
-def _digest(source: bytes) -> str:
-    """Digest a file without its comments and layout, and without the extent of its sweeps."""
-    try:
-        tree = ast.parse(source)
-    except (SyntaxError, ValueError):  # an extension module, or a file that is being edited
-        return hashlib.sha256(source).hexdigest()[:16]
-    if b"sweep" in source:
-        _drop_sweeps(tree)
-    return hashlib.sha256(ast.dump(tree).encode()).hexdigest()[:16]
-
-
-def _drop_sweeps(tree: ast.Module) -> None:
-    """Leave out the arguments of cached sweeps, which count by value, and what follows the last."""
-    calls: list[Any] = list(filter(_is_cached_sweep, ast.walk(tree)))
-    nodes: list[Any] = [tree]
-    for node in nodes:  # which grows, by all but the definitions that hold no such sweep
-        if not hasattr(node, "decorator_list") or any(part in calls for part in ast.walk(node)):
-            nodes.extend(ast.iter_child_nodes(node))
-    names = {node.id for call in calls for node in ast.walk(call) if isinstance(node, ast.Name)}
-    for node in nodes:
-        if isinstance(node, ast.Assign | ast.AnnAssign):
-            targets = node.targets if isinstance(node, ast.Assign) else [node.target]
-            if all(getattr(target, "id", None) in names for target in targets):
-                node.value = ast.Constant(None)
-        elif isinstance(getattr(node, "body", None), list):
-            ends = [at for at, line in enumerate(node.body) if getattr(line, "value", 0) in calls]
-            # In a loop, what follows one sweep comes before the next.
-            if ends and isinstance(node, ast.Module | ast.If | ast.With | ast.FunctionDef):
-                later = node.body[ends[-1] + 1 :]
-                node.body[ends[-1] + 1 :] = [line for line in later if hasattr(line, "name")]
-    for call in calls:
-        call.args, call.keywords = [], []
-
-
-def _is_cached_sweep(node: ast.AST) -> bool:
-    return (
-        isinstance(node, ast.Call)
-        and ast.unparse(node.func) in ("sweep", "egd.sweep")
-        and any(keyword.arg == "cache" for keyword in node.keywords)
-    )
