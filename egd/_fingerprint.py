@@ -150,7 +150,9 @@ class Fingerprint:
             except ValueError:  # The enclosing function has not assigned it yet.
                 yield []
 
-    def _named(self, namespace: dict[str, object], names: list[str] | None, note: bool = True) -> list[object]:
+    def _named(
+        self, namespace: dict[str, object], names: list[str] | None, note: bool = True
+    ) -> list[object]:
         """List a namespace's values of these names, or of all, and those of modules among them."""
         found: list[object] = []
         for name in sorted(n for n in namespace if n[:2] != "__") if names is None else names:

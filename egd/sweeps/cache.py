@@ -18,6 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from egd._fingerprint import Fingerprint
+from egd._types import Settings
 from egd.rl.history import History
 from egd.storage.files import replacing
 from egd.sweeps import environments, sources
@@ -83,16 +84,15 @@ class Entry(NamedTuple):
             raise KeyError(self.path) from error
         if not self.caller.has(notes["versions"]):
             raise KeyError(self.path)
-        if "window" in notes:
-            return History(*stored, window=notes["window"])
+        if "history" in notes:
+            return _rebuilt(notes["history"])
         return None if stored.dtype == bool else stored
 
     def store(self, outcome: Outcome, versions: Versions) -> None:
         """Write the outcome whole or not at all. NumPy ignores what follows its array."""
         notes: dict[str, object] = {"versions": versions}
         if isinstance(outcome, History):
-            notes["window"] = outcome.window and int(outcome.window)
-            outcome = np.array([outcome.steps, outcome.returns])
+            notes["history"], outcome = _listed(outcome), None
         with replacing(self.path, durable=False) as file:
             np.save(file, False if outcome is None else outcome)
             file.write(json.dumps(notes).encode())
@@ -140,6 +140,18 @@ class Cache:
 
     def _fingerprint(self) -> Fingerprint:
         return Fingerprint((self._function, environments.registered(), self._libraries))
+
+
+def _listed(history: History) -> Settings:
+    ended = None if history._ended is None else _listed(history._ended)
+    entries = history.steps.tolist(), history.returns.tolist()
+    return {"entries": entries, "window": history.window and int(history.window), "ended": ended}
+
+
+def _rebuilt(listed: Settings) -> History:
+    history = History(*listed["entries"], window=listed["window"])
+    history._ended = listed["ended"] and _rebuilt(listed["ended"])
+    return history
 
 
 def _fingerprint_of(names: tuple[tuple[str, str], ...]) -> Fingerprint:

@@ -20,7 +20,7 @@ Grid = dict[str, list[Any]]
 Outcome = Floats | History | None  # what a run returned, or None if it diverged
 
 _MOST_ROWS = 40  # of the printed table
-_BINS = 50  # of a learning curve against steps
+_STRETCHES = 50  # of a learning curve against steps
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -100,7 +100,9 @@ class SweepResult:
         return self.sem() * _student_95(max(len(self.seeds) - 1, 1))
 
     def best(self, maximize: bool | None = None) -> dict[str, Any]:
-        """Return the point with the best mean. An array or a history counts by its own mean.
+        """Return the point with the best mean. An array output counts by its own mean.
+
+        A history counts by the mean return of its finished episodes, if every run has some.
 
         A point with a run that diverged, or that returned NaN or infinity, is never the best.
 
@@ -131,8 +133,8 @@ class SweepResult:
         losses = np.where(usable, -scores if maximize else scores, np.inf)
         return _point(self.grid, np.unravel_index(losses.argmin(), losses.shape))
 
-    def by_steps(self, width: int) -> "SweepResult":
-        """Return the sweep with each run's `History.by_steps` as its values.
+    def by_steps(self, width: int) -> Floats:
+        """Return each run's learning curve against steps, as `History.by_steps` gives it.
 
         Parameters
         ----------
@@ -141,13 +143,13 @@ class SweepResult:
 
         Returns
         -------
-        SweepResult
-            Its values are NaN where no episode ended, and after the end of a shorter run.
+        ndarray of shape (n_1, ..., n_k, seeds, stretches)
+            NaN where no episode ended, and after the end of a shorter run.
         """
         if self.histories is None:
             raise ValueError("by_steps needs a sweep whose function returns a History")
         curves = [None if run is None else run.by_steps(width) for run in self.histories.flat]
-        return replace(self, values=_padded(curves, self.diverged.shape))
+        return _padded(curves, self.diverged.shape)
 
     def plot(self, x: str | None = None, *, ax: "Axes | None" = None) -> "Axes":
         """Plot the means, with bands of `margin` on each side, and mark what diverged.
@@ -176,20 +178,33 @@ class SweepResult:
         ax = ax or require("matplotlib.pyplot", "plot").gca()
         if x is not None and x in self.grid:
             self._plot_against(ax, x)
-        elif runs and (x or runs[0].window or len(set(map(len, runs))) > 1):
-            # So wide that an episode of every run ends in each.
-            width = max(max(run.steps.max(initial=1), run.steps.sum() // _BINS) for run in runs)
-            width = int(width - width % (runs[0].window or 1)) or runs[0].window
-            self.by_steps(width)._plot_curves(ax, width, width)
-            ax.set(xlabel="step", ylabel=f"return, {ax.get_ylabel()}")
         elif runs:
-            self._plot_curves(ax, 1, 1)
-            ax.set(xlabel="episode", ylabel=f"return, {ax.get_ylabel()}")
+            self._plot_returns(ax, runs, by_steps=x == "steps")
         elif self.values.ndim == len(self.grid) + 2 or not self.grid:
             self._plot_curves(ax, 0, 1)
         else:
             self._plot_against(ax, max(reversed(self.grid), key=lambda key: len(self.grid[key])))
         return ax
+
+    def _plot_returns(self, ax: "Axes", runs: list[History], by_steps: bool) -> None:
+        window = runs[0].window
+        if not (by_steps or window or len(set(map(len, runs))) > 1):
+            self._plot_curves(ax, 1, 1)
+            xlabel, ylabel = "episode", "return"
+        elif window and not _all_end_episodes(runs):
+            rates = [
+                None if run is None else run.returns / run.steps for run in np.ravel(self.histories)
+            ]
+            replace(self, values=_padded(rates, self.diverged.shape))._plot_curves(
+                ax, window, window
+            )
+            xlabel, ylabel = "step", "reward per step"
+        else:  # in stretches so wide that an episode of every run ends in each
+            longest = max(run._episodes().steps.max(initial=1) for run in runs)
+            width = int(max(longest, max(run.steps.sum() for run in runs) // _STRETCHES))
+            replace(self, values=self.by_steps(width))._plot_curves(ax, width, width)
+            xlabel, ylabel = "step", "return"
+        ax.set(xlabel=xlabel, ylabel=f"{ylabel}, {ax.get_ylabel()}")
 
     def _plot_curves(self, ax: "Axes", start: int, stride: int) -> None:
         """Draw each point's output against its position."""
@@ -229,11 +244,20 @@ class SweepResult:
 
     def _scalar(self) -> "SweepResult":
         """Reduce each run's output to its mean."""
-        values = self.values.reshape(*self.diverged.shape, -1)
         with np.errstate(invalid="ignore", over="ignore"):
             if self.histories is None:
-                return replace(self, values=values.mean(axis=-1))
-            return replace(self, values=np.nansum(values, -1) / (~np.isnan(values)).sum(-1))
+                return replace(self, values=self.values.reshape(*self.diverged.shape, -1).mean(-1))
+            runs = self.histories[~self.diverged].tolist()
+            # Windows and unfinished episodes can hide all that was learned.
+            if _all_end_episodes(runs):
+                runs = [run._episodes() for run in runs]
+            means = np.full(self.diverged.shape, np.nan)
+            means[~self.diverged] = [run.returns.sum() / len(run) for run in runs]
+            return replace(self, values=means)
+
+
+def _all_end_episodes(runs: list[History]) -> bool:
+    return all(len(run._episodes()) for run in runs)
 
 
 def tabulate(grid: Grid, seeds: tuple[int, ...], outcomes: list[Outcome]) -> SweepResult:

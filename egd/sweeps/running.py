@@ -229,10 +229,12 @@ def _can_travel(error: Exception) -> bool:
 
 def _check_output(output: object) -> Outcome:
     if isinstance(output, History):
-        return History(output.steps.copy(), output.returns.copy(), window=output.window)
+        return copy.deepcopy(output)
     array = np.asarray(output)
     if array.dtype.kind not in "biuf":
-        raise TypeError(f"function must return a real number, an array of them or a History, got {output!r}")
+        raise TypeError(
+            f"function must return a real number, an array of them or a History, got {output!r}"
+        )
     return array.astype(np.float64)
 
 

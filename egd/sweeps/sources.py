@@ -27,7 +27,9 @@ def modules() -> Versions:
         if name not in _seen or _seen[name][0] is not spec:
             own = name not in ("__main__", "__mp_main__") and _is_own(file) and not is_library(name)
             _seen[name] = spec, _loaded_version(str(file)) if own else None
-    return {name: version for name, (_, version) in _seen.items() if version and name in sys.modules}
+    return {
+        name: version for name, (_, version) in _seen.items() if version and name in sys.modules
+    }
 
 
 def main() -> Versions:

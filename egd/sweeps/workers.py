@@ -83,7 +83,9 @@ def _call(
             return function(item)
 
 
-def _start(generation: object, initializer: Callable[..., object] | None, arguments: Sequence[object]) -> None:
+def _start(
+    generation: object, initializer: Callable[..., object] | None, arguments: Sequence[object]
+) -> None:
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     if initializer is not None:
         initializer(*arguments)

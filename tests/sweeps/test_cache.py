@@ -163,3 +163,30 @@ def test_a_failed_store_costs_only_that_run(error, sweep, logged, calls, tmp_pat
     assert not list(tmp_path.rglob("*.tmp"))
     sweep(logged, {"x": [1, 5]})
     assert calls[4:] == [(1, 1), (5, 1)]
+
+
+def test_a_history_comes_back_whole(sweep, calls):
+    class Pole:
+        """Each step pays 1, so that all windows look alike, and only episodes show the length."""
+
+        def __init__(self, length):
+            self.length = length
+
+        def reset(self, seed=None):
+            self.time = 0
+            return 0, {}
+
+        def step(self, action):
+            self.time += 1
+            return 0, 1.0, self.time == self.length, False, {}
+
+    def run(length, seed):
+        calls.append(length)
+        agent = egd.Sarsa(egd.OneHot(1), 2, egd.GD(0.1), seed=seed)
+        return egd.train(agent, Pole(length), steps=60, window=20)
+
+    made, stored = (sweep(run, {"length": [3, 7, 5]}) for _ in range(2))
+    assert len(calls) == 6
+    np.testing.assert_array_equal(stored.values, np.full((3, 2, 3), 20))
+    np.testing.assert_array_equal(stored.by_steps(10), made.by_steps(10))
+    assert made.best() == stored.best() == {"length": 7}

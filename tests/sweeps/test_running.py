@@ -12,6 +12,8 @@ import numpy as np
 import pytest
 
 import egd
+from egd import _threads
+from egd.sweeps import environments, workers
 
 
 @pytest.fixture
@@ -118,13 +120,33 @@ def test_parallel_config_sets_the_number_of_jobs_unless_it_is_given():
         assert os.getpid() not in egd.sweep(lambda seed: os.getpid(), {}, seeds=4, n_jobs=2).values
 
 
+def test_a_worker_keeps_to_one_core(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    with joblib.parallel_config(backend="threading"):
+        assert not egd.sweep(lambda seed: _threads.enabled(), {}, seeds=4, n_jobs=2).values.any()
+    alone = egd.sweep(lambda seed: _threads.enabled(), {}, seeds=1, n_jobs=1)
+    assert alone.mean() == _threads.enabled()
+
+
+def test_a_worker_with_the_callers_process_id_gets_its_environments(monkeypatch, reward):
+    registry, caller = environments.packed(), workers.process()
+    monkeypatch.setattr(workers, "_INTERPRETER", "of another machine")
+    monkeypatch.setattr(gymnasium.envs.registration, "registry", {})
+    monkeypatch.setattr(gymnasium, "registry", gymnasium.envs.registration.registry)
+    assert workers._call(reward, 0, registry, caller) == 7
+    monkeypatch.undo()
+
+
 @pytest.mark.slow
-def test_runs_on_a_dask_cluster(noisy, seeds_globally, reward, tmp_path):
+@pytest.mark.parametrize(("n_workers", "threads"), [(2, 3), (1, 1)])
+def test_runs_on_a_dask_cluster(noisy, seeds_globally, reward, tmp_path, n_workers, threads):
     distributed = pytest.importorskip("distributed")
     options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": tmp_path}
     options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0", "dashboard": False}
     with (
-        distributed.LocalCluster(n_workers=2, threads_per_worker=3, **options) as cluster,
+        distributed.LocalCluster(
+            n_workers=n_workers, threads_per_worker=threads, **options
+        ) as cluster,
         distributed.Client(cluster) as client,
         joblib.parallel_config(backend="dask"),
         warnings.catch_warnings(action="error", category=RuntimeWarning),
