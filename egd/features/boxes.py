@@ -1,12 +1,14 @@
 """The bounds of a continuous state, given outright or by a Gymnasium ``Box``."""
 
 import math
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from egd import _checks
+
+Space: TypeAlias = Any  # of Gymnasium, which we never import
 
 
 def each(array: np.ndarray, name: str, dimensions: int) -> np.ndarray:
@@ -31,7 +33,7 @@ def bounds(low: ArrayLike, high: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
 
 
 def space_bounds(
-    space: Any, low: ArrayLike | None, high: ArrayLike | None
+    space: Space, low: ArrayLike | None, high: ArrayLike | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the bounds of a ``Box``, or those given in their place."""
     if not (hasattr(space, "low") and hasattr(space, "high")):
@@ -55,12 +57,12 @@ def space_bounds(
     if unbounded.any():
         raise ValueError(
             f"space is unbounded in dimensions {np.flatnonzero(unbounded).tolist()}: "
-            "pass finite low= and high="
+            "pass finite low= and high=, or use egd.RandomTiles.from_env(env), which needs no bounds"
         )
     return found[0], found[1]
 
 
-def tuple_parts(space: Any) -> tuple[Any, ...] | None:
+def tuple_parts(space: Space) -> tuple[Space, ...] | None:
     """Return the parts of a ``Tuple`` space. A ``OneOf`` looks like one, but holds just one."""
     one_of = any(base.__name__ == "OneOf" for base in type(space).__mro__)
     parts = getattr(space, "spaces", None)

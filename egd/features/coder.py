@@ -54,6 +54,7 @@ class Coder(Pickled):
     _capacity: int
     _by_name = False  # whether it finds its inputs by their names, and not by position
     _default_trace = "replacing"
+    _n_numbers = 0  # its first features are standardised numbers, which are listed even when 0
 
     @property
     def n_features(self) -> int:
