@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from egd import _checks
+from egd._types import Floats
 
 Space: TypeAlias = Any  # of Gymnasium, which we never import
 
@@ -20,7 +21,7 @@ def each(array: np.ndarray, name: str, dimensions: int) -> np.ndarray:
     return np.broadcast_to(array, dimensions)
 
 
-def bounds(low: ArrayLike, high: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+def bounds(low: ArrayLike, high: ArrayLike) -> tuple[Floats, Floats]:
     lows, highs = _checks.floats(low, "low"), _checks.floats(high, "high")
     dimensions = max(lows.size, highs.size, 1)
     lows, highs = each(lows, "low", dimensions), each(highs, "high", dimensions)
@@ -42,7 +43,10 @@ def space_bounds(
             "and for a Dict or a mixed Tuple, Stack.from_space"
         )
     if np.ndim(space.low) > 1:
-        raise ValueError(f"space must have one axis, got {np.shape(space.low)}: flatten it")
+        raise ValueError(
+            f"space must have one axis, got {np.shape(space.low)}: flatten it, "
+            "or use egd.RandomTiles.from_env(env)"
+        )
     found, unbounded = [], np.zeros(np.size(space.low), bool)
     for name, given, flags in (("low", low, "bounded_below"), ("high", high, "bounded_above")):
         own = np.ravel(getattr(space, name))
@@ -57,7 +61,8 @@ def space_bounds(
     if unbounded.any():
         raise ValueError(
             f"space is unbounded in dimensions {np.flatnonzero(unbounded).tolist()}: "
-            "pass finite low= and high=, or use egd.RandomTiles.from_env(env), which needs no bounds"
+            "use egd.RandomTiles.from_env(env), which needs no bounds, "
+            "or pass finite low= and high="
         )
     return found[0], found[1]
 

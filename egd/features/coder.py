@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from egd import _checks
 from egd._checks import FLOAT
 from egd._jit import bind
+from egd._types import Floats, Input, Inputs, Integers, Settings
 from egd.features.arrays import as_matrix, as_vector
 from egd.features.encoder import Encoder, encode, locate
 from egd.features.sparse import Sparse
@@ -27,13 +28,13 @@ class Setting:
     def __set_name__(self, owner: type, name: str) -> None:
         self._name = name
 
-    def __get__(self, coder: Any, owner: type) -> Any:
+    def __get__(self, coder: "Coder | None", owner: type) -> Any:  # noqa: ANN401
         if coder is None:
             return self
         own = vars(coder)
         return own[self._name] if self._name in own else copy.copy(coder._settings[self._name])
 
-    def __set__(self, coder: Any, value: Any) -> None:
+    def __set__(self, coder: "Coder", value: object) -> None:
         if type(coder) is built_in(type(coder)):
             raise AttributeError(f"{self._name} cannot be changed: build another coder")
         vars(coder)[self._name] = value
@@ -47,7 +48,7 @@ class Coder(Pickled):
     A coder that only Python can run has no encoder, and gives ``_sparse`` instead.
     """
 
-    _settings: dict[str, Any]  # the constructor's arguments, as a checkpoint holds them
+    _settings: Settings  # the constructor's arguments, as a checkpoint holds them
     _encoder: Encoder | None = None
     _n_features: int
     _n_inputs: int
@@ -61,11 +62,11 @@ class Coder(Pickled):
         """The number of distinct indices."""
         return self._n_features
 
-    def __call__(self, x: Any) -> Any:
+    def __call__(self, x: Input) -> Sparse:
         """Return the features of one input, as a `Sparse`."""
         return self._sparse(x, "x")
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Inputs) -> list[Sparse]:
         """Return the features of each input in a batch.
 
         Parameters
@@ -80,10 +81,10 @@ class Coder(Pickled):
         """
         return self._rows(X)
 
-    def _rows(self, X: Any) -> list[Sparse]:
+    def _rows(self, X: Inputs) -> list[Sparse]:
         return [self._sparse(x, f"row {t} of X") for t, x in enumerate(self._matrix(X, "X"))]
 
-    def _sparse(self, x: Any, name: str) -> Sparse:
+    def _sparse(self, x: Input, name: str) -> Sparse:
         state, room = self._vector(x, name), self._room
         indices, values = np.empty(room, np.int32), np.empty(room)
         length = self._encode(self._encoder, state, indices, values)
@@ -91,18 +92,18 @@ class Coder(Pickled):
             self._check(state, name)
         return Sparse(indices[:length], values[:length])
 
-    def _vector(self, x: Any, name: str) -> np.ndarray:
+    def _vector(self, x: Input, name: str) -> Floats:
         """Return a state as ``encode`` takes it."""
         return as_vector(x, name, self._n_inputs)
 
-    def _matrix(self, X: Any, name: str) -> np.ndarray:
+    def _matrix(self, X: Inputs, name: str) -> np.ndarray:
         return as_matrix(X, name, self._n_inputs)
 
     def _takes(self, length: int) -> bool:
         """Say whether ``encode`` can read a state of this length."""
         return length == self._n_inputs
 
-    def _check(self, state: np.ndarray, name: str) -> None:
+    def _check(self, state: Floats, name: str) -> None:
         """Raise for any state that ``encode`` refuses."""
         _checks.floats(state, name)
 
@@ -115,20 +116,20 @@ class Coder(Pickled):
 
     @functools.cached_property
     def _room(self) -> int:
-        return self._encoder.room
+        return self._encoder.room if self._encoder else 0
 
-    def _saved(self) -> dict[str, Any]:
+    def _saved(self) -> Settings:
         return self._settings
 
     @classmethod
-    def _from_saved(cls, saved: dict[str, Any]) -> Self:
+    def _from_saved(cls, saved: Settings) -> Self:
         return cls(**saved)
 
 
 class IndexCoder(Coder):
     """A coder whose ``_capacity`` features all have the value 1, so that it returns only indices."""
 
-    def __call__(self, x: ArrayLike) -> np.ndarray:
+    def __call__(self, x: ArrayLike) -> Integers:  # type: ignore[override]
         """Return the active indices for one state."""
         state = as_vector(x, "x", self._n_inputs)
         indices = empty(self._capacity, _INDEX)
@@ -136,7 +137,7 @@ class IndexCoder(Coder):
             self._check(state, "x")
         return indices
 
-    def transform(self, X: ArrayLike) -> np.ndarray:
+    def transform(self, X: ArrayLike) -> Integers:  # type: ignore[override]
         """Return the active indices for a batch of states.
 
         Parameters
@@ -175,15 +176,15 @@ def overridden(coder: Coder) -> set[str]:
     return (own - special) & (inherited | {"_n_features", "_n_inputs", "_capacity"})
 
 
-def is_built_in(features: Any) -> bool:
+def is_built_in(features: object) -> bool:
     return isinstance(features, Coder) and not overridden(features)
 
 
-def _locate_one(encoder: Any, state: np.ndarray, indices: np.ndarray) -> bool:
+def _locate_one(encoder: Encoder, state: Floats, indices: Integers) -> bool:
     return locate(encoder, encoder.leaves[0], state, indices)
 
 
-def _locate_rows(encoder: Any, states: np.ndarray, indices: np.ndarray) -> bool:
+def _locate_rows(encoder: Encoder, states: Floats, indices: Integers) -> bool:
     good = True
     for t in range(len(states)):
         good &= locate(encoder, encoder.leaves[0], states[t], indices[t])

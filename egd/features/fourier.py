@@ -1,11 +1,11 @@
 """The Fourier basis."""
 
-from typing import Any, Self
+from typing import Self
 
 from numpy.typing import ArrayLike
 
 from egd import _checks
-from egd.features.boxes import bounds, space_bounds
+from egd.features.boxes import Space, bounds, space_bounds
 from egd.features.coder import Coder, Setting
 from egd.features.encoder import Encoder, Kind, strides_of
 from egd.storage.registry import register
@@ -64,7 +64,7 @@ class Fourier(Coder):
     @classmethod
     def from_space(
         cls,
-        space: Any,
+        space: Space,
         order: int = 3,
         *,
         low: ArrayLike | None = None,

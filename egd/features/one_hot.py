@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from egd import _checks
-from egd.features.boxes import tuple_parts
+from egd._types import Floats
+from egd.features.boxes import Space, tuple_parts
 from egd.features.coder import IndexCoder, Setting
 from egd.features.encoder import Encoder, Kind, strides_of
 from egd.storage.registry import register
@@ -52,7 +53,7 @@ class OneHot(IndexCoder):
         self._n_inputs, self._capacity = sizes.size, 1
 
     @classmethod
-    def from_space(cls, space: Any) -> Self:
+    def from_space(cls, space: Space) -> Self:
         """Build a coder for a discrete Gymnasium space.
 
         Parameters
@@ -78,7 +79,7 @@ class OneHot(IndexCoder):
             return cls([part.n for part in parts], start=[part.start for part in parts])
         return cls(space.n, start=space.start)
 
-    def _check(self, state: np.ndarray, name: str) -> None:
+    def _check(self, state: Floats, name: str) -> None:
         super()._check(state, name)
         for part, start, size in zip(state.tolist(), self._starts, self._sizes, strict=True):
             if part != int(part):

@@ -1,24 +1,25 @@
 """The parts of a `Stack` for a Gymnasium space."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import numpy as np
 
-from egd.features.boxes import space_bounds, tuple_parts
+from egd._types import Settings
+from egd.features.boxes import Space, space_bounds, tuple_parts
+from egd.features.coder import Coder
 from egd.features.one_hot import OneHot
 from egd.features.tiles import TileCoder
 
 _MOST_JOINT = 4  # dimensions of one grid: by default it has 52,488 tiles, and 9 times that for 5
 
-Parts = list[tuple[Any, Any]]
+Pairs = list[tuple[Coder, str | int | list[str | int]]]
 
 
-def parts_of(space: Any, stack: Callable[[Parts], Any], settings: Any, name: str) -> Parts:
+def parts_of(space: Space, stack: Callable[[Pairs], Coder], settings: Settings, name: str) -> Pairs:
     """Return pairs of a coder and a key. ``stack`` joins those of an inner space."""
     inner = getattr(space, "spaces", None)
     if isinstance(inner, Mapping) or tuple_parts(space):
-        parts = []
+        parts: Pairs = []
         for key, part in inner.items() if isinstance(inner, Mapping) else enumerate(inner or ()):
             own = parts_of(part, stack, settings, f"{name}[{key!r}]")
             whole = len(own) == 1 and not hasattr(part, "spaces")
@@ -41,4 +42,4 @@ def parts_of(space: Any, stack: Callable[[Parts], Any], settings: Any, name: str
             raise
         raise ValueError(f"give {name} a coder yourself, in Stack([...]): its {error}") from None
     groups = np.arange(len(lows)).reshape((1, -1) if len(lows) <= _MOST_JOINT else (-1, 1))
-    return [(TileCoder(lows[group], highs[group], **tiling), group) for group in groups]
+    return [(TileCoder(lows[group], highs[group], **tiling), group.tolist()) for group in groups]

@@ -1,42 +1,46 @@
 """Coders side by side."""
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence, Sized
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
 from egd import _checks
+from egd._types import Floats, Input, Inputs, Integers, Settings
 from egd.features.arrays import as_matrix, as_vector
+from egd.features.boxes import Space
 from egd.features.coder import Coder, Setting, is_built_in
 from egd.features.encoder import Encoder
-from egd.features.frames import is_frame, is_pandas, labels_of, states_of
+from egd.features.frames import is_frame, is_missing, is_pandas, labels_of, states_of
 from egd.features.hashed import Hashed
 from egd.features.spaces import parts_of
 from egd.features.sparse import Sparse, as_sparse
-from egd.features.values import is_missing
 from egd.storage.registry import register
 
-Key = str | int | list[str | int]
-Read = Callable[[Any, str], Sparse]  # given an input and its name
+Key: TypeAlias = str | int | list[str | int]
+Read: TypeAlias = Callable[[Input, str], Sparse]  # given an input and its name
+AnyCoder: TypeAlias = Any  # ours, or any callable object with ``n_features``
+State: TypeAlias = Any  # whatever the keys can index: a vector, a tuple, a mapping or a frame
 
 _KEY_ADVICE = "a number in a key is a position in the state"
+_DEEPEST = 32  # saving and copying recurse, and Python limits that
 
 
 class Part(NamedTuple):
-    coder: Any
+    coder: AnyCoder
     key: Key
-    start: int
+    start: int  # its first feature
     stop: int
 
     @property
-    def keys(self) -> list[Any]:
+    def keys(self) -> list[str | int]:
         return self.key if isinstance(self.key, list) else [self.key]
 
     def name(self, whole: str) -> str:
         return f"{whole}[{self.key!r}]"
 
-    def select(self, x: Any, name: str) -> Any:
+    def select(self, x: State, name: str) -> State:
         """Return ``x[key]``, where a list picks from a tuple or a mapping as from an array."""
         if getattr(self.coder, "_by_name", False) and hasattr(x, "keys"):
             if isinstance(self.key, list):  # the coder knows whether a key may be absent
@@ -66,7 +70,7 @@ class Stack(Coder):
         Each coder sees ``state[key]``, and its features follow those of the coder before. A key is
         a list of dimensions; or a name or a position, as in a ``Dict`` or a ``Tuple`` observation;
         or a list of names. A coder may be another `Stack`, a `Hashed`, or one of your own.
-        To a `Hashed`, a name that the state lacks is a gap.
+        To a `Hashed`, a name that the state lacks is a gap. Stacks nest at most 32 deep.
 
     Examples
     --------
@@ -79,8 +83,16 @@ class Stack(Coder):
     parts = Setting()
     _size_advice = "give its parts fewer features"
 
-    def __init__(self, parts: Iterable[tuple[Any, Any]]) -> None:
+    def __init__(self, parts: Iterable[tuple[AnyCoder, Key | Iterable[str | int] | slice]]) -> None:
+        self._build(parts)
+        if self._depth > _DEEPEST:
+            raise ValueError(
+                f"a Stack may be nested at most {_DEEPEST} deep: list the parts in one Stack"
+            )
+
+    def _build(self, parts: object) -> None:
         self._parts = _checked_parts(parts)
+        self._depth: int = 1 + max(getattr(part.coder, "_depth", 0) for part in self._parts)
         self._n_features = self._parts[-1].stop
         self._settings = {"parts": tuple((part.coder, part.key) for part in self._parts)}
         _checks.fits_in_memory(self._n_features, 8, "the stack", self._size_advice)
@@ -92,7 +104,7 @@ class Stack(Coder):
             self._compile()
 
     @classmethod
-    def from_space(cls, space: Any, **settings: Any) -> Self:
+    def from_space(cls, space: Space, **settings: object) -> Self:
         """Build a coder for a Gymnasium ``Dict``, ``Tuple`` or ``Box``, however they are nested.
 
         Each discrete part gets a `OneHot`. A ``Box`` gets a `TileCoder`, or one for each dimension
@@ -116,12 +128,13 @@ class Stack(Coder):
     def _compile(self) -> None:
         # The encoder reads a vector: a flat state itself, or else the parts laid end to end.
         self._flat = not self._by_name and all(
-            min(part.keys) >= 0 and part.coder._takes(len(part.keys)) for part in self._parts
+            min(map(int, part.keys)) >= 0 and part.coder._takes(len(part.keys))
+            for part in self._parts
         )
         if self._flat:
             last = max(int(key) for part in self._parts for key in part.keys)
             _checks.fits_in_memory(last + 1, 8, f"a state for the key {last}", _KEY_ADVICE)
-        self._dimensions: list[np.ndarray] = []
+        self._dimensions: list[Integers] = []
         end, placed = 0, []
         for coder, key, start, _ in self._parts:
             count = coder._n_inputs
@@ -132,21 +145,33 @@ class Stack(Coder):
         self._n_inputs, self._encoder = end, Encoder.stacked(placed)
         self._capacity = self._encoder.capacity
 
-    def _hashed(self, start: int = 0) -> Iterator[tuple[int, Hashed]]:
+    def _hashed_parts(self, start: int = 0) -> Iterator[tuple[int, Hashed]]:
         """Yield each `Hashed` inside, with its first feature."""
         for part in self._parts:
             if is_built_in(part.coder) and isinstance(part.coder, Stack):
-                yield from part.coder._hashed(start + part.start)
+                yield from part.coder._hashed_parts(start + part.start)
             elif is_built_in(part.coder) and isinstance(part.coder, Hashed):
                 yield start + part.start, part.coder
 
-    def _rows(self, X: Any) -> list[Sparse]:
+    def _keys_of(
+        self, indices: Integers, labels: Sequence[Hashable]
+    ) -> tuple[Integers, list[Hashable]]:
+        """Return the parts' distinct keys, after each feature's place among them."""
+        places: dict[Hashable, int] = {}
+        owners = []
+        for part in self._parts:
+            keys = [labels[int(k)] if labels and not self._by_name else k for k in part.keys]
+            owners.append(places.setdefault(keys[0] if len(keys) == 1 else (*keys,), len(places)))
+        stops = [part.stop for part in self._parts]
+        return np.array(owners)[np.searchsorted(stops, indices, side="right")], list(places)
+
+    def _rows(self, X: Inputs) -> list[Sparse]:
         if isinstance(X, Mapping):
             raise TypeError("X must be a sequence of states or a frame, got a mapping")
         return [self._sparse(x, f"row {t} of X") for t, x in enumerate(states_of(X, self._by_name))]
 
-    def _sparse(self, x: Any, name: str, reads: Iterator[Read] | None = None) -> Sparse:
-        """Return the features of one state. ``reads`` stand in for what `_hashed` yields."""
+    def _sparse(self, x: Input, name: str, reads: Iterator[Read] | None = None) -> Sparse:
+        """Return the features of one state. ``reads`` stand in for each `Hashed`."""
         if self._encoder is not None:
             row = super()._sparse(x, name)
             order = np.argsort(row.indices)
@@ -169,12 +194,12 @@ class Stack(Coder):
             values.append(row.values)
         return Sparse(np.concatenate(indices), np.concatenate(values))
 
-    def _indexable(self, x: Any) -> Any:
+    def _indexable(self, x: State) -> State:
         if is_pandas(x) and not self._by_name:
             return x.to_numpy()
         return np.atleast_1d(x) if isinstance(x, int | float | np.number) else x
 
-    def _vector(self, x: Any, name: str) -> np.ndarray:
+    def _vector(self, x: State, name: str) -> Floats:
         x = self._indexable(x)
         if self._flat and isinstance(x, np.ndarray) and x.ndim == 1 and x.dtype != object:
             return as_vector(x, name, max(len(x), self._n_inputs))
@@ -185,7 +210,7 @@ class Stack(Coder):
             vector[dimensions] = part.coder._vector(own, part.name(name))[: len(dimensions)]
         return vector
 
-    def _matrix(self, X: Any, name: str) -> np.ndarray:
+    def _matrix(self, X: State, name: str) -> np.ndarray:
         if isinstance(X, Mapping):
             raise TypeError(f"{name} must be a sequence of states or a frame, got a mapping")
         if self._flat and len(getattr(X, "shape", ())) == 2 and getattr(X, "dtype", 0) != "O":
@@ -203,7 +228,7 @@ class Stack(Coder):
     def _takes(self, length: int) -> bool:
         return self._flat and length >= self._n_inputs
 
-    def _check(self, state: np.ndarray, name: str) -> None:
+    def _check(self, state: Floats, name: str) -> None:
         for part, dimensions in zip(self._parts, self._dimensions, strict=True):
             part.coder._check(state[dimensions], part.name(name))
 
@@ -211,11 +236,17 @@ class Stack(Coder):
         for part, dimensions in zip(self._parts, self._dimensions, strict=True):
             part.coder._check_rows(states[:, dimensions], part.name(name))
 
+    @classmethod
+    def _from_saved(cls, saved: Settings) -> Self:
+        stack = cls.__new__(cls)
+        stack._build(**saved)  # however deep it is, it has been read
+        return stack
+
     def __repr__(self) -> str:
         return f"Stack({[(part.coder, part.key) for part in self._parts]})"
 
 
-def _checked_parts(pairs: Any) -> list[Part]:
+def _checked_parts(pairs: object) -> list[Part]:
     parts: list[Part] = []
     for p, pair in enumerate(pairs if isinstance(pairs, Iterable) else [pairs]):
         coder, key = pair if isinstance(pair, tuple | list) and len(pair) == 2 else (None, None)
@@ -235,7 +266,7 @@ def _checked_parts(pairs: Any) -> list[Part]:
     return parts
 
 
-def _checked_key(key: Any, p: int) -> Key:
+def _checked_key(key: State, p: int) -> Key:
     if isinstance(key, slice) and key.stop is not None:
         key = range(key.start or 0, key.stop, key.step or 1)
     listed = isinstance(key, Iterable) and not isinstance(key, str | bytes)

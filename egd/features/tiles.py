@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from egd import _checks, _random
-from egd.features.boxes import bounds, each, space_bounds
+from egd._types import Settings
+from egd.features.boxes import Space, bounds, each, space_bounds
 from egd.features.coder import IndexCoder, Setting
 from egd.features.encoder import Encoder, Kind, hash_strides, strides_of
 from egd.features.names import warn
@@ -20,6 +21,8 @@ _TOO_MANY_TILES = 10**7  # for most of them ever to be visited
 @register
 class TileCoder(IndexCoder):
     """Cover a box with overlapping grids, and code a state by the tile it is in on each.
+
+    For many dimensions, or where there are no bounds, use `RandomTiles`.
 
     Call it with one state to get ``tilings`` indices. Inputs beyond the bounds are clipped,
     except in a dimension that wraps.
@@ -53,7 +56,10 @@ class TileCoder(IndexCoder):
     """
 
     low, high, tiles, offsets, wrap, size, seed = (Setting() for _ in range(7))
-    _size_advice = "use fewer tiles, Stack grids of a few dimensions each, or hash them with size="
+    _size_advice = (
+        "use fewer tiles, Stack grids of a few dimensions each, hash them with size=, "
+        "or use egd.RandomTiles"
+    )
 
     def __init__(
         self,
@@ -111,11 +117,11 @@ class TileCoder(IndexCoder):
     @classmethod
     def from_space(
         cls,
-        space: Any,
+        space: Space,
         *,
         low: ArrayLike | None = None,
         high: ArrayLike | None = None,
-        **settings: Any,
+        **settings: Any,  # noqa: ANN401
     ) -> Self:
         """Build a coder for a Gymnasium ``Box``.
 
@@ -147,13 +153,13 @@ class TileCoder(IndexCoder):
         """The number of indices for each state."""
         return self._capacity
 
-    def _saved(self) -> dict[str, Any]:
+    def _saved(self) -> Settings:
         return self._settings | {
             "shifts": self._encoder.offsets.reshape(-1, self._capacity).tolist()
         }
 
     @classmethod
-    def _from_saved(cls, saved: dict[str, Any]) -> Self:
+    def _from_saved(cls, saved: Settings) -> Self:
         shifts = _checks.floats(saved.pop("shifts"), "its tile offsets")
         if not ((shifts >= 0) & (shifts < 1)).all():  # any other would index outside the table
             raise ValueError("its tile offsets are not all in [0, 1)")

@@ -85,7 +85,6 @@ class RandomTiles(Coder):
         X, by_name = _as_sample(X)
         length = X.shape[0] if hasattr(X, "shape") else len(X)
         targets = None if y is None else drawing.as_targets(y, length)
-        # Choosing rows does not move the generator's stream, so the draw ignores their number.
         chosen = np.random.default_rng(0).permutation(length) < drawing.MOST_ROWS
         hashed = Hashed(_checks.MAX_WEIGHTS, categorical=categorical, text=text)
         if by_name:
@@ -299,7 +298,7 @@ def _checked(tilings: int, size: int, seed: Seed) -> Settings:
 
 def _as_sample(X: Any) -> tuple[Any, bool]:  # noqa: ANN401
     """Return a sample as something with a length, and say whether its values have names."""
-    if hasattr(X, "reset") and hasattr(X, "step"):
+    if hasattr(type(X), "reset") and hasattr(type(X), "step"):
         raise TypeError("X must be a sample of inputs: for an environment use RandomTiles.from_env")
     if hasattr(X, "tocsr") or frames.is_frame(X):
         length, by_name = X.shape[0], frames.is_frame(X)

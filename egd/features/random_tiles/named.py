@@ -116,7 +116,9 @@ def named_columns(
         if sum(len(own) for own, _ in parts.values()) == len(rows):
             for kind, part in parts.items():
                 span = DATE_PARTS[kind]
-                found.append((Column(key, kind, (span[0] + span[-1]) / 2, _DATE_KIND[kind]), cells_of(*part)))
+                found.append(
+                    (Column(key, kind, (span[0] + span[-1]) / 2, _DATE_KIND[kind]), cells_of(*part))
+                )
         elif key not in numbers or np.isnan(numbers[key][2]).all():
             numbers.pop(key, None)  # those were its gaps
             if (values == 1).all() and (np.diff(rows) > 0).all():  # not a bag of tokens
