@@ -1,50 +1,41 @@
 """``learn_many``, for `TD`, `Horde` and the control learners."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from egd import _checks
-from egd._intrinsics import flush_denormals, restore_denormals
-from egd._jit import kernel
-from egd._compile.parcel import Parcel, opened
-from egd.features.rows import SparseRows
 from egd._pacing import blocks, counting
-from egd.rl.critic import CONTINUING, OWN_GAMMA, TERMINATED, TRUNCATED, Critic
+from egd._types import Flags, Floats, Inputs, Integers
+from egd.features.names import check_index
+from egd.rl.critic import CONTINUING, OWN_GAMMA, TERMINATED, TRUNCATED
 from egd.rl.learner import CriticLearner
-
-
-class Transitions(NamedTuple):
-    """Matrices with a row for each step and a column for each prediction, or one for all."""
-
-    rewards: np.ndarray
-    gammas: np.ndarray
-    rhos: np.ndarray
-    endings: np.ndarray
+from egd.rl.transition import NO_ACTIONS, Transitions
 
 
 def learn_many(
     learner: CriticLearner,
-    states: Any,
-    rewards: tuple[str, Any],
-    next_states: Any,
-    given: dict[str, Any],
+    states: Inputs,
+    rewards: tuple[str, ArrayLike],
+    next_states: Inputs,
+    given: dict[str, ArrayLike | None],
     output: str = "error",
-    read_actions: Callable[[np.ndarray], np.ndarray] | None = None,
-) -> np.ndarray:
+    read_actions: Callable[[Integers], Integers] | None = None,
+) -> Floats:
     """Learn from a batch. ``given`` has ``terminated``, ``truncated``, ``gamma`` and ``rho``.
 
     For control, ``read_actions`` turns the rows' endings into their actions and next actions.
     """
     _checks.choice(output, "output", ("error", "prediction"))
-    reader, count = learner._reader, len(learner._critic.now)
+    reader, count = learner._reader, len(learner._critic.predictions)
     name, signals = rewards
+    check_index(states, next_states=next_states, **{name: signals}, **given)
     with counting() as done, learner._lock:
         here = reader.batch_to_learn(states, "states")
         here.check()
         shape = (here.length,) if read_actions else (here.length, *learner._table.shapes[0][:-1])
-        endings = _endings(
+        endings = endings_of(
             _flags(given["terminated"], "terminated", shape),
             _flags(given["truncated"], "truncated", shape),
         )
@@ -58,33 +49,28 @@ def learn_many(
         if given.get("rho") is not None:
             rhos = _matrix(given["rho"], "rho", shape, np.inf)
         aligned = reader.target_names.align_batch(signals, name) if count > 1 else signals
-        transitions = Transitions(_checks.per_row(aligned, name, *shape), gammas, rhos, endings)
-        task: tuple[Callable[..., None], Any] = _learn_states, output == "prediction"
-        if read_actions:
-            task = _learn_actions, read_actions(np.broadcast_to(endings[:, 0], shape))
+        checked = _checks.per_row(aligned, name, *shape)
+        actions = (
+            read_actions(np.broadcast_to(endings[:, 0], shape)) if read_actions else NO_ACTIONS
+        )
+        transitions = Transitions(checked, gammas, rhos, endings, actions)
 
         results = np.empty((here.length, count))
         try:
             for start, stop in blocks(here.length, min(here.block, there.block), done):
                 rows = here.sparse(start, stop), there.sparse(start, stop)
-                for t in range(min(stop - start, learner._unwatched) if start == 0 else 0):
-                    learner._watch(rows[0].row(t).values)
-                try:
-                    learner._kernels.run_block(*task, *rows, transitions, results, done)
-                except Exception:  # from a user's updater, as in `learn`
-                    learner.reset_traces()
-                    raise
+                learner._learn_rows(*rows, transitions, output == "prediction", results, done)
                 if done.item() < stop:
                     raise learner._diverged(f" for row {done.item()}")
         finally:
             if done.item():
                 reader.remember_rows(states, here, done.item())
                 reader.target_names.remember(signals)
-        learner._critic.path.warn()
+        learner._warn()
     return results
 
 
-def actions_of(value: Any, name: str, count: int, needed: np.ndarray) -> np.ndarray:
+def actions_of(value: ArrayLike | None, name: str, count: int, needed: Flags) -> Integers:
     """Return an action for each row. Where it is not ``needed``, anything is read as -1."""
     if value is None:
         if needed.any():
@@ -110,7 +96,7 @@ def actions_of(value: Any, name: str, count: int, needed: np.ndarray) -> np.ndar
     return actions.astype(np.int64)
 
 
-def _matrix(value: Any, name: str, shape: tuple[int, ...], high: float) -> np.ndarray:
+def _matrix(value: ArrayLike, name: str, shape: tuple[int, ...], high: float) -> Floats:
     """Return numbers in ``[0, high]`` as a matrix. ``shape`` is that of the rewards."""
     rows, count, is_horde = shape[0], (*shape, 1)[1], len(shape) > 1
     array = _checks.real_array(value, name, batch=True)
@@ -133,7 +119,7 @@ def _matrix(value: Any, name: str, shape: tuple[int, ...], high: float) -> np.nd
     return array
 
 
-def _flags(value: Any, name: str, shape: tuple[int, ...]) -> np.ndarray:
+def _flags(value: ArrayLike | None, name: str, shape: tuple[int, ...]) -> Flags:
     if value is None:
         return np.zeros((1, 1), bool)
     array = _checks.real_array(value, name, batch=True)
@@ -146,64 +132,6 @@ def _flags(value: Any, name: str, shape: tuple[int, ...]) -> np.ndarray:
     return _matrix(array, name, shape, 1.0) == 1
 
 
-def _endings(terminated: np.ndarray, truncated: np.ndarray) -> np.ndarray:
+def endings_of(terminated: Flags, truncated: Flags) -> Integers:
     endings = np.where(terminated, TERMINATED, np.where(truncated, TRUNCATED, CONTINUING))
     return endings.astype(np.int8, order="C")
-
-
-@kernel
-def _entry(matrix: np.ndarray, row: int, p: int) -> Any:
-    return matrix[min(row, matrix.shape[0] - 1), min(p, matrix.shape[1] - 1)]
-
-
-def _learn_states(
-    learner: Parcel,
-    predicts: bool,
-    here: SparseRows,
-    there: SparseRows,
-    given: Transitions,
-    results: np.ndarray,
-    done: np.ndarray,
-) -> None:
-    critic: Critic = opened(learner).critic
-    mode = flush_denormals()
-    for t in range(here.n_rows()):
-        if t + 2 < here.n_rows():
-            critic.traces.prefetch(critic.rule, there.row(t + 1), there.row(t + 2))
-            for feature in there.row(t + 1).indices:
-                critic.step.prefetch(critic.traces.position(feature, 0))
-        n, row, next_row = done[0], here.row(t), there.row(t)
-        for p in range(critic.traces.n_predictions()):
-            now = critic.now[p]
-            now.reward, now.gamma = given.rewards[n, p], _entry(given.gammas, n, p)
-            now.rho, now.ending = _entry(given.rhos, n, p), _entry(given.endings, n, p)
-        if not critic.learn_state_values(row, next_row):
-            break
-        critic.path.follow(row, next_row, critic.now)
-        for p in range(critic.traces.n_predictions()):
-            results[n, p] = critic.values[p] if predicts else critic.now[p].td_error
-        done[0] += 1
-    restore_denormals(mode)
-
-
-def _learn_actions(
-    learner: Parcel,
-    actions: np.ndarray,
-    here: SparseRows,
-    there: SparseRows,
-    given: Transitions,
-    results: np.ndarray,
-    done: np.ndarray,
-) -> None:
-    agent, mode = opened(learner), flush_denormals()
-    for t in range(here.n_rows()):
-        n, row, next_row = done[0], here.row(t), there.row(t)
-        reward, ending = given.rewards[n, 0], int(_entry(given.endings, n, 0))
-        results[n, 0] = agent.transition(
-            row, actions[0, n], reward, next_row, actions[1, n], ending, OWN_GAMMA, 1.0
-        )
-        if results[n, 0] != results[n, 0]:
-            break
-        agent.critic.path.follow(row, next_row, agent.critic.now)
-        done[0] += 1
-    restore_denormals(mode)

@@ -1,215 +1,181 @@
-"""Value learning: one step of TD(lambda), for one prediction or for many side by side.
+"""Value learning: one step of TD(lambda).
 
-A critic knows no policy and no action. Its caller describes a transition in ``now``, calls `touch`,
-fills ``next_values``, and calls `learn`. Several value functions can share a table, each from its
-own ``start``. ``p`` is the index of a prediction, and ``i`` the flat position of a weight.
+A critic knows no policy and no action. Its caller describes a transition in a prediction's record,
+calls `touch`, fills in ``next_value``, and calls `learn`. That record is called ``now``.
+
+Several value functions can lie in one table, ``n_features`` apart: one for each action, which share
+a prediction, or one for each prediction. ``i`` is the flat position of a weight.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from egd._jit import method
-from egd.features.rows import SparseRow
-from egd.rl.path import Path
-from egd.rl.traces import Traces
-from egd._state import aligned_zeros, records
-from egd.rl.steps.base import Marks, TDMethod, Visit
-from egd.updaters.rule import Rule, Stage
+from egd import _state
+from egd._intrinsics import at, flush_denormals, restore_denormals
+from egd._jit import inlined, kernel
+from egd._types import Floats, Record, Records
+from egd.features.rows import Rows
+from egd.features.rows import row as row_of
+from egd.rl import variants
+from egd.rl.steps import auto, fixed, optimism
+from egd.rl.traces import single
+from egd.rl.traces.single import Row, Traces
+from egd.rl.variants import Eager
+from egd.updaters.rule import Rule
 
-CONTINUING, TRUNCATED, TERMINATED = range(3)
+CONTINUING, TRUNCATED, TERMINATED = range(3)  # how a transition ends
 OWN_GAMMA = -1.0  # in place of a discount for one step
 
 # The reward rate starts as a plain mean, and then forgets this much a step.
 _LEAST_RATE_STEP = 0.001
 
+# The fields of a prediction's record, with their first values. Flags are 0 or 1.
+SETTINGS = {"gamma": 1, "lam": 0, "initial_value": 0} | dict.fromkeys(
+    ("accumulating", "dutch", "emphatic", "tdrc", "average_reward", "auto", "adapts_magnitude"), 0
+)
+GIVEN = {"reward": 0, "given_gamma": OWN_GAMMA, "rho": 1, "ending": CONTINUING, "next_value": 0}
+FOUND = {
+    "decay": 0,  # of the traces: rho * gamma * lam, or 0 where they are cleared
+    "scale": 0,  # of the marks: rho times the emphasis
+    "value": 0,
+    "discount": 0,
+    "td_error": 0,
+    "step": 0,  # what each weight moves by, for each unit of its trace
+}
+CARRIED = {  # from one step to the next
+    "continues": 0,  # 0 clears the traces, when the next step comes
+    "last_gamma": OWN_GAMMA,  # the last step's discount, which decays the traces in the next
+    "last_next_value": 0,  # the value that the last step bootstrapped from
+    "follow_on": 0,  # emphatic TD's F, times rho
+    "reward_rate": 0,
+    "rate_weight": 0,  # the sum of the ratios behind the reward rate
+    "step_size": 0,  # the last step's
+}
+WATCHED = {  # for the warnings, in the first prediction. A loaded learner starts watching afresh.
+    "watches_path": 1,
+    "marked": 0,  # whether the last step left a trace
+    "expected": 0,  # the checksum of its next state
+    "off_path": 0,  # whether a step did not start there, while the traces were alive
+    "states_to_watch": 0,
+    "replaces_all": 0,  # whether one of those replaced nearly every trace
+}
 
-class Options(NamedTuple):
-    accumulating: bool
-    dutch: bool
-    emphatic: bool
-    average_reward: bool
+
+def new_predictions(count: int) -> Records:
+    """Return a record for each prediction. One array holds them all, so that calls are cheap."""
+    methods = fixed.FIELDS | auto.FIELDS | optimism.FIELDS | optimism.ANCHOR
+    fields = SETTINGS | GIVEN | FOUND | CARRIED | methods | WATCHED
+    return _state.records(count, np.float64, **fields)
 
 
-class Parts(NamedTuple):
+class Critic(NamedTuple):
     rule: Rule
-    step: TDMethod
+    predictions: Records
+    gains: Records  # one for each weight under "auto", or else none
     traces: Traces
-    options: Options
-    second: np.ndarray  # TDRC's second weights, or nothing
-    stage: Stage
-    path: Path
-    # The rest has one entry for each prediction.
-    settings: np.ndarray
-    carried: np.ndarray  # from one step to the next
-    now: np.ndarray
-    values: np.ndarray
-    next_values: np.ndarray
-    scales: np.ndarray  # of the marks
+    eager: Eager | None  # unless steps can be put off
+    n_features: int
 
 
-class Critic(Parts):
-    """Semi-gradient TD(lambda). A subclass in ``variants.py`` replaces `update`."""
+@kernel
+def read(critic: Critic, row: Row, function: int) -> float:
+    """Return a state's value for an action, or for a prediction. Nothing changes."""
+    p = min(function, len(critic.predictions) - 1)
+    clock, value = critic.traces.clocks[at(p)], critic.predictions[at(p)].initial_value
+    return single.read(critic.traces, clock, critic.rule, row, function * critic.n_features, value)
 
-    __slots__ = ()
 
-    @classmethod
-    def of(
-        cls, rule: Rule, step: TDMethod, traces: Traces, options: Options, size: int, second: bool
-    ) -> "Critic":
-        count = traces.n_predictions()
-        carried = records(
-            count,
-            continues=0,  # 0 clears the traces, when the next step comes
-            gamma=OWN_GAMMA,  # the last step's discount, which decays the traces in the next
-            next_value=0,  # the value that the last step bootstrapped from
-            follow_on=0,  # emphatic TD's F, times rho
-            reward_rate=0,
-            rate_weight=0,  # the sum of the ratios behind the reward rate
-            step_size=0,  # the last step's
-        )
-        given = {"reward": 0, "gamma": OWN_GAMMA, "rho": 1, "ending": CONTINUING}
-        found = ("continues", "decay", "follow_on", "discount", "td_error", "step")
-        tdrc = ("second_rate", "second_value")
-        return cls(
-            *(rule, step, traces, options, aligned_zeros(size * second), Stage.of(size), Path.of()),
-            records(count, gamma=1, lam=0, initial_value=0),
-            carried,
-            records(count, **given, **dict.fromkeys(found + tdrc, 0)),
-            *(aligned_zeros(count) for _ in range(3)),
-        )
-
-    @method
-    def read(self, row: SparseRow, start: int, values: np.ndarray) -> None:
-        """Write each prediction's value of a state. Nothing changes."""
-        for p in range(self.traces.n_predictions()):
-            values[p] = self.settings[p].initial_value
-        self.traces.read(self.rule, row, start, values)
-
-    @method
-    def read_all(self, row: SparseRow, n_features: int, values: np.ndarray) -> bool:
-        """Like `read`, for every value function in the table. Say whether all are finite."""
-        for action in range(len(values) // self.traces.n_predictions()):
-            self.read(row, action * n_features, values[action:])
-        finite = True
-        for value in values:
+def read_values(critic: Critic, rows: Rows, values: Floats) -> bool:
+    """Write every value of each row, one row after another. Say whether all are finite."""
+    width, finite, mode = len(critic.rule.cells) // critic.n_features, True, flush_denormals()
+    for t in range(len(rows.bounds) - 1):
+        for function in range(width):
+            values[t * width + function] = value = read(critic, row_of(rows, t), function)
             finite &= abs(value) < np.inf
-        return finite
+    restore_denormals(mode)
+    return finite
 
-    @method
-    def touch(self, row: SparseRow, start: int) -> None:
-        """Begin a step: decay the traces, and find the state's ``values``."""
-        for p in range(self.traces.n_predictions()):
-            settings, carried, now = self.settings[p], self.carried[p], self.now[p]
-            gamma = settings.gamma if carried.gamma < 0.0 else carried.gamma
-            now.continues, now.decay = carried.continues, settings.lam * gamma * now.rho
-            emphasis = 1.0
-            if self.options.emphatic:
-                now.follow_on = 1.0 + (gamma * carried.follow_on if carried.continues else 0.0)
-                emphasis = settings.lam + (1.0 - settings.lam) * now.follow_on
-            self.scales[p] = now.rho * emphasis
-            self.values[p] = self.settings[p].initial_value
-        self.traces.touch(self.rule, row, start, self.now, self.values)
 
-    @method
-    def find_errors(self) -> bool:
-        """Put the TD errors in ``now``, and say whether all are finite. Nothing else changes."""
-        good = True
-        for p in range(self.traces.n_predictions()):
-            carried, now = self.carried[p], self.now[p]
-            target, now.discount = now.reward - carried.reward_rate, 0.0
-            if now.ending != TERMINATED:
-                now.discount = self.settings[p].gamma if now.gamma < 0.0 else now.gamma
-                target += now.discount * self.next_values[p]
-            now.td_error = target - self.values[p]
-            now.step = now.td_error * self.scales[p]
-            good &= abs(now.step) < np.inf
-        return good
-
-    @method
-    def learn(self, row: SparseRow, start: int, next_row: SparseRow) -> bool:
-        """Finish a step. On overflow, move no weight, clear the traces and return false.
-
-        The TD error, marking and the step are lines 3 and 5 of the paper's Figure 6.
-        """
-        good = self.find_errors()
-        if good:
-            for p in range(self.traces.n_predictions()):
-                self.step.observe(self.rule, self.traces, self.visit(row, start, p))
-            marks = Marks(self.options.accumulating, len(self.second) == 0)
-            self.step.adapt(self.rule, self.traces, row, start, marks)
-            for p in range(self.traces.n_predictions()):
-                step_size = self.step.choose(self.rule, self.traces, self.visit(row, start, p))
-                self.carried[p].step_size = step_size
-                self.now[p].step = step_size * self.now[p].td_error
-            good = self.update(row, start, next_row)
-        for p in range(self.traces.n_predictions()):
-            carried, now = self.carried[p], self.now[p]
-            if good and now.ending == CONTINUING:
-                carried.continues, carried.gamma = 1.0, now.gamma
-                carried.next_value = self.next_values[p]
-                carried.follow_on = now.rho * now.follow_on
-            else:
-                carried.continues, carried.gamma = 0.0, OWN_GAMMA
-            if self.options.average_reward and good and now.rho > 0.0:
-                carried.rate_weight += now.rho
-                share = min(now.rho * max(1.0 / carried.rate_weight, _LEAST_RATE_STEP), 1.0)
-                carried.reward_rate += share * now.td_error
-        return good
-
-    @method
-    def visit(self, row: SparseRow, start: int, p: int) -> Visit:
-        options, now, first = self.options, self.now[p], self.traces.position(start, p)
-        initial_value = self.settings[p].initial_value
-        return Visit(
-            row,
-            first,
-            self.traces.position(start + 1, p) - first,
-            p,
-            options.accumulating,
-            options.dutch,
-            now.continues * now.decay,
-            now.rho,
-            self.scales[p],
-            now.reward - self.carried[p].reward_rate - (1.0 - now.discount) * initial_value,
-            self.values[p] - initial_value,
-            now.td_error,
+@inlined
+def touch(critic: Critic, row: Row, action: int) -> None:
+    """Begin a step: decay the traces, and find the state's ``value``."""
+    traces = critic.traces
+    for p in range(len(critic.predictions)):
+        now, start = critic.predictions[p], (action + p) * critic.n_features
+        begin(now)
+        now.value = single.touch(
+            traces, traces.clocks[p], critic.rule, row, start, now.decay, now.initial_value
         )
 
-    @method
-    def update(self, row: SparseRow, start: int, next_row: SparseRow) -> bool:
-        """Mark the traces and step the weights, all of them or none."""
-        self.mark(row, start, True)
-        return self.traces.push(self.rule, self.stage, self.now)
 
-    @method
-    def mark(self, row: SparseRow, start: int, gained: bool) -> None:
-        """Mark the active traces. If ``gained``, a mark carries its weight's share of the step."""
-        traces, accumulating = self.traces, self.options.accumulating
-        for k in range(len(row.indices)):
-            feature, x = start + row.indices[k], row.values[k]
-            for p in range(traces.n_predictions()):
-                i = traces.position(feature, p)
-                mark = self.scales[p] * x * (self.step.gain(i) if gained else 1.0)
-                traces.set_trace(i, p, mark + traces.trace(i) if accumulating else mark)
+@inlined
+def begin(now: Record) -> None:
+    """Find a step's ``decay`` and ``scale``."""
+    gamma = now.gamma if now.last_gamma < 0.0 else now.last_gamma
+    now.decay, now.scale = now.continues * now.lam * gamma * now.rho, now.rho
+    if now.emphatic:
+        follow_on = 1.0 + (gamma * now.follow_on if now.continues else 0.0)
+        now.scale = now.rho * (now.lam + (1.0 - now.lam) * follow_on)
+        now.follow_on = now.rho * follow_on if now.rho * follow_on < np.inf else 0.0
 
-    @method
-    def learn_state_values(self, row: SparseRow, next_row: SparseRow) -> bool:
-        """Take the whole step that ``now`` describes, for the values of states."""
-        self.touch(row, 0)
-        ended = True
-        for p in range(self.traces.n_predictions()):
-            ended &= self.now[p].ending == TERMINATED
-        if not ended:
-            self.read(next_row, 0, self.next_values)
-        return self.learn(row, 0, next_row)
 
-    def forget(self) -> None:
-        """Clear the traces."""
-        self.carried["continues"], self.carried["gamma"] = 0.0, OWN_GAMMA
+@inlined
+def find_error(now: Record) -> bool:
+    """Find the ``td_error``, and say whether a step can be taken on it."""
+    target, now.discount = now.reward - now.reward_rate, 0.0
+    if now.ending != TERMINATED:
+        now.discount = now.gamma if now.given_gamma < 0.0 else now.given_gamma
+        target += now.discount * now.next_value
+    now.td_error = target - now.value
+    now.step = now.td_error * now.scale
+    return abs(now.step) < np.inf
 
-    def furthest(self) -> int:
-        """Return the prediction that a refused step would have moved furthest."""
-        bounds = [self.traces.largest(p) for p in range(len(self.now))]
-        with np.errstate(all="ignore"):
-            return int(np.argmax(np.abs(self.now["step"]) * np.maximum(bounds, 1 / 1e300)))
+
+@inlined
+def learn(critic: Critic, eager: Eager | None, row: Row, action: int, next_row: Row) -> bool:
+    """Finish a step whose errors are finite. On overflow, move no weight and return false.
+
+    The marks and the step are lines 3 and 5 of the paper's Figure 6. ``eager`` is the critic's: as
+    an argument that is None, it keeps its branch from being compiled.
+    """
+    rule, gains, traces, good = critic.rule, critic.gains, critic.traces, True
+    for p in range(len(critic.predictions)):
+        now, clock, start = (
+            critic.predictions[p],
+            traces.clocks[p],
+            (action + p) * critic.n_features,
+        )
+        if now.auto:
+            now.step_size = auto.choose(now, gains, traces, clock, rule, row, start)
+        else:
+            now.step_size = fixed.choose(now, rule, row, start, 1)
+        now.step = now.step_size * now.td_error
+        if now.dutch:
+            good &= variants.mark_dutch(now, gains, traces, clock, row, start)
+            continue
+        for k in range(len(row[0])):
+            i = start + row[0][k]
+            mark = now.scale * row[1][k] * (1.0 if now.tdrc else auto.gain(gains, i))
+            if now.accumulating:
+                mark += single.trace(traces, clock, i)
+            single.set_trace(traces, clock, i, mark)
+    if eager is not None:
+        return variants.step(eager, critic.predictions, gains, traces, rule, row, next_row)
+    now = critic.predictions[0]
+    good = good and single.push(traces, traces.clocks[0], rule, now.step)
+    if good and now.dutch:  # last, so that an overflow leaves nothing behind
+        variants.undo_drift(now, gains, rule, row, action * critic.n_features, 1)
+    return good
+
+
+@inlined
+def finish(now: Record, good: bool) -> None:
+    """Note what the next step needs. One that was not ``good`` clears the traces."""
+    now.continues, now.last_gamma = 0.0, OWN_GAMMA
+    if good and now.ending == CONTINUING:
+        now.continues, now.last_gamma, now.last_next_value = 1.0, now.given_gamma, now.next_value
+    if good and now.average_reward and now.rho > 0.0:
+        now.rate_weight += now.rho
+        share = min(now.rho * max(1.0 / now.rate_weight, _LEAST_RATE_STEP), 1.0)
+        now.reward_rate += share * now.td_error

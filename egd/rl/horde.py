@@ -1,30 +1,23 @@
 """Many TD predictions from one set of features."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from egd import _checks
 from egd._arguments import argument
-from egd._intrinsics import flush_denormals, restore_denormals
-from egd._compile.parcel import Parcel, opened
-from egd.features.reader import fill
+from egd._errors import DivergenceError
+from egd._types import Flags, Floats, Input, Inputs, Settings
+from egd.features.reader import Features
 from egd.rl import batches
-from egd.rl.critic import CONTINUING, OWN_GAMMA, TERMINATED, TRUNCATED, Critic
-from egd.rl.learner import CriticLearner
-from egd.rl.settings import Correction, Trace
-from egd.rl.traces import Traces
-from egd.rl.traces.dense import DenseTraces
-from egd.rl.traces.shared import BYTES_A_PREDICTION, SharedTraces
-from egd._steps import choose
+from egd.rl.critic import CONTINUING, OWN_GAMMA, TERMINATED
+from egd.rl.learner import Correction, CriticLearner, Setting, Trace
+from egd.rl.transition import Transitions
 from egd.updaters.base import Updater
-from egd.updaters.eg import EG
-from egd.updaters.elementwise import Elementwise
+from egd.updaters.built_in import EG
 
-
-class _Contents(NamedTuple):
-    critic: Critic
+_BYTES_A_PREDICTION = 9000  # whatever the features are
 
 
 class Horde(CriticLearner):
@@ -66,13 +59,15 @@ class Horde(CriticLearner):
     """
 
     _positional = 3
+    _is_horde = _accumulates = True
     _n_predictions: int
+    _given: Transitions  # for `learn`, which is a batch of one
 
     correction = argument("correction", "The off-policy correction, or None.")
 
     def __init__(
         self,
-        features: Any,
+        features: Features,
         n_predictions: int,
         updater: Updater = EG(),
         *,
@@ -84,7 +79,8 @@ class Horde(CriticLearner):
         initial_value: ArrayLike = 0.0,
     ) -> None:
         self._n_predictions = count = _checks.integer(n_predictions, "n_predictions", 1)
-        _checks.fits_in_memory(count, BYTES_A_PREDICTION, "the table of predictions", "use fewer")
+        _checks.fits_in_memory(count, _BYTES_A_PREDICTION, "the table of predictions", "use fewer")
+        self._given = Transitions.of(count)
         super().__init__(
             features,
             (count,),
@@ -104,15 +100,15 @@ class Horde(CriticLearner):
 
     def learn(
         self,
-        state: Any,
+        state: Input,
         cumulants: ArrayLike,
-        next_state: Any,
+        next_state: Input | None,
         *,
         terminated: ArrayLike = False,
         truncated: ArrayLike = False,
         gamma: ArrayLike | None = None,
         rho: ArrayLike = 1.0,
-    ) -> np.ndarray:
+    ) -> Floats:
         """Learn from one transition.
 
         Parameters
@@ -134,39 +130,40 @@ class Horde(CriticLearner):
         DivergenceError
             If a prediction would overflow. It is named, none moves, and all traces are cleared.
         """
-        ending, ended = CONTINUING, False
+        endings: ArrayLike = CONTINUING
         if terminated is not False or truncated is not False:
-            stopped, cut = (
-                self._flags(terminated, "terminated"),
-                self._flags(truncated, "truncated"),
-            )
-            ending = np.where(stopped, TERMINATED, np.where(cut, TRUNCATED, CONTINUING))  # type: ignore[assignment]
-            ended = bool(np.all(stopped))
-        gamma = (
-            OWN_GAMMA if gamma is None else self._undiscounted(self._numbers(gamma, "gamma", 0, 1))
-        )
+            flags = self._flags(terminated, "terminated"), self._flags(truncated, "truncated")
+            endings = batches.endings_of(*flags)
+        ended = endings is not CONTINUING and bool(np.all(endings == TERMINATED))
+        gamma = OWN_GAMMA if gamma is None else self._discount(gamma)
         rho = self._numbers(rho, "rho", 0)
         with self._lock:
-            now, rewards = self._critic.now, self._cumulants(cumulants)
-            now["reward"], now["ending"], now["gamma"], now["rho"] = rewards, ending, gamma, rho
-            off_path = self._take(_transition, state, next_state, ended)
-            self._reader.target_names.remember(cumulants)
-            if off_path:
-                self._critic.path.warn()
-            return now["td_error"].copy()
+            reader, given = self._reader, self._given
+            given.rewards[0], given.gammas[0] = self._cumulants(cumulants), gamma
+            given.rhos[0], given.endings[0] = rho, endings
+            here = reader.read(state, "state")
+            there = here if ended else reader.read(next_state, "next_state", 1)
+            errors, done = np.empty((1, self._n_predictions)), np.zeros(1, np.int64)
+            self._learn_rows(here, there, given, False, errors, done)
+            if not done[0]:
+                raise self._diverged()
+            reader.remember(state)
+            reader.target_names.remember(cumulants)
+            self._warn()
+        return errors[0]
 
     def learn_many(
         self,
-        states: Any,
+        states: Inputs,
         cumulants: ArrayLike,
-        next_states: Any,
+        next_states: Inputs,
         *,
         terminated: ArrayLike | None = None,
         truncated: ArrayLike | None = None,
         gamma: ArrayLike | None = None,
         rho: ArrayLike | None = None,
         output: Literal["error", "prediction"] = "error",
-    ) -> np.ndarray:
+    ) -> Floats:
         """Learn from transitions in order, as a loop over `learn` would, in compiled code.
 
         Parameters
@@ -189,15 +186,15 @@ class Horde(CriticLearner):
         named = "cumulants", cumulants
         return batches.learn_many(self, states, named, next_states, given, output)
 
-    def predict(self, state: Any) -> np.ndarray:
+    def predict(self, state: Input) -> Floats:
         """Return every prediction for a state."""
         return self._values(state)
 
-    def predict_many(self, states: Any) -> np.ndarray:
+    def predict_many(self, states: Inputs) -> Floats:
         """Return one row of predictions for each of a batch of states."""
         return self._many_values(states)
 
-    def _cumulants(self, value: Any) -> np.ndarray:
+    def _cumulants(self, value: ArrayLike) -> Floats:
         count = self._n_predictions
         if count > 1 and type(value) is not np.ndarray:
             value = self._reader.target_names.align(value, "cumulants")
@@ -206,7 +203,7 @@ class Horde(CriticLearner):
             raise ValueError(f"cumulants must have shape ({count},), got {array.shape}")
         return array
 
-    def _numbers(self, value: Any, name: str, *bounds: float) -> Any:
+    def _numbers(self, value: ArrayLike, name: str, *bounds: float) -> Setting:
         if type(value) is float or (array := _checks.floats(value, name)).ndim == 0:
             return _checks.number(value, name, *bounds)
         if array.shape != (self._n_predictions,):
@@ -218,51 +215,30 @@ class Horde(CriticLearner):
             _checks.number(array[p], f"{name} of prediction {p}", *bounds)
         return array
 
-    def _flags(self, value: Any, name: str) -> Any:
+    def _flags(self, value: ArrayLike, name: str) -> Flags:
         if not np.isin(_checks.real_array(value, name), (0, 1)).all():
             raise ValueError(f"{name} must be True or False, got {value!r}")
         return self._numbers(value, name) == 1
 
-    def _shown(self, values: np.ndarray) -> np.ndarray:
-        values = values.copy()
+    def _get(self, name: str) -> Floats:
+        values = self._critic.predictions[name].copy()
         values.flags.writeable = False
         return values
 
-    def _contents(self) -> _Contents:
-        return _Contents(self._critic)
-
-    def _which(self, index: Any) -> str:
+    def _which(self, index: int) -> str:
         return f" (prediction {index})"
 
-    def _diverged(self, where: str = "") -> Exception:
-        return super()._diverged(f" of prediction {self._critic.furthest()}{where}")
+    def _diverged(self, where: str = "") -> DivergenceError:
+        """Name the prediction that the refused step would have moved furthest."""
+        steps, traces = self._critic.predictions["step"], self._critic.traces.bounds()
+        with np.errstate(all="ignore"):
+            furthest = np.argmax(np.abs(steps) * np.maximum(traces, 1 / _checks.LIMIT))
+        return super()._diverged(f" of prediction {furthest}{where}")
 
-    def _per_weight(self, updater: Updater) -> bool:
-        return choose.adapts(updater)
-
-    def _new_traces(self, size: int) -> Traces:
-        count, n_features = self._table.shapes[0]
-        if self._correction == "tdrc" or not isinstance(self._table.rule, Elementwise):
-            return DenseTraces.of(count, n_features)
-        self._table.order = "F"  # every weight starts alike, so none has to move
-        return SharedTraces.of(count, n_features)
-
-    def _settings(self) -> dict[str, Any]:
-        settings: dict[str, Any] = {"features": None, "n_predictions": self._n_predictions}
+    def _settings(self) -> Settings:
+        settings: Settings = {"features": None, "n_predictions": self._n_predictions}
         settings |= super()._settings() | self._prediction_settings()
         for name in settings.keys() & {"gamma", "lam", "initial_value"}:
             values = settings[name].tolist()
             settings[name] = values if len(set(values)) > 1 else values[0]
         return settings
-
-
-def _transition(
-    learner: Parcel, reader: Parcel, state: np.ndarray, next_state: np.ndarray
-) -> float:
-    critic, (encoder, here, there) = opened(learner).critic, opened(reader)
-    mode, outcome = flush_denormals(), np.nan
-    filled = fill(encoder, state, here) and fill(encoder, next_state, there)
-    if filled and critic.learn_state_values(here.held(), there.held()):
-        outcome = 1.0 if critic.path.follow(here.held(), there.held(), critic.now) else 0.0
-    restore_denormals(mode)
-    return outcome

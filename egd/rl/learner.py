@@ -1,185 +1,376 @@
-"""What all reinforcement learners share: a critic, one step of it, and its saved form."""
+"""The base of the reinforcement learners: a critic, its settings, and one step of it."""
 
+import functools
 import math
 from collections.abc import Callable
-from typing import Any
+from math import isfinite
+from typing import Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
 from numpy import ndarray  # by name: a look-up in NumPy is slow enough to show in a step
+from numpy.typing import ArrayLike
 
-from egd import _checks
-from egd._intrinsics import flush_denormals, restore_denormals
+from egd import _checks, _state
+from egd._arguments import argument
+from egd._base import Learner, checked_updater
+from egd._errors import DivergenceError
 from egd._jit import bind
-from egd._compile.kernels import Kernels
-from egd._compile.parcel import Parcel, opened
-from egd.features.reader import FILLED, HashedReader, fill, reader_for
-from egd.features.rows import SparseRows
 from egd._pacing import blocks
-from egd.rl.critic import Critic, Options
-from egd.rl.settings import Correction, CriticSettings, Trace
-from egd.rl.traces import Traces
-from egd.rl.traces.dense import DenseTraces
-from egd.rl.traces.single import SingleTraces
-from egd.rl.variants import GradientCritic, TrueOnlineCritic
-from egd._steps import choose
-from egd.rl.steps.base import TDMethod
+from egd._threads import halved
+from egd._types import Floats, Input, Inputs, Settings
+from egd.features.names import warn
+from egd.features.reader import FILLED, Features, Reader, reader_for
+from egd.features.rows import Rows
+from egd.rl import critic as critics
+from egd.rl import horde_critic
+from egd.rl.actor.agent import Actor
+from egd.rl.agent import Agent
+from egd.rl.critic import CONTINUING, OWN_GAMMA, TERMINATED, TRUNCATED, Critic, read_values
+from egd.rl.steps import auto, fixed, optimism
+from egd.rl.table import LazyTable
+from egd.rl.traces.shared import Scratch
+from egd.rl.transition import learn_one, learn_rows
+from egd.rl.variants import Eager
 from egd.updaters.base import Updater
+from egd.updaters.rule import ADDITIVE, UNSIGNED
+from egd.updaters.weights import Weights
 
-# What a weight takes once all are in use: itself, its trace, an eager step and a read of `weights`.
-_BYTES_A_WEIGHT, _BYTES_FOR_AUTO = 8 + 44 + 16 + 40, 56
+Trace: TypeAlias = Literal["replacing", "accumulating", "dutch"]
+Correction: TypeAlias = Literal["emphatic", "tdrc"]
+Setting: TypeAlias = Any  # a float, or in a horde an array with one for each prediction
+
+# What a weight takes once all are in use: itself, its trace, and a read of `weights`.
+_BYTES_A_WEIGHT, _BYTES_FOR_AUTO = 8 + 40 + 40, 48
+_WORTH_A_THREAD = 200_000  # products, in one block of predictions
+_WATCHED_STATES = 100  # that are looked at, to see whether replacing traces suit the features
 
 
-class CriticLearner(CriticSettings):
-    """Base of the reinforcement learners."""
+class CriticLearner(Learner):
+    """Base of the reinforcement learners. Those that act add an ``_agent`` or an ``_actor``."""
 
-    _kernels: Kernels[Any]
+    _quiet = frozenset({"correction", "average_reward"})
+    _may_hold_nan = (*Learner._may_hold_nan, "auto.")  # the scraps of a step that was refused
+    _is_horde: ClassVar[bool] = False
+    _accumulates: ClassVar[bool] = False  # by default, under "auto" steps
+    _reader: Reader
+    _table: LazyTable
+    _critic: Critic  # which is replaced when the step-size method is, by one of the same types
+    _agent: Agent | None = None
+    _actor: Actor | None = None
+    _correction: Correction | None
+    _lanes: horde_critic.Lanes | None  # if the traces are shared
+    _batch_kernel: Callable[..., None] | None = None
     _n_values: int  # that a state has
+    _readers: dict[bool, Callable[..., bool]]  # for one state, and for a batch
+
+    average_reward = argument("average_reward", "Whether the values are differential.")
+    features = argument("features", "The count or the coder that was given as ``features``.")
 
     def __init__(
         self,
-        features: Any,
+        features: Features,
         rows: tuple[int, ...],
         updater: Updater,
         *,
-        gamma: Any,
-        lam: Any,
+        gamma: ArrayLike,
+        lam: ArrayLike,
         trace: Trace | None,
         correction: Correction | None = None,
         average_reward: bool = False,
-        initial_value: Any = 0.0,
+        initial_value: ArrayLike = 0.0,
     ) -> None:
-        reader = reader_for(features)
+        """``rows`` is the shape of the weights, less its last axis."""
+        self._reader = reader = reader_for(features)
         if correction is not None:
             _checks.choice(correction, "correction", ("emphatic", "tdrc"))
-        self._correction = correction
-        self._n_values = rows[0] if rows else 1
-        size = self._n_values * reader.n_features
-        _check_memory(size, updater, features)
-        super().__init__(reader, updater, ((*rows, reader.n_features),))
-        options = Options(
-            False,
-            False,
-            correction == "emphatic",
-            _checks.flag(average_reward, "average_reward"),
-        )
-        self._table.debts = traces = self._new_traces(size)
-        self._step = self._new_step()
-        self._critic = Critic.of(
-            self._table.rule, self._step, traces, options, size, correction == "tdrc"
-        )
-        self._kernels = Kernels(None)
+        self._correction, tdrc = correction, correction == "tdrc"
+        shape, count = (*rows, reader.n_features), rows[0] if self._is_horde else 1
+        self._n_values, self._readers = math.prod(rows), {}
+        gains = self._new_gains(checked_updater(updater), math.prod(shape))
+        self._table = table = LazyTable(updater, (shape,), count, self._is_horde and not tdrc)
+        self._lock = table.lock
+        predictions = critics.new_predictions(count)
+        predictions["emphatic"], predictions["tdrc"] = correction == "emphatic", tdrc
+        predictions["average_reward"] = _checks.flag(average_reward, "average_reward")
+        lazy = table.rule.kind <= UNSIGNED and not tdrc
+        eager = None if lazy else Eager.of(len(table.rule.cells), tdrc)
+        self._critic = Critic(table.rule, predictions, gains, table.traces, eager, shape[-1])
+        self._lanes = horde_critic.Lanes.of(count) if table.order == "F" else None
+        self._start_method(updater)
         self.gamma, self.lam, self.initial_value = gamma, lam, initial_value
-        usual = "accumulating" if correction else reader.default_trace  # as corrections are derived
-        self._set_trace(usual if trace is None else trace)
-        # `Hashed` may code one state in two ways, as it learns how to fill gaps.
-        self._critic.path.state["watched"] = not isinstance(reader, HashedReader)
+        if trace is None:  # the corrections are derived for accumulating traces
+            accumulates = correction or (self._accumulates and updater._adapts)
+            trace = "accumulating" if accumulates else reader.default_trace
+        self.trace = trace
+
+    @property
+    def weights(self) -> Weights:
+        """The weights, with every step so far applied."""
+        return Weights(self._table)
+
+    @property
+    def step_sizes(self) -> Floats:
+        """The step size in use for each weight, as a read-only array of the weights' shape.
+
+        For `Relative` and ``"auto"`` it is that of the latest step, and 0 before the first.
+        """
+        with self._lock:
+            table, latest = self._table, self._critic.predictions["step_size"].reshape(-1, 1)
+            shape = table.shapes[0]
+            gains = auto.all_gains(self._critic.gains, math.prod(shape))
+            sizes = (gains.reshape(shape, order=table.order) * latest).reshape(shape)
+            if isinstance(given := getattr(self.updater, "step_size", None), int | float):
+                sizes[...] = given
+        sizes.flags.writeable = False
+        return sizes
+
+    @property
+    def gamma(self) -> Setting:
+        """The discount. It can be assigned."""
+        return self._get("gamma")
+
+    @gamma.setter
+    def gamma(self, gamma: Setting) -> None:
+        self._set(gamma=self._discount(gamma))
+
+    @property
+    def lam(self) -> Setting:
+        """The trace decay, lambda. It can be assigned."""
+        return self._get("lam")
+
+    @lam.setter
+    def lam(self, lam: Setting) -> None:
+        had_traces = self._critic.predictions["lam"].any()
+        self._set(lam=self._numbers(lam, "lam", 0, 1))
+        if had_traces != self._critic.predictions["lam"].any():
+            self._watch_features()
+
+    @property
+    def initial_value(self) -> Setting:
+        """The constant in every value. Assigning it moves them all."""
+        return self._get("initial_value")
+
+    @initial_value.setter
+    def initial_value(self, value: Setting) -> None:
+        self._set(initial_value=self._numbers(value, "initial_value"))
+
+    @property
+    def reward_rate(self) -> Setting:
+        """The learned reward a step, which is 0 without ``average_reward``. It can be assigned."""
+        return self._get("reward_rate")
+
+    @reward_rate.setter
+    def reward_rate(self, reward_rate: Setting) -> None:
+        if not self._is("average_reward"):
+            raise AttributeError("reward_rate is not used without average_reward=True")
+        self._set(reward_rate=self._numbers(reward_rate, "reward_rate"))
+
+    @property
+    def trace(self) -> Trace:
+        """The kind of trace. It can be assigned, which clears the traces if it changes."""
+        if self._is("dutch"):
+            return "dutch"
+        return "accumulating" if self._is("accumulating") else "replacing"
+
+    @trace.setter
+    def trace(self, trace: Trace) -> None:
+        _checks.choice(trace, "trace", ("replacing", "accumulating", "dutch"))
+        if trace == "dutch" and self._table.rule.kind != ADDITIVE:
+            raise ValueError(
+                f"trace='dutch' is true online TD, which needs GD, got {self.updater!r}"
+            )
+        if trace == "dutch" and self._correction == "tdrc":
+            raise ValueError("correction='tdrc' has no dutch traces: use trace='accumulating'")
+        with self._lock:
+            if trace != self.trace:
+                self.reset_traces()
+                self._set(accumulating=trace == "accumulating", dutch=trace == "dutch")
+                self._watch_features()
+
+    def reset_traces(self) -> None:
+        """Clear the traces, as the end of an episode does."""
+        self._set(continues=0.0, last_gamma=OWN_GAMMA)
 
     def _take(
-        self, kernel: Callable[..., float], state: Any, next_state: Any, ended: bool, *given: Any
+        self,
+        state: Input,
+        action: int,
+        reward: float,
+        next_state: Input | None,
+        next_action: int,
+        ending: int,
+        gamma: float | None = None,
+        rho: float = 1.0,
     ) -> float:
-        """Return ``kernel(learner, reader, state, next_state, *given)``, which learns one step.
-
-        The kernel returns NaN for a bad state or an overflow, and this raises the error.
-        """
+        """Learn from a transition whose actions and ``rho`` are checked. Return the TD error."""
+        if not (isinstance(reward, float) and isfinite(reward)):
+            reward = _checks.number(reward, "reward")
+        gamma = OWN_GAMMA if gamma is None else self._discount(gamma)
         reader = self._reader
         with self._lock:
             x = reader.prepare(state, "state", 0)
-            y = FILLED if ended else reader.prepare(next_state, "next_state", 1)
+            y = FILLED if ending == TERMINATED else reader.prepare(next_state, "next_state", 1)
+            here, there = reader.buffers
             try:
-                result = self._kernels[kernel](reader.parcel, x, y, *given)
+                status, error, warns = self._learn_one(
+                    self._critic, self._agent, self._actor, reader.encoder, here, there,
+                    x, y, action, reward, next_action, ending, gamma, rho,
+                )  # fmt: skip
             except Exception:  # from a user's updater, with this step's traces already marked
                 self.reset_traces()
                 raise
-            if result != result:
-                self._check_vector(x, "state")
-                self._check_vector(y, "next_state")
+            if status:
+                for vector, name in (x, "state"), (y, "next_state"):
+                    if vector is not FILLED:
+                        reader.check(vector, name)
                 raise self._diverged()
             if type(state) is not ndarray and type(state) is not int:
                 reader.remember(state)
-            if self._unwatched:
-                self._watch(reader.buffers[0].held().values)
-        return result
+            if warns:
+                self._warn()
+        return error
 
-    def _values(self, state: Any) -> np.ndarray:
+    @functools.cached_property
+    def _learn_one(self) -> Callable[..., tuple[int, float, bool]]:
+        parts = self._critic, self._agent, self._actor, self._reader.encoder, *self._reader.buffers
+        return bind(learn_one, *parts, FILLED, FILLED, 0, 0.0, 0, 0, 0.0, 0.0)
+
+    def _learn_rows(self, *arguments: object) -> None:
+        """Run `learn_rows` on this learner."""
+        critic, lanes = self._critic, self._lanes
+        parts = (critic, None, None) if lanes is None else (None, critic, lanes)
+        arguments = critic.predictions, *parts, self._agent, *arguments
+        if self._batch_kernel is None:
+            self._batch_kernel = bind(learn_rows, *arguments, release_gil=True)
+        try:
+            self._batch_kernel(*arguments)
+        except Exception:  # from a user's updater, as in `_take`
+            self.reset_traces()
+            raise
+
+    def _values(self, state: Input) -> Floats:
         """Return a state's value for each action, or for each prediction."""
-        reader, values = self._reader, np.empty(self._n_values)
+        values = np.empty(self._n_values)
         with self._lock:
-            x = reader.prepare(state, "state", 0)
-            if self._kernels[_read_state](reader.parcel, x, reader.n_features, values):
+            if self._read(self._reader.read(state, "state"), values):
                 return values
-        self._check_vector(x, "state")
         raise self._overflowed(f"state{self._which(np.isfinite(values).argmin())}")
 
-    def _which(self, index: Any) -> str:
+    def _many_values(self, states: Inputs) -> Floats:
+        batch = self._reader.batch(states, "states")
+        batch.check()
+        values, done = np.empty((batch.length, self._n_values)), np.zeros(1, np.int64)
+
+        def read(start: int, stop: int) -> bool:
+            return self._read(batch.sparse(start, stop), values[start:stop].ravel(), batched=True)
+
+        for start, stop in blocks(batch.length, batch.block, done):
+            long = (stop - start) * batch.widest * self._n_values > _WORTH_A_THREAD
+            with self._lock:
+                finite = all(halved(read, start, stop)) if long else read(start, stop)
+            if not finite:
+                row = start + np.argwhere(~np.isfinite(values[start:stop]))[0, 0]
+                raise self._overflowed(f"row {row} of states")
+            done[0] = stop
+        return values
+
+    def _read(self, rows: Rows, values: Floats, batched: bool = False) -> bool:
+        """Write the rows' values, and say whether all are finite. Two threads may, at once."""
+        critic = self._critic
+        if self._lanes is None:
+            kernel, arguments = read_values, (critic, rows, values)
+        else:
+            kernel, arguments = (
+                horde_critic.read_values,
+                (critic, rows, values, Scratch.of(self._n_values)),
+            )
+        if batched not in self._readers:
+            self._readers[batched] = bind(kernel, *arguments, release_gil=batched)
+        return self._readers[batched](*arguments)
+
+    def _warn(self) -> None:
+        """Give, once each, the warnings that the kernels have found cause for."""
+        first = self._critic.predictions[0]
+        if first.replaces_all:
+            first.replaces_all = first.states_to_watch = 0.0
+            warn(
+                "on dense real-valued features, each step replaces every trace, so lam has no "
+                'effect: use trace="accumulating", or lam=0'
+            )
+        if first.off_path:
+            first.off_path = first.watches_path = 0.0
+            warn(
+                "a state is not the last next_state, so the traces carry credit between unrelated "
+                "transitions: use lam=0 for shuffled or interleaved ones, and pass terminated or "
+                "truncated, or call reset_traces(), where a path ends"
+            )
+
+    def _watch_features(self) -> None:
+        replaces = self.trace == "replacing" and self._critic.predictions["lam"].any()
+        self._set(states_to_watch=_WATCHED_STATES * replaces)
+
+    def _diverged(self, where: str = "") -> DivergenceError:
+        return self._table.diverged(where)
+
+    def _which(self, index: int) -> str:
         """Name one of several predictions, for an error."""
         return ""
 
-    def _check_vector(self, vector: np.ndarray, name: str) -> None:
-        if vector is not FILLED:
-            self._reader.check(vector, name)
+    def _numbers(self, value: ArrayLike, name: str, *bounds: float) -> Setting:
+        """Check a setting, of which a horde may have one for each prediction."""
+        return _checks.number(value, name, *bounds)
 
-    def _diverged(self, where: str = "") -> Exception:
-        return self._table.diverged(where)
+    def _discount(self, gamma: ArrayLike) -> Setting:
+        return self._undiscounted(self._numbers(gamma, "gamma", 0, 1))
 
-    def _many_values(self, states: Any) -> np.ndarray:
-        batch = self._reader.batch(states, "states")
-        batch.check()
-        values = np.empty((batch.length, self._n_values))
-        done = np.zeros(1, np.int64)
-        for start, stop in blocks(batch.length, batch.block, done):
-            with self._lock:
-                rows = batch.sparse(start, stop)
-                arguments = self._critic, rows, self._reader.n_features, values[start:stop]
-                bind(_read_rows, *arguments, release_gil=True)(*arguments)
-            done[0] = stop
-        if not np.isfinite(values).all():
-            raise self._overflowed(f"row {np.argwhere(~np.isfinite(values))[0, 0]} of states")
-        return values
+    def _undiscounted(self, gamma: Setting) -> Setting:
+        if self._is("average_reward") and np.any(gamma != 1):
+            raise ValueError(f"average_reward=True needs gamma=1, got gamma={np.min(gamma)}")
+        return gamma
 
-    def _admit(self, updater: Updater) -> None:
-        choose.td_method(updater, self._table.rule, self._per_weight(updater))
-        if choose.adapts(updater):
-            _check_memory(math.prod(self._table.shapes[0]), updater, self._reader.features)
+    def _is(self, flag: str) -> bool:
+        return bool(self._critic.predictions[flag][0])
 
-    def _change_updater(self, updater: Updater, switches: bool) -> None:
-        before = [(owner, vars(owner).copy()) for owner in (self, self._table)]
-        try:
-            super()._change_updater(updater, switches)
-        except BaseException:  # such as no memory for the new method
-            for owner, attributes in before:
-                vars(owner).update(attributes)
-            self._kernels.refill(self._contents())
-            raise
+    def _get(self, name: str) -> Setting:
+        """Return a field of the predictions' records, in its public form."""
+        return self._critic.predictions[name].item()
 
-    def _per_weight(self, updater: Updater) -> bool:
-        return self._correction == "tdrc" and choose.adapts(updater)
+    def _set(self, **fields: ArrayLike) -> None:
+        with self._lock:
+            for name, value in fields.items():
+                self._critic.predictions[name] = value
 
-    def _new_traces(self, size: int) -> Traces:
-        return DenseTraces.of(1, size) if self._correction == "tdrc" else SingleTraces.of(size)
+    def _new_gains(self, updater: Updater, size: int) -> Floats:
+        """Refuse an updater that TD learning cannot use or has no room for, or return its gains."""
+        if updater._adapts and updater._step_size() != "auto":
+            raise ValueError(
+                f"step_size={updater._step_size()!r} is for supervised learners: in TD learning, "
+                "use a number, a Relative or 'auto'"
+            )
+        each, advice = _BYTES_A_WEIGHT, _checks.size_advice(self._reader.features)
+        each += _BYTES_FOR_AUTO * updater._adapts
+        _checks.fits_in_memory(size, each, "the table of weights", advice)
+        return auto.new_gains(size * updater._adapts)
 
-    def _new_step(self) -> TDMethod:
-        table: Any = self._table
-        kind = choose.td_method(self.updater, table.rule, table.per_weight)
-        size = math.prod(table.shapes[0])
-        return kind.of(self.updater, table.rule, table.debts.n_predictions(), size)
+    def _start_method(self, updater: Updater) -> None:
+        self._reader.fills_gaps = updater._adapts
+        self._set(auto=updater._adapts, adapts_magnitude=updater._adapts_magnitude)
+        self._set(**auto.FIELDS, **optimism.FIELDS)
+        if not updater._adapts:
+            self._set(**fixed.settings_for(updater))
 
-    def _assemble(self) -> None:
-        old = self._critic
-        kind = TrueOnlineCritic if old.options.dutch else Critic
-        kind = GradientCritic if self._correction == "tdrc" else kind
-        self._critic = kind(*old._replace(rule=self._table.rule, step=self._step))
-        contents = self._contents()
-        same_types = kind is type(old) and type(self._step) is type(old.step)
-        if same_types:
-            self._kernels.refill(contents)
-        else:
-            self._kernels = Kernels(contents)
+    def _retune(self, updater: Updater) -> None:
+        self._table.retune(updater)
+        self._set(**fixed.settings_for(updater))
 
-    def _contents(self) -> Any:
-        """Return what the kernels take: a named tuple that holds the current ``critic``."""
-        raise NotImplementedError
+    def _switch(self, updater: Updater) -> None:
+        gains = self._new_gains(updater, len(self._table.rule.cells))
+        self._table.switch(updater)
+        self._critic = self._critic._replace(rule=self._table.rule, gains=gains)
+        self._start_method(updater)
+        self._set(**optimism.ANCHOR)
 
-    def _settings(self) -> dict[str, Any]:
+    def _settings(self) -> Settings:
         return {
             "features": self._reader.features,
             "updater": self.updater,
@@ -188,35 +379,26 @@ class CriticLearner(CriticSettings):
             "trace": self.trace,
         }
 
-    def _prediction_settings(self) -> dict[str, Any]:
+    def _prediction_settings(self) -> Settings:
         """Return the further arguments of `TD` and `Horde`."""
         initial = {"initial_value": self.initial_value} if np.any(self.initial_value) else {}
-        average_reward = self._critic.options.average_reward
+        average_reward = self._is("average_reward")
         return {"correction": self._correction, "average_reward": average_reward} | initial
 
-    def _parts(self) -> dict[str, Any]:
+    def _parts(self) -> _state.Parts:
         critic = self._critic
-        second = {"second_weights": critic.second} if len(critic.second) else {}
-        return super()._parts() | {"traces": critic.traces, "carried": critic.carried} | second
+        parts = {**self._table.parts(), "reader": self._reader}
+        parts |= {f"carried.{n}": critic.predictions[n] for n in critics.CARRIED | optimism.ANCHOR}
+        if self.updater._adapts:
+            parts |= {f"auto.{n}": critic.predictions[n] for n in auto.FIELDS | optimism.FIELDS}
+            parts["auto.gains"] = critic.gains
+        if self._correction == "tdrc":
+            parts["second_weights"] = critic.eager.second  # type: ignore[union-attr]
+        return parts
 
 
-def _check_memory(size: int, updater: Updater, features: Any) -> None:
-    each = _BYTES_A_WEIGHT + choose.adapts(updater) * _BYTES_FOR_AUTO
-    _checks.fits_in_memory(size, each, "the table of weights", _checks.size_advice(features))
-
-
-def _read_rows(critic: Critic, rows: SparseRows, n_features: int, values: np.ndarray) -> None:
-    mode = flush_denormals()
-    for t in range(rows.n_rows()):
-        critic.read_all(rows.row(t), n_features, values[t])
-    restore_denormals(mode)
-
-
-def _read_state(
-    learner: Parcel, reader: Parcel, state: np.ndarray, n_features: int, values: np.ndarray
-) -> bool:
-    critic, (encoder, here, _) = opened(learner).critic, opened(reader)
-    mode = flush_denormals()
-    finite = fill(encoder, state, here) and critic.read_all(here.held(), n_features, values)
-    restore_denormals(mode)
-    return finite
+def ending_of(terminated: object, truncated: object) -> int:
+    if terminated is False and truncated is False:
+        return CONTINUING
+    stopped, cut = _checks.flag(terminated, "terminated"), _checks.flag(truncated, "truncated")
+    return TERMINATED if stopped else TRUNCATED if cut else CONTINUING

@@ -1,21 +1,21 @@
 """TD(lambda) prediction."""
 
 from math import inf
-from typing import Any, Literal
+from typing import Literal
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from egd import _checks
 from egd._arguments import argument
+from egd._types import Floats, Input, Inputs, Settings
+from egd.features.reader import Features
 from egd.rl import batches
-from egd.rl.agent_learner import AgentLearner, ending_of
-from egd.rl.settings import Correction, Trace
+from egd.rl.learner import Correction, CriticLearner, Trace, ending_of
 from egd.updaters.base import Updater
-from egd.updaters.eg import EG
+from egd.updaters.built_in import EG
 
 
-class TD(AgentLearner):
+class TD(CriticLearner):
     r"""Linear TD(:math:`\lambda`), which learns the value of each state.
 
     A step decays the traces :math:`e` by :math:`\gamma\lambda`, marks the active features, and
@@ -33,8 +33,8 @@ class TD(AgentLearner):
         The discount and the trace decay, in [0, 1].
     trace : {"replacing", "accumulating", "dutch"}, optional
         Whether marking sets a trace to the feature's value or adds to it. ``"dutch"`` is true
-        online TD, for `GD` only. The default is replacing, and accumulating for `Fourier` or with
-        a ``correction``.
+        online TD, for `GD` only. The default is accumulating. With a numeric or `Relative` step
+        size it is the paper's, replacing, except for `Fourier` or with a ``correction``.
     correction : {"emphatic", "tdrc"}, optional
         A method against divergence off-policy, where ``rho`` is not 1. Emphatic TD keeps the traces
         lazy. TDRC has less variance, and its step costs O(all features). It is no guarantee: it
@@ -68,11 +68,13 @@ class TD(AgentLearner):
     array([0.072, 0.1  ])
     """
 
+    _accumulates = True
+
     correction = argument("correction", "The off-policy correction, or None.")
 
     def __init__(
         self,
-        features: Any,
+        features: Features,
         updater: Updater = EG(),
         *,
         gamma: float = 1.0,
@@ -96,9 +98,9 @@ class TD(AgentLearner):
 
     def learn(
         self,
-        state: Any,
+        state: Input,
         reward: float,
-        next_state: Any,
+        next_state: Input | None,
         *,
         terminated: bool = False,
         truncated: bool = False,
@@ -129,21 +131,20 @@ class TD(AgentLearner):
         if type(rho) is not float or not 0.0 <= rho < inf:
             rho = _checks.number(rho, "rho", 0)
         ending = ending_of(terminated, truncated)
-        error = self._learn(state, 0, reward, next_state, 0, ending, gamma, rho)
-        return error if error != inf else self._off_path()
+        return self._take(state, 0, reward, next_state, 0, ending, gamma, rho)
 
     def learn_many(
         self,
-        states: Any,
+        states: Inputs,
         rewards: ArrayLike,
-        next_states: Any,
+        next_states: Inputs,
         *,
         terminated: ArrayLike | None = None,
         truncated: ArrayLike | None = None,
         gamma: ArrayLike | None = None,
         rho: ArrayLike | None = None,
         output: Literal["error", "prediction"] = "error",
-    ) -> np.ndarray:
+    ) -> Floats:
         """Learn from transitions in order, as a loop over `learn` would, in compiled code.
 
         Traces join each row to the one before it, so shuffled rows need ``lam=0``.
@@ -168,13 +169,13 @@ class TD(AgentLearner):
         named = "rewards", rewards
         return batches.learn_many(self, states, named, next_states, given, output).ravel()
 
-    def predict(self, state: Any) -> float:
+    def predict(self, state: Input) -> float:
         """Return the value of a state."""
         return self._values(state).item()
 
-    def predict_many(self, states: Any) -> np.ndarray:
+    def predict_many(self, states: Inputs) -> Floats:
         """Return the value of each of a batch of states."""
         return self._many_values(states).ravel()
 
-    def _settings(self) -> dict[str, Any]:
+    def _settings(self) -> Settings:
         return super()._settings() | self._prediction_settings()

@@ -1,1 +1,1 @@
-"""The step-size methods of TD learning. ``base.py`` says what a method is."""
+"""The step-size methods of TD learning. Each keeps its state in fields of a prediction's record."""

@@ -1,58 +1,43 @@
-"""The TD method for a number or a `Relative`."""
+"""The step size for a number or a `Relative`."""
 
 import numbers
-from typing import NamedTuple, Self
 
-from egd._jit import method
-from egd.features.rows import SparseRow
-from egd.rl.steps.base import TDMethod, TraceView, Visit
-from egd.updaters.base import BuiltIn, Updater
-from egd.updaters.rule import Rule
+from egd._jit import inlined
+from egd._types import Record
+from egd.rl.traces.single import Row
+from egd.updaters import kernels as rules
+from egd.updaters.base import Updater
+from egd.updaters.built_in import BuiltIn
+from egd.updaters.rule import SIGNED, SIMPLEX, Rule
 from egd.updaters.step_size import rate_and_kind, relative_step
 
 _SECOND_FRACTION = 0.1  # for TDRC's second weights, beside an updater that has no step size
 
+FIELDS = {
+    "rate": 0,  # the step size, or the fraction of a relative one
+    "relative": 0,
+    "second_rate": 0,  # the same two, for TDRC's second weights
+    "second_relative": 0,
+}
 
-class _Fields(NamedTuple):
-    rate: float  # the step size, or the fraction of a relative one
-    relative: bool
-    multiplies: bool  # whether the rule steps in log space
-    second: float  # like `rate`, for TDRC's second weights
-    second_relative: bool
+
+def settings_for(updater: Updater) -> dict[str, float]:
+    """Return the `FIELDS` for an updater whose step size names no method."""
+    first = second = rate_and_kind(updater._step_size())
+    if not isinstance(updater, BuiltIn):  # it applies its own step size, if it has one
+        own = getattr(updater, "step_size", None)
+        second = (float(own), False) if isinstance(own, numbers.Real) else (_SECOND_FRACTION, True)
+    return dict(zip(FIELDS, first + second, strict=True))
 
 
-class FixedRate(_Fields, TDMethod):
-    __slots__ = ()
-    name = "fixed"
-
-    @classmethod
-    def of(cls, updater: Updater, rule: Rule, n_predictions: int, n_weights: int) -> Self:
-        first = second = rate_and_kind(updater._step_size())
-        if not isinstance(updater, BuiltIn):  # it applies its own step size, if it has one
-            own = getattr(updater, "step_size", None)
-            numeric = isinstance(own, numbers.Real)
-            second = (float(own), False) if numeric else (_SECOND_FRACTION, True)  # type: ignore[arg-type]
-        return cls(*first, rule.geometry().multiplies, *second)
-
-    @method
-    def choose(self, rule: Rule, traces: TraceView, visit: Visit) -> float:
-        if not self.relative:
-            return self.rate
-        curvature = largest = 0.0
-        for k in range(len(visit.row.values)):
-            x = visit.row.values[k]
-            curvature += rule.slope(visit.start + visit.row.indices[k] * visit.stride) * x * x
-            largest = max(largest, abs(x))
-        return relative_step(self.rate, visit.td_error, curvature, largest, self.multiplies)
-
-    @method
-    def second_rate(self, row: SparseRow, step_size: float) -> float:
-        curvature = 1.0
-        if self.second_relative:
-            for x in row.values:
-                curvature += x * x
-        return self.second / curvature
-
-    @method
-    def second_step_size(self, rule: Rule, i: int, rate: float) -> float:
-        return rate
+@inlined
+def choose(now: Record, rule: Rule, row: Row, start: int, stride: int) -> float:
+    """Return the step size. Feature ``f`` has the weight ``start + f * stride``."""
+    if not now.relative:
+        return now.rate
+    (indices, x), curvature, largest = row, 0.0, 0.0
+    for k in range(len(x)):
+        curvature += rules.slope(rule, start + indices[k] * stride) * x[k] * x[k]
+        largest = max(largest, abs(x[k]))
+    multiplies = SIGNED <= rule.kind <= SIMPLEX
+    return relative_step(now.rate, now.td_error, curvature, largest, multiplies)

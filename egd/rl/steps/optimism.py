@@ -8,84 +8,91 @@ weights down: that changes no choice at the time, and makes the agent optimistic
 Values and rewards here are measured from ``initial_value``.
 """
 
-from typing import NamedTuple, Self
+from egd._checks import LIMIT
+from egd._jit import inlined, kernel
+from egd._types import Record, Records
+from egd.rl.traces import single
+from egd.rl.traces.single import Traces
+from egd.updaters.rule import Rule
 
-import numpy as np
-
-from egd._jit import method
-from egd._state import records
-from egd.rl.steps.base import Choice, TraceView
-from egd.updaters.rule import LIMIT, Rule
-
-CHECK_EVERY = 32.0  # steps, since a check reads the value of every action
+CHECK_EVERY = 32  # steps, since a check reads the value of every action
 MARGIN = 0.3  # of the lowest target, by which values on sparse features may overshoot it
 FINDINGS = 16.0  # of values that are too low, before the weights are scaled
 KEPT = 0.5  # the factor by which they are
 TOLERANCE = 0.01  # values that differ by less than this part of the lowest target count as equal
+HORIZON = 100.0  # the rate falls by 1 only as the values fall by this, as under a discount of 0.99
+
+FIELDS = {
+    "reviews": 0,  # the steps that have been reviewed
+    "lowest": 0,  # the lowest TD target, scaled whenever the weights are
+    "worst": 0,  # the return of the worst reward, repeated for ever
+    "trusted": 0,  # checks left that take the values as they are, if weights were given
+    "findings": 0,  # checks that found a value below `lowest`, since the agent last explored
+    "stalls": 0,  # those that found one at either bound, since then or an episode's end
+    "stall_limit": 0,  # how many more of those it takes, after scaling has not helped
+}
+ANCHOR = {
+    "last_rate": LIMIT,  # as `anchor` left it; any other is a new start, which the user assigned
+    "start_rate": 0,  # the reward rate at that start
+    "start_value": 0,  # the value of the action that was taken then
+}
 
 
-class _Fields(NamedTuple):
-    state: np.ndarray  # one record
-    possible: bool  # whether the rule lets weights be scaled
+@inlined
+def anchor(now: Record, before: float) -> None:
+    """Tie the reward rate to the level of the values, given what it was before a step.
+
+    Left alone, the rate soon equals what the first poor policy earns. TD errors then average 0, no
+    value sinks below an untried one, and the agent stops exploring. The rate also lags behind each
+    improvement, which lifts the values of tried actions without bound.
+    """
+    value = now.value - now.initial_value
+    if before != now.last_rate:
+        now.start_rate, now.start_value = before, value
+    least = now.start_rate + (value - now.start_value) / HORIZON
+    now.last_rate = now.reward_rate = max(now.reward_rate, least)
 
 
-class Optimism(_Fields):
-    __slots__ = ()
-    saved = ("state",)
+@inlined
+def observe(now: Record, terminated: bool) -> bool:
+    """Take note of a finished step, and say whether it is time to ask `is_spent`."""
+    value = now.value - now.initial_value
+    reward = now.reward - (1.0 - now.discount) * now.initial_value
+    if now.reviews == 0.0 and value != 0.0:
+        now.trusted = FINDINGS
+    now.reviews += 1.0
+    now.lowest = max(min(now.lowest, value + now.td_error), -LIMIT)
+    if reward < 0.0:
+        forever = reward / (1.0 - now.discount) if now.discount < 1.0 else -LIMIT
+        now.worst = max(min(now.worst, forever), -LIMIT)
+    if terminated:
+        now.stalls = now.stall_limit = 0.0
+    return int(now.reviews) % CHECK_EVERY == 0
 
-    @classmethod
-    def of(cls, possible: bool) -> Self:
-        state = records(
-            1,
-            steps=0,  # that have been reviewed
-            lowest=0,  # the lowest TD target, scaled whenever the weights are
-            worst=0,  # the return of the worst reward, repeated for ever
-            trusted=0,  # checks left that take the values as they are, if weights were given
-            findings=0,  # checks that found a value below `lowest`, since the agent last explored
-            stalls=0,  # those that found one at either bound, since then or an episode's end
-            stall_limit=0,  # how many more of those it takes, after scaling has not helped
-        )
-        return cls(state, possible)
 
-    @method
-    def is_spent(self, rule: Rule, traces: TraceView, choice: Choice) -> bool:
-        """Take note of a step, and say whether to scale the weights by `KEPT` now."""
-        state = self.state[0]
-        if state.steps == 0.0 and choice.value != 0.0:
-            state.trusted = FINDINGS
-        state.steps += 1.0
-        state.lowest = max(min(state.lowest, choice.value + choice.td_error), -LIMIT)
-        if choice.reward < 0.0:
-            forever = choice.reward / (1.0 - choice.discount) if choice.discount < 1.0 else -LIMIT
-            state.worst = max(min(state.worst, forever), -LIMIT)
-        if choice.terminated:
-            state.stalls = state.stall_limit = 0.0
-        due = int(state.steps) % int(CHECK_EVERY) == 0
-        if not (due and self.possible and len(choice.row.indices) > 1):  # a table is exempt
-            return False
-        self.inspect(rule, traces, choice)
-        if state.stalls >= FINDINGS + state.stall_limit:
-            state.stall_limit += state.stalls  # the worst return may be the only one that there is
-        elif state.findings < FINDINGS:
-            return False
-        state.findings = state.stalls = 0.0
-        state.lowest *= KEPT  # or else one bad episode would excuse low values for ever
+@kernel
+def is_spent(now: Record, least: float, most: float, dense: bool) -> bool:
+    """Say whether to `scale_down`, given the least and the most that a state's actions are worth."""
+    if now.trusted > 0.0:
+        now.lowest, now.trusted = max(min(now.lowest, least), -LIMIT), now.trusted - 1.0
+    if now.value - now.initial_value < most + TOLERANCE * now.lowest:
+        now.findings = now.stalls = 0.0  # an agent that explores corrects such values
+    # Sparse features win a scaling back one state at a time, and dense ones all at once.
+    now.findings += least < (1.0 + (TOLERANCE if dense else MARGIN)) * now.lowest < 0.0
+    now.stalls += least < (1.0 - TOLERANCE) * max(now.lowest, now.worst) < 0.0
+    if now.stalls >= FINDINGS + now.stall_limit:
+        now.stall_limit += now.stalls  # the worst return may be the only one that there is
         return True
+    return now.findings >= FINDINGS
 
-    @method
-    def inspect(self, rule: Rule, traces: TraceView, choice: Choice) -> None:
-        state, values = self.state[0], choice.values
-        least = most = choice.value
-        for action in range(len(values)):
-            if action != choice.action:
-                values[action] = 0.0
-                traces.read(rule, choice.row, action * choice.n_features, values[action:])
-                least, most = min(least, values[action]), max(most, values[action])
-        if state.trusted > 0.0:
-            state.lowest, state.trusted = max(min(state.lowest, least), -LIMIT), state.trusted - 1.0
-        if choice.value < most + TOLERANCE * state.lowest:
-            state.findings = state.stalls = 0.0  # an agent that explores corrects such values
-        # Sparse features win a scaling back one state at a time, and dense ones all at once.
-        margin = TOLERANCE if 2 * len(choice.row.indices) > choice.n_features else MARGIN
-        state.findings += least < (1.0 + margin) * state.lowest < 0.0
-        state.stalls += least < (1.0 - TOLERANCE) * max(state.lowest, state.worst) < 0.0
+
+@kernel
+def scale_down(now: Record, gains: Records, traces: Traces, rule: Rule) -> None:
+    """Multiply the weights by `KEPT`, in such a way that no gain sees a move."""
+    single.settle_all(traces, traces.clocks[0], rule)
+    for i in range(len(gains)):
+        if rule.cells[i] != 0.0:  # memory that is never written to costs nothing
+            rule.cells[i] *= KEPT
+            gains[i].last_value *= KEPT
+    now.findings = now.stalls = now.continues = 0.0  # the last clears the traces
+    now.lowest *= KEPT  # or else one bad episode would excuse low values for ever
