@@ -1,84 +1,94 @@
 """The control learners, which differ only in the value that they bootstrap from."""
 
-from math import inf
-from typing import Any, ClassVar
+from typing import ClassVar, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from egd import _checks, _random
+from egd import _checks, _state
 from egd._arguments import argument
-from egd._intrinsics import flush_denormals, restore_denormals
-from egd._compile.parcel import Parcel, opened
-from egd.features.reader import fill
+from egd._base import checked_updater
+from egd._types import Flags, Floats, Input, Inputs, Integers, Seed, Settings
+from egd.features.names import check_index
+from egd.features.one_hot import OneHot
+from egd.features.reader import Features
 from egd.rl import batches
-from egd.rl.actions import masked
-from egd.rl.agent import EXPECTED, GREEDY, SAMPLED
-from egd.rl.agent_learner import AgentLearner, ending_of
+from egd.rl.acting import ActingLearner
+from egd.rl.actions import NumberedActions, Space, actions_of, is_discrete
 from egd.rl.critic import CONTINUING, TERMINATED, TRUNCATED
-from egd.rl.settings import Trace
+from egd.rl.greedy import AUTO, BEST, EXPECTED, SAMPLED, UNKNOWN, Greedy
+from egd.rl.learner import Trace, ending_of
 from egd.updaters.base import Updater
-from egd.updaters.eg import EG
+from egd.updaters.built_in import EG
+
+# In a table only its own visits correct a value, so the blame that a long trace puts on it lasts.
+_LAM, _TABLE_LAM = 0.9, 0.5
 
 
-class Control(AgentLearner):
+class Control(ActingLearner):
     """Base of `Sarsa`, `QLearning` and `ExpectedSarsa`."""
 
-    _bootstrap: ClassVar[int]
-    _positional = 3
-    _n_actions: int
-    _rng: np.ndarray
-    _seed: int | None
+    _bootstraps_from: ClassVar[int]
+    _actions: NumberedActions
+    _greedy: Greedy
 
     clear_other_actions = argument("clear_other_actions", "Whether a step clears their traces.")
-    seed = argument("seed", "The seed that was given, if it was an integer.")
 
     def __init__(
         self,
-        features: Any,
-        n_actions: int,
+        features: Features,
+        n_actions: Space,
         updater: Updater = EG(),
         *,
         gamma: float = 1.0,
-        lam: float = 0.9,
-        epsilon: float = 0.0,
+        lam: float | None = None,
+        epsilon: float | Literal["auto"] = "auto",
         trace: Trace | None = None,
         clear_other_actions: bool = False,
         initial_value: float = 0.0,
         average_reward: bool = False,
-        seed: int | None = None,
+        seed: Seed = None,
     ) -> None:
-        self._n_actions = _checks.integer(n_actions, "n_actions", 1)
-        self._rng, self._seed = _random.stream(seed), _random.plain(seed)
+        self._actions = _numbered(n_actions)
+        self._start_stream(seed)
+        if lam is None:
+            is_table = isinstance(features, OneHot)
+            lam = _TABLE_LAM if is_table and checked_updater(updater)._adapts else _LAM
         super().__init__(
             features,
-            (self._n_actions,),
+            (self._actions.n,),
             updater,
             gamma=gamma,
             lam=lam,
             trace=trace,
-            bootstrap=self._bootstrap,
-            epsilon=epsilon,
             initial_value=initial_value,
             average_reward=average_reward,
-            clear_other_actions=clear_other_actions,
         )
+        clears = _checks.flag(clear_other_actions, "clear_other_actions")
+        self._greedy = Greedy.of(self._actions.n, self._bootstraps_from, clears)
+        self._allowed = self._greedy.options["allowed"]
+        self.epsilon = epsilon
 
     @property
     def n_actions(self) -> int:
-        """The number of actions, which are numbered from 0."""
-        return self._n_actions
+        """The number of actions. They start at 0, or where the space that was given starts."""
+        return self._actions.n
 
     @property
-    def epsilon(self) -> float:
-        """The chance of a random action. It can be assigned."""
-        return self._agent.settings.epsilon
+    def epsilon(self) -> float | Literal["auto"]:
+        """The chance of a random action, or ``"auto"``. It can be assigned."""
+        epsilon: float = self._greedy.state["epsilon"].item()
+        return "auto" if epsilon == AUTO else epsilon
 
     @epsilon.setter
-    def epsilon(self, epsilon: float) -> None:
-        self._set_policy(epsilon=_checks.number(epsilon, "epsilon", 0, 1))
+    def epsilon(self, epsilon: float | Literal["auto"]) -> None:
+        if isinstance(epsilon, str) and epsilon != "auto":
+            raise ValueError(f"epsilon must be a number or 'auto', got {epsilon!r}")
+        number = AUTO if isinstance(epsilon, str) else _checks.number(epsilon, "epsilon", 0, 1)
+        with self._lock:
+            self._greedy.state["epsilon"] = number
 
-    def act(self, state: Any, mask: ArrayLike | None = None, *, explore: bool = True) -> int:
+    def act(self, state: Input, mask: ArrayLike | None = None, *, explore: bool = True) -> int:
         """Choose an action. Ties are broken uniformly.
 
         Parameters
@@ -95,18 +105,14 @@ class Control(AgentLearner):
         int
             The action.
         """
-        if type(explore) is not bool:
-            explore = _checks.flag(explore, "explore")
-        return self._choose(
-            state, self._agent.settings.epsilon if explore else 0.0, self._rng, mask
-        )
+        return self._choose(state, mask, explore, self._rng) + self._actions.start
 
     def learn(
         self,
-        state: Any,
+        state: Input,
         action: int,
         reward: float,
-        next_state: Any,
+        next_state: Input | None,
         next_action: int | None = None,
         *,
         terminated: bool = False,
@@ -138,32 +144,30 @@ class Control(AgentLearner):
         float
             The TD error.
         """
-        ending = ending_of(terminated, truncated)
-        if type(action) is not int or not 0 <= action < self._n_actions:
-            action = self._checked_action(action, "action")
-        if type(next_action) is not int or not 0 <= next_action < self._n_actions:
-            next_action = self._next_action(next_action, ending)
+        ending, index = ending_of(terminated, truncated), self._actions.index(action)
+        unneeded = next_action is None and not self._needs_next_action(ending)
+        if unneeded or self._bootstraps_from == EXPECTED:
+            next_index = UNKNOWN
+        else:
+            next_index = self._actions.index(next_action, "next_action")
         if next_mask is None or ending == TERMINATED:
-            error = self._learn(state, action, reward, next_state, next_action, ending, gamma, 1.0)
-            return error if error != inf else self._off_path()
-        allowed = self._agent.allowed
-        with masked(allowed, self._lock, next_mask, "next_mask", ending == TRUNCATED):
-            if self._bootstrap != EXPECTED and next_action >= 0 and not allowed[next_action]:
+            return self._take(state, index, reward, next_state, next_index, ending, gamma)
+        with self._masked(next_mask, "next_mask", may_be_empty=ending == TRUNCATED):
+            if next_index != UNKNOWN and not self._allowed[next_index]:
                 raise ValueError(f"next_action is {next_action}, which next_mask does not allow")
-            error = self._learn(state, action, reward, next_state, next_action, ending, gamma, 1.0)
-        return error if error != inf else self._off_path()
+            return self._take(state, index, reward, next_state, next_index, ending, gamma)
 
     def learn_many(
         self,
-        states: Any,
+        states: Inputs,
         actions: ArrayLike,
         rewards: ArrayLike,
-        next_states: Any,
+        next_states: Inputs,
         next_actions: ArrayLike | None = None,
         *,
         terminated: ArrayLike = False,
         truncated: ArrayLike = False,
-    ) -> np.ndarray:
+    ) -> Floats:
         """Learn from logged transitions in order, as a loop over `learn` would, in compiled code.
 
         Traces join each row to the one before it, so shuffled rows need ``lam=0``.
@@ -182,70 +186,70 @@ class Control(AgentLearner):
         ndarray
             The TD errors.
         """
+        check_index(states, actions=actions, next_actions=next_actions)
 
-        def read_actions(endings: np.ndarray) -> np.ndarray:
+        def read_actions(endings: Integers) -> Integers:
             every, needed = np.ones(len(endings), bool), self._needs_next_action(endings)
-            taken = batches.actions_of(np.asarray(actions), "actions", self._n_actions, every)
-            following = batches.actions_of(next_actions, "next_actions", self._n_actions, needed)
-            return np.array([taken, following])
+            taken = self._actions.indices(actions, "actions", every)
+            if next_actions is None and np.any(needed):
+                raise TypeError(
+                    f"next_actions must be given, since row {np.argmax(needed)} needs it: only "
+                    "ExpectedSarsa, and QLearning with lam=0, learn without the action that was "
+                    "taken next"
+                )
+            following = taken if next_actions is None else next_actions
+            return np.array([taken, self._actions.indices(following, "next_actions", needed)])
 
         given, named = {"terminated": terminated, "truncated": truncated}, ("rewards", rewards)
         errors = batches.learn_many(self, states, named, next_states, given, "error", read_actions)
         return errors.ravel()
 
-    def predict(self, state: Any) -> np.ndarray:
+    def predict(self, state: Input) -> Floats:
         """Return the value of each action in a state."""
         return self._values(state)
 
-    def predict_many(self, states: Any) -> np.ndarray:
+    def predict_many(self, states: Inputs) -> Floats:
         """Return one row of action values for each of a batch of states."""
         return self._many_values(states)
 
-    def _choose(self, state: Any, epsilon: float, rng: np.ndarray, mask: Any = None) -> int:
-        if mask is not None:
-            with masked(self._agent.allowed, self._lock, mask, "mask"):
-                return self._choose(state, epsilon, rng)
-        reader = self._reader
-        with self._lock:
-            x = reader.prepare(state, "state", 0)
-            action = self._kernels[_act](reader.parcel, x, epsilon, rng)
-        if action < 0:
-            self._check_vector(x, "state")
-            raise self._overflowed("state")
-        return action
+    def _act(self, state: Input, mask: ArrayLike | None, explore: bool, rng: Integers) -> int:
+        return self._choose(state, mask, explore, rng) + self._actions.start
 
-    def _checked_action(self, value: Any, name: str) -> int:
-        action = _checks.integer(value, name)
-        if not 0 <= action < self._n_actions:
-            raise IndexError(f"{name} must be in [0, {self._n_actions}), got {action}")
-        return action
-
-    def _next_action(self, value: Any, ending: int) -> int:
-        """Return the next action, or -1 if it is neither given nor needed."""
-        if self._bootstrap == EXPECTED or (value is None and not self._needs_next_action(ending)):
-            return -1
-        return self._checked_action(value, "next_action")
-
-    def _needs_next_action(self, ending: Any) -> Any:
-        if self._bootstrap == GREEDY:  # only to know whether to cut the traces
+    def _needs_next_action(self, ending: int | Integers) -> bool | Flags:
+        if self._bootstraps_from == BEST:  # only to know whether to cut the traces
             return (ending == CONTINUING) & (self.lam > 0)
-        return (ending != TERMINATED) & (self._bootstrap == SAMPLED)
+        return (ending != TERMINATED) & (self._bootstraps_from == SAMPLED)
 
-    def _settings(self) -> dict[str, Any]:
-        settings = self._agent.settings
+    def _settings(self) -> Settings:
         return {
             "features": self._reader.features,
-            "n_actions": self._n_actions,
+            "n_actions": self._actions if self._actions.start else self._actions.n,
             **super()._settings(),
-            "epsilon": settings.epsilon,
-            "clear_other_actions": settings.clear_other_actions,
+            "epsilon": self.epsilon,
+            "clear_other_actions": bool(self._greedy.state["clears_others"].item()),
             "initial_value": self.initial_value,
-            "average_reward": self._critic.options.average_reward,
+            "average_reward": self._is("average_reward"),
             "seed": self._seed,
         }
 
-    def _parts(self) -> dict[str, Any]:
-        return super()._parts() | {"rng": self._rng}
+    def _parts(self) -> _state.Parts:
+        return {**super()._parts(), **self._greedy.parts()}
+
+    @classmethod
+    def _least_weights(cls, arguments: Settings) -> int:
+        count = _numbered(arguments["n_actions"]).n
+        return super()._least_weights(arguments | {"n_actions": count})
+
+
+def _numbered(n_actions: Space) -> NumberedActions:
+    if is_discrete(n_actions) or isinstance(n_actions, range):
+        return actions_of(n_actions)  # type: ignore[return-value]
+    if hasattr(n_actions, "sample"):
+        raise TypeError(
+            f"n_actions must be a count or a Discrete space, got {n_actions!r}: continuous or "
+            "multiple actions need an ActorCritic"
+        )
+    return NumberedActions(_checks.integer(n_actions, "n_actions", 1))
 
 
 class Sarsa(Control):
@@ -259,12 +263,19 @@ class Sarsa(Control):
     features : int or callable
         The length of the feature vectors that stand for states; or a coder, such as a
         `TileCoder`, or features of your own, which turn a state into one.
-    n_actions : int
-        The number of actions.
+    n_actions : int or Discrete
+        The number of actions, or Gymnasium's space of them.
     updater : Updater
         The update rule.
-    gamma, lam, epsilon : float
-        The discount, the trace decay and the chance of a random action, in [0, 1].
+    gamma : float
+        The discount, in [0, 1].
+    lam : float, optional
+        The trace decay, in [0, 1]. It is 0.9, or 0.5 for `OneHot` features under ``"auto"`` steps.
+    epsilon : float or "auto"
+        The chance of a random action. ``"auto"`` is 0 until the first positive reward, and
+        ``0.3/(1 + t/10000)`` at ``t`` steps after it. It also keeps the discount below
+        ``1 - epsilon/30``, so that a reward is not put off for ever. With a numeric step size
+        it is simply 0.
     trace : {"replacing", "accumulating", "dutch"}, optional
         Whether marking sets a trace to the feature's value or adds to it. ``"dutch"`` is true
         online TD, for `GD` only. The default is replacing, and accumulating for `Fourier`.
@@ -288,7 +299,7 @@ class Sarsa(Control):
     True
     """
 
-    _bootstrap = SAMPLED
+    _bootstraps_from = SAMPLED
 
 
 class QLearning(Control):
@@ -298,7 +309,7 @@ class QLearning(Control):
     The traces are cut when ``next_action`` is not greedy before the update; a tie is greedy.
     """
 
-    _bootstrap = GREEDY
+    _bootstraps_from = BEST
 
 
 class ExpectedSarsa(Control):
@@ -308,14 +319,4 @@ class ExpectedSarsa(Control):
     mean of :math:`Q(s', a)` under its :math:`\epsilon`-greedy policy.
     """
 
-    _bootstrap = EXPECTED
-
-
-def _act(
-    learner: Parcel, reader: Parcel, state: np.ndarray, epsilon: float, rng: np.ndarray
-) -> int:
-    agent, (encoder, here, _) = opened(learner), opened(reader)
-    mode = flush_denormals()
-    action = agent.act(here.held(), epsilon, rng) if fill(encoder, state, here) else -1
-    restore_denormals(mode)
-    return action
+    _bootstraps_from = EXPECTED
