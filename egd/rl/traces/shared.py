@@ -115,11 +115,6 @@ def load_magnitudes(rule: Rule, scratch: Scratch) -> None:
 
 
 @inlined
-def cells_of(rule: Rule, feature: int, count: int) -> Floats:
-    return rule.cells[feature * count : (feature + 1) * count]
-
-
-@inlined
 def _history(shared: SharedTraces, feature: int) -> tuple[int, int]:
     """Return the two moments that together span the time since a feature was touched."""
     moment, first = shared.moments[at(feature)] - 1, int(shared.clock[0].now) // _BLOCK * _BLOCK
@@ -127,61 +122,59 @@ def _history(shared: SharedTraces, feature: int) -> tuple[int, int]:
 
 
 @kernel
-def _step_row(rule: Rule, cells: Floats, scratch: Scratch) -> None:
+def _step_row(rule: Rule, feature: int, scratch: Scratch) -> None:
     """Write to ``stepped`` what a feature's cells would be after the steps in ``theta``."""
     (m, theta, stepped), applied = scratch, 0
+    cells = rule.cells[feature * len(m) :]
     if rule.kind != SIGNED:
-        for p in range(len(cells)):
+        for p in range(len(m)):
             stepped[p] = cells[p] + theta[p]
         return
-    for p in range(len(cells)):
+    for p in range(len(m)):
         applied += eg.series_applies(cells[p], m[p], theta[p])
         stepped[p] = eg.series_step(cells[p], m[p], theta[p])
-    for p in range(len(cells) if applied < len(cells) else 0):
+    for p in range(len(m) if applied < len(m) else 0):
         if not eg.series_applies(cells[p], m[p], theta[p]):
             stepped[p] = eg.exact_step(cells[p], m[p], theta[p])
 
 
 @inlined
-def _paid_cells(shared: SharedTraces, rule: Rule, feature: int, scratch: Scratch) -> Floats:
-    """Return a feature's cells as they would be up to date. Only the scratch space changes."""
-    theta, cells = scratch.theta, cells_of(rule, feature, len(scratch.theta))
+def _look_ahead(shared: SharedTraces, rule: Rule, feature: int, scratch: Scratch) -> None:
+    """Write to ``stepped`` what a feature's cells would be, once they are up to date."""
+    count = len(scratch.theta)
     if not shared.moments[at(feature)]:
-        return cells
+        for p in range(count):
+            scratch.stepped[p] = rule.cells[at(feature * count + p)]
+        return
     (old, new), traces = _history(shared, feature), shared.traces[at(feature)]
     steps, decays, later = shared.steps[at(old)], shared.decays[at(old)], shared.steps[at(new)]
-    for p in range(len(theta)):
+    for p in range(count):
         step, trace = steps[p] + decays[p] * later[p], traces[p]
-        theta[p] = trace * step if step != 0.0 else 0.0
-    _step_row(rule, cells, scratch)
-    return scratch.stepped
+        scratch.theta[p] = trace * step if step != 0.0 else 0.0
+    _step_row(rule, feature, scratch)
 
 
 @inlined
-def weights_of(rule: Rule, cells: Floats, scratch: Scratch) -> Floats:
-    """Return the weights that some cells stand for, which may be in ``theta``."""
-    if rule.kind != UNSIGNED:
-        return cells
-    for p in range(len(cells)):
-        scratch.theta[p] = np.exp(cells[p])
-    return scratch.theta
+def _to_weights(rule: Rule, cells: Floats) -> None:
+    for p in range(len(cells) if rule.kind == UNSIGNED else 0):
+        cells[p] = np.exp(cells[p])
 
 
 @kernel
-def _settle(shared: SharedTraces, rule: Rule, feature: int) -> Floats:
-    """Bring a feature's weights and traces up to date, but not its moment. Return the weights."""
-    cells, peaks = cells_of(rule, feature, len(shared.peaks)), shared.peaks
+def _settle(shared: SharedTraces, rule: Rule, feature: int) -> None:
+    """Bring a feature up to date, except for its moment, and leave its weights in ``stepped``."""
+    stepped, peaks = shared.scratch.stepped, shared.peaks
+    _look_ahead(shared, rule, feature, shared.scratch)
     if shared.moments[at(feature)]:
-        stepped = _paid_cells(shared, rule, feature, shared.scratch)
         (old, new), traces = _history(shared, feature), shared.traces[at(feature)]
         decays, later = shared.decays[at(old)], shared.decays[at(new)]
-        for p in range(len(cells)):
+        for p in range(len(peaks)):
             decay, trace = decays[p] * later[p], traces[p]
-            cells[p], traces[p] = stepped[p], trace * decay if decay != 0.0 else 0.0
-    weights = weights_of(rule, cells, shared.scratch)
-    for p in range(len(weights)):
-        peaks[p] = max(peaks[p], abs(weights[p]))
-    return weights
+            traces[p] = trace * decay if decay != 0.0 else 0.0
+            rule.cells[at(feature * len(peaks) + p)] = stepped[p]
+    _to_weights(rule, stepped)
+    for p in range(len(peaks)):
+        peaks[p] = max(peaks[p], abs(stepped[p]))
 
 
 @kernel
@@ -240,10 +233,10 @@ def decay(shared: SharedTraces, rule: Rule, factors: Floats) -> None:
 @inlined
 def touch(shared: SharedTraces, rule: Rule, row: Row, values: Floats) -> None:
     """Bring a row's weights up to date, and add each prediction's product to ``values``."""
-    clock = shared.clock[0]
+    clock, weights = shared.clock[0], shared.scratch.stepped
     for k in range(len(row[0])):
         feature, x = np.int64(row[0][k]), row[1][k]
-        weights = _settle(shared, rule, feature)
+        _settle(shared, rule, feature)
         if not shared.moments[at(feature)]:
             shared.owners[int(clock.live)] = feature
             clock.live += 1.0
@@ -257,9 +250,10 @@ def read(shared: SharedTraces, rule: Rule, row: Row, values: Floats, scratch: Sc
     """Add each prediction's product with a row to ``values``. Nothing changes."""
     for k in range(len(row[0])):
         feature, x = np.int64(row[0][k]), row[1][k]
-        weights = weights_of(rule, _paid_cells(shared, rule, feature, scratch), scratch)
+        _look_ahead(shared, rule, feature, scratch)
+        _to_weights(rule, scratch.stepped)
         for p in range(len(values)):
-            values[p] += weights[p] * x
+            values[p] += scratch.stepped[p] * x
 
 
 @kernel
@@ -280,10 +274,10 @@ def push(shared: SharedTraces, rule: Rule, step: Floats) -> bool:
     scratch = shared.scratch
     for commits in range(2):  # the first round only looks
         for feature in shared.owners[: int(clock.live)]:
-            cells = cells_of(rule, feature, len(step))
+            cells = rule.cells[feature * len(step) :]
             for p in range(len(step)):
                 scratch.theta[p] = step[p] * shared.traces[at(feature), p]
-            _step_row(rule, cells, scratch)
+            _step_row(rule, feature, scratch)
             for p in range(len(step)):
                 size = abs(rules.weight_of(rule, scratch.stepped[p]))
                 if not (size < LIMIT and scratch.stepped[p] > -LIMIT):
@@ -311,7 +305,6 @@ def settle_prediction(shared: SharedTraces, rule: Rule, p: int) -> None:
 def _pay_into(shared: SharedTraces, copy: Rule) -> None:
     load_magnitudes(copy, shared.scratch)
     for feature in shared.owners[: int(shared.clock[0].live)]:
-        stepped = _paid_cells(shared, copy, feature, shared.scratch)
-        cells = cells_of(copy, feature, len(stepped))
-        for p in range(len(cells)):
-            cells[p] = stepped[p]
+        _look_ahead(shared, copy, feature, shared.scratch)
+        for p in range(len(shared.peaks)):
+            copy.cells[feature * len(shared.peaks) + p] = shared.scratch.stepped[p]
