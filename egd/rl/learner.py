@@ -23,9 +23,9 @@ from egd.features.reader import FILLED, Features, Reader, reader_for
 from egd.features.rows import Rows
 from egd.rl import critic as critics
 from egd.rl import horde_critic
-from egd.rl.actor.agent import Actor
-from egd.rl.agent import Agent
 from egd.rl.critic import CONTINUING, OWN_GAMMA, TERMINATED, TRUNCATED, Critic, read_values
+from egd.rl.greedy import Greedy
+from egd.rl.policy_gradient import Actor
 from egd.rl.steps import auto, fixed, optimism
 from egd.rl.table import LazyTable
 from egd.rl.traces.shared import Scratch
@@ -46,7 +46,7 @@ _WATCHED_STATES = 100  # that are looked at, to see whether replacing traces sui
 
 
 class CriticLearner(Learner):
-    """Base of the reinforcement learners. Those that act add an ``_agent`` or an ``_actor``."""
+    """Base of the reinforcement learners. Those that act add a ``_greedy`` or an ``_actor``."""
 
     _quiet = frozenset({"correction", "average_reward"})
     _may_hold_nan = (*Learner._may_hold_nan, "auto.")  # the scraps of a step that was refused
@@ -55,7 +55,7 @@ class CriticLearner(Learner):
     _reader: Reader
     _table: LazyTable
     _critic: Critic  # which is replaced when the step-size method is, by one of the same types
-    _agent: Agent | None = None
+    _greedy: Greedy | None = None
     _actor: Actor | None = None
     _correction: Correction | None
     _lanes: horde_critic.Lanes | None  # if the traces are shared
@@ -213,7 +213,7 @@ class CriticLearner(Learner):
             here, there = reader.buffers
             try:
                 status, error, warns = self._learn_one(
-                    self._critic, self._agent, self._actor, reader.encoder, here, there,
+                    self._critic, self._greedy, self._actor, reader.encoder, here, there,
                     x, y, action, reward, next_action, ending, gamma, rho,
                 )  # fmt: skip
             except Exception:  # from a user's updater, with this step's traces already marked
@@ -232,14 +232,14 @@ class CriticLearner(Learner):
 
     @functools.cached_property
     def _learn_one(self) -> Callable[..., tuple[int, float, bool]]:
-        parts = self._critic, self._agent, self._actor, self._reader.encoder, *self._reader.buffers
+        parts = self._critic, self._greedy, self._actor, self._reader.encoder, *self._reader.buffers
         return bind(learn_one, *parts, FILLED, FILLED, 0, 0.0, 0, 0, 0.0, 0.0)
 
     def _learn_rows(self, *arguments: object) -> None:
         """Run `learn_rows` on this learner."""
         critic, lanes = self._critic, self._lanes
         parts = (critic, None, None) if lanes is None else (None, critic, lanes)
-        arguments = critic.predictions, *parts, self._agent, *arguments
+        arguments = critic.predictions, *parts, self._greedy, *arguments
         if self._batch_kernel is None:
             self._batch_kernel = bind(learn_rows, *arguments, release_gil=True)
         try:

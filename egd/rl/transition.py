@@ -14,13 +14,11 @@ from egd.features.encoder import Encoder
 from egd.features.reader import fill
 from egd.features.rows import Rows
 from egd.features.rows import row as row_of
-from egd.rl import agent as agents
 from egd.rl import critic as critics
-from egd.rl import horde_critic
-from egd.rl.actor import agent as actors
-from egd.rl.actor.agent import Actor
-from egd.rl.agent import Agent
+from egd.rl import horde_critic, policy_gradient
 from egd.rl.critic import TERMINATED, Critic
+from egd.rl.greedy import Greedy, bootstrap
+from egd.rl.policy_gradient import Actor
 from egd.rl.steps import optimism
 from egd.rl.traces.single import Row
 from egd.updaters.rule import SIGNED
@@ -32,7 +30,7 @@ _ROUNDING = 1e-6  # so that a state equals its copy in float32
 @kernel
 def transition(
     critic: Critic,
-    agent: Agent | None,
+    greedy: Greedy | None,
     actor: Actor | None,
     row: Row,
     action: int,
@@ -44,31 +42,31 @@ def transition(
     The caller has set ``reward``, ``ending``, ``given_gamma`` and ``rho`` in each, and finds the
     ``td_error`` there. A step that would overflow moves no weight, and clears the traces.
     """
-    first, valued = critic.predictions[0], 0 if agent is None else action
+    first, valued = critic.predictions[0], 0 if greedy is None else action
     rate, good = first.reward_rate, True
     critics.touch(critic, row, valued)
-    if agent is not None:
-        agents.bootstrap(agent, critic, row, action, next_row, next_action)
+    if greedy is not None:
+        bootstrap(greedy, critic, row, action, next_row, next_action)
     for p in range(len(critic.predictions)):
         now = critic.predictions[p]
-        if agent is None and now.ending != TERMINATED:
+        if greedy is None and now.ending != TERMINATED:
             now.next_value = critics.read(critic, next_row, p)
         good &= critics.find_error(now)
     if actor is not None:
-        good = good and actors.prepare(actor, critic, row, action)
+        good = good and policy_gradient.prepare(actor, critic, row, action)
     good = good and critics.learn(critic, critic.eager, row, valued, next_row)
     for p in range(len(critic.predictions)):
         critics.finish(critic.predictions[p], good)
     if not good:
         return Status.STEP_OVERFLOWS
-    if agent is not None:
+    if greedy is not None:
         if first.auto and len(critic.rule.cells) > critic.n_features:  # there is a choice
             if first.average_reward:
                 optimism.anchor(first, rate)
             elif optimism.observe(first, first.ending == TERMINATED):
                 _keep_optimistic(critic, row, action)
     if actor is not None:
-        actors.learn(actor, critic, row, rate)
+        policy_gradient.learn(actor, critic, row, rate)
     if first.states_to_watch:
         watch_features(critic.predictions, row, critic.n_features)
     return Status.OK
@@ -127,7 +125,7 @@ def _checksum(row: Row) -> tuple[float, float]:
 
 def learn_one(
     critic: Critic,
-    agent: Agent | None,
+    greedy: Greedy | None,
     actor: Actor | None,
     encoder: Encoder,
     here: Rows,
@@ -150,7 +148,7 @@ def learn_one(
     row = here.indices[:length], here.values[:length]
     next_row = there.indices[:next_length], there.values[:next_length]
     mode = flush_denormals()
-    status = transition(critic, agent, actor, row, action, next_row, next_action)
+    status = transition(critic, greedy, actor, row, action, next_row, next_action)
     restore_denormals(mode)
     if status == Status.OK:
         watch_path(critic.predictions, row, next_row)
@@ -182,7 +180,7 @@ def learn_rows(
     critic: Critic | None,
     horde: Critic | None,
     lanes: horde_critic.Lanes | None,
-    agent: Agent | None,
+    greedy: Greedy | None,
     here: Rows,
     there: Rows,
     given: Transitions,
@@ -206,11 +204,11 @@ def learn_rows(
             if status == Status.OK and predictions[0].states_to_watch:
                 watch_features(predictions, row, horde.n_features)
         if critic is not None:
-            if agent is None and t + 2 < length:
+            if greedy is None and t + 2 < length:
                 _prefetch(critic, row_of(there, t + 1)[0], row_of(there, t + 2)[0])
             column = at(min(n, given.actions.shape[1] - 1))
             action, next_action = given.actions[0, column], given.actions[1, column]
-            status = transition(critic, agent, None, row, action, next_row, next_action)
+            status = transition(critic, greedy, None, row, action, next_row, next_action)
         if status != Status.OK:
             break
         watch_path(predictions, row, next_row)
