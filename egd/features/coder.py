@@ -127,7 +127,7 @@ class Coder(Pickled):
 
 
 class IndexCoder(Coder):
-    """A coder whose ``_capacity`` features all have the value 1, so that it returns only indices."""
+    """A coder whose ``_capacity`` features all have the value 1, so it returns only indices."""
 
     def __call__(self, x: ArrayLike) -> Integers:  # type: ignore[override]
         """Return the active indices for one state."""

@@ -201,7 +201,7 @@ def random_tiles(
             if x == x or not leaf.allows_gaps:
                 return -1
         elif axis.is_category:  # adding 0 makes one code of -0 and 0
-            place = float(_bucket(np.float64(x + 0.0).view(np.int64), 2**31))
+            place = float(scramble(np.float64(x + 0.0).view(np.uint64)) >> np.uint64(32))
         else:
             z = (x - axis.low) / (axis.width if axis.width else 1.0)
             z = _FARTHEST if z > _FARTHEST else -_FARTHEST if z < -_FARTHEST else z

@@ -41,7 +41,7 @@ def test_a_subclass_may_keep_its_own_attribute_of_such_a_name():
 
 def test_one_grid_over_many_dimensions_points_to_the_alternatives():
     space = spaces.Box(0, 1, (8,))
-    with pytest.warns(UserWarning, match=r"344,373,768 tiles.*Stack.*size="):
+    with pytest.warns(UserWarning, match=r"344,373,768 tiles.*Stack.*size=.*RandomTiles"):
         egd.TileCoder.from_space(space)
 
 

@@ -1,5 +1,6 @@
 """`Fourier` and `Stack`."""
 
+import copy
 import itertools
 import pickle
 
@@ -16,21 +17,22 @@ from pairs import assert_close, assert_identical, seeds, unchanged
 import egd
 from egd import Fourier, Hashed, OneHot, Stack, TileCoder
 from egd.features.reader import reader_for
+from egd.features.rows import row
 from egd.envs import MountainCar
 
 GD = pairs.updater("gd", 0.01)
 
 
 def dense(coder, x):
-    row = coder(x)
-    row = row if isinstance(row, egd.Sparse) else egd.Sparse(np.atleast_1d(row))
-    return np.bincount(row.indices, row.values, coder.n_features)
+    active = coder(x)
+    active = active if isinstance(active, egd.Sparse) else egd.Sparse(np.atleast_1d(active))
+    return np.bincount(active.indices, active.values, coder.n_features)
 
 
 def read(coder, X):
     batch = reader_for(coder).batch(X, "X")
     rows = batch.sparse(0, batch.length)
-    return [np.bincount(*rows.row(t), coder.n_features) for t in range(batch.length)]
+    return [np.bincount(*row(rows, t), coder.n_features) for t in range(batch.length)]
 
 
 @given(seeds, st.integers(1, 3), st.integers(0, 4))
@@ -67,12 +69,16 @@ class TooSmall(Square):
 GRID = TileCoder([0, 0], [1, 1], tiles=2, tilings=2, offsets="random")
 HASHED_GRID = TileCoder(0, 1, tilings=5, size=3, wrap=True)
 INNER = Stack([(HASHED_GRID, [1]), (GRID, [1, 0])])
+RANDOM = egd.RandomTiles(np.eye(3), tilings=8, size=200, categorical=[2])
 STACKS = {
     "tiles": [(GRID, [0, 1]), (HASHED_GRID, 3), (INNER, (3, 0))],
-    "mixed": pytest.param(
-        [(Fourier([0, 0], [1, 1], 2), [3, 0]), (OneHot(3), [2]), (INNER, range(2)), (OneHot(4), 2)],
-        marks=pytest.mark.slow,
-    ),
+    "mixed": [
+        (Fourier([0, 0], [1, 1], 2), [3, 0]),
+        (OneHot(3), [2]),
+        (INNER, range(2)),
+        (OneHot(4), 2),
+    ],
+    "random": [(GRID, [0, 1]), (RANDOM, [4, 0, 2]), (RANDOM, [1, 3, 2]), (OneHot(3), 2)],
     "own": [(Square(), [0, 1]), (OneHot(3), 2), (Stack([(Square(), 0)]), [3])],
 }
 
@@ -111,7 +117,6 @@ def test_positions_pick_from_a_mixed_tuple(key):
     assert_identical([dense(stack, state), *read(stack, [state])], [expected] * 2)
 
 
-@pytest.mark.slow
 def test_from_space_codes_every_part_of_a_nested_observation():
     box, wide = spaces.Box(-1, 1, (2,)), spaces.Box(0, 1, (5,))
     inner = spaces.Tuple([spaces.Discrete(3, start=1), box, spaces.MultiBinary(2)])
@@ -163,8 +168,20 @@ def test_checkpoints_hold_every_coder(tmp_path):
     egd.TD(coder, GD).save(tmp_path / "td.npz")
     loaded = egd.load(tmp_path / "td.npz")._reader.features
     assert repr(loaded) == repr(coder)
-    for built, again in zip(inner._leaves, loaded._parts[0].coder._leaves, strict=True):
-        assert pickle.dumps(built) == pickle.dumps(again)
+    state = {"own": {"x": 0.3, "y": 0.6, "k": 2}, "tags": {"a": "u", "b": 2.0}}
+    assert_identical(dense(loaded, state), dense(coder, state))
+
+
+def test_the_deepest_stack_allowed_can_be_saved_and_copied():
+    coder = OneHot(3)
+    for _ in range(32):
+        coder = Stack([(coder, [0])])
+    with pytest.raises(ValueError, match="at most 32 deep"):
+        Stack([(GRID, [0, 1]), (coder, [0])])
+    model = egd.LinearRegressor(coder, GD)
+    model.learn([2], 1.0)
+    for again in pairs.reloaded(model), pickle.loads(pickle.dumps(model)), copy.deepcopy(model):
+        assert again.predict([2]) == model.predict([2]) > again.predict([1])
 
 
 def test_a_stack_with_a_coder_of_ones_own_is_handed_back_to_load(tmp_path):

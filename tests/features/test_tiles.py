@@ -90,7 +90,7 @@ def test_hashing_keeps_the_tiles_and_spreads_them_evenly():
 
 
 def test_a_table_too_large_for_memory_points_to_hashing():
-    with pytest.raises(ValueError, match="size="):
+    with pytest.raises(ValueError, match=r"size=.*RandomTiles"):
         TileCoder(np.zeros(40), np.ones(40))
     assert TileCoder(np.zeros(40), np.ones(40), size=100)(np.ones(40)).max() < 100
 
@@ -98,7 +98,7 @@ def test_a_table_too_large_for_memory_points_to_hashing():
 def test_from_space_takes_the_bounds_and_names_unbounded_dimensions():
     largest = np.finfo(np.float32).max
     space = spaces.Box(np.float32([0, -np.inf, -1, -largest]), np.float32([1, 5, 1, largest]))
-    with pytest.raises(ValueError, match=r"\[1, 3\].*low=.*high="):
+    with pytest.raises(ValueError, match=r"\[1, 3\].*RandomTiles.from_env.*low=.*high="):
         TileCoder.from_space(space)
     with pytest.raises(ValueError, match=r"\[3\]"):
         TileCoder.from_space(space, low=-1)

@@ -62,7 +62,7 @@ def as_targets(y: ArrayLike, length: int) -> Floats:
     if given.dtype.kind in "biuf":
         given = _checks.floats(given, "y")
         if given.shape[1] > 1 or len(np.unique(given)) > _MOST_CLASSES:
-            return given.T
+            return _standardised(given.T)
     else:
         given = given.astype(str)
     classes, counts = np.unique(given[:, 0], return_counts=True)
@@ -71,8 +71,7 @@ def as_targets(y: ArrayLike, length: int) -> Floats:
 
 def chances_of(columns: Sequence[Column], cells: Floats, targets: Floats) -> Floats:
     """Weigh each column by the share of the targets' variance that its bins explain."""
-    targets = targets / np.maximum(abs(targets).max(axis=1, keepdims=True), 1e-300)
-    targets -= targets.mean(axis=1, keepdims=True)
+    targets = targets - targets.mean(axis=1, keepdims=True)
     total, length = np.square(targets).sum(), targets.shape[1]
     shares = np.zeros(len(columns))
     for c, column in enumerate(columns if total else ()):
@@ -84,6 +83,13 @@ def chances_of(columns: Sequence[Column], cells: Floats, targets: Floats) -> Flo
         freedom = np.count_nonzero(counts) - 1
         shares[c] = explained - (freedom + 2 * np.sqrt(2 * freedom)) / (length - 1)
     return np.maximum(shares, 0.0) ** 0.25 + _FLOOR
+
+
+def _standardised(outputs: Floats) -> Floats:
+    """Give each output the same say, whatever its units."""
+    outputs = outputs / np.maximum(abs(outputs).max(axis=1, keepdims=True), 1 / _checks.LIMIT)
+    spreads = outputs.std(axis=1, keepdims=True)
+    return np.divide(outputs, spreads, out=np.zeros_like(outputs), where=spreads > 0)
 
 
 def _bins(cells: Floats, is_number: bool) -> Integers:

@@ -98,6 +98,8 @@ def named_columns(
 ) -> tuple[list[Column], Floats]:
     """Return the columns of a sample's ``chosen`` rows, sorted by name, and the cells of each."""
     numbers, tokens = _entries(blocks, chosen)
+    if not (numbers or tokens):
+        raise ValueError("X has no columns to draw tilings from")
     length, found = int(chosen.sum()), []
 
     def cells_of(rows: Floats, values: Floats) -> Floats:
@@ -132,7 +134,7 @@ def named_columns(
 
 
 def _entries(blocks: Iterable["Described"], chosen: Flags) -> list[dict[str, Floats]]:
-    """Gather the row, hash and value of each entry: numbers by their names, tokens by their keys."""
+    """Gather each entry's row, hash and value: numbers by their names, tokens by their keys."""
     numbers, tokens = collections.defaultdict(list), collections.defaultdict(list)
     places, start = np.where(chosen, chosen.cumsum() - 1, -1), 0
     for block in blocks:
