@@ -59,6 +59,24 @@ def one_by_one(index: int) -> int:
     return index
 
 
+def _as_integers(_, array):
+    def emit(context, builder, signature, arguments):
+        source = context.make_array(array)(context, builder, arguments[0])
+        target = context.make_array(signature.return_type)(context, builder)
+        for field in ("meminfo", "parent", "nitems", "itemsize", "shape", "strides"):
+            setattr(target, field, getattr(source, field))
+        target.data = builder.bitcast(source.data, target.data.type)
+        return target._getvalue()
+
+    return array.copy(dtype=types.int64)(array), emit
+
+
+@_emitted(_as_integers)
+def as_integers(array: np.ndarray) -> np.ndarray:
+    """View float64 scratch space as int64. Numba's own ``view`` takes 0.5 s to compile."""
+    return array.view(np.int64)
+
+
 def _fma(_, a, b, c):
     def emit(context, builder, signature, arguments):
         real = arguments[0].type

@@ -29,7 +29,9 @@ def learner(state: Settings) -> Settings:
 
 def coder(kind: str, state: Settings) -> Settings:
     if kind == "TileCoder":
-        saved = state["_settings"] | {"shifts": state["_tiling" if "_tiling" in state else "_encoder"][1]}
+        saved = state["_settings"] | {
+            "shifts": state["_tiling" if "_tiling" in state else "_encoder"][1]
+        }
     elif kind == "Fourier":
         saved = dict(zip(("low", "high", "order"), state["_encoder"], strict=True))
     elif kind == "Hashed":
