@@ -1,1 +1,6 @@
-"""Combining forecasts: the rule on the simplex, the learner around it, and its report."""
+"""Combining forecasts: a weighted mean of experts, whose shares are learned online."""
+
+from egd.mixture.mixture import Mixture
+from egd.mixture.report import MixtureReport
+
+__all__ = ["Mixture", "MixtureReport"]

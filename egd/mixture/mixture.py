@@ -3,9 +3,9 @@
 import copy
 import functools
 import threading
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Iterable
 from math import inf, nan
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from numpy import ndarray  # by name: a look-up in NumPy is slow enough to show in a step
@@ -14,13 +14,13 @@ from numpy.typing import ArrayLike
 from egd import _checks, _state
 from egd._checks import BLOCK, FLOAT
 from egd._jit import bind
-from egd._compile.parcel import Parcel
-from egd.features.names import Names
-from egd._vocabulary import Keys, count_in
-from egd.mixture.forecasts import infinite, read_batch, read_row
-from egd.mixture.report import MixtureReport
-from egd.mixture.state import COPIES, SAVED, State, step, steps
 from egd._pacing import blocks, counting, uninterrupted
+from egd._types import Arrays, Floats, Input, Inputs, Integers, Label, Settings
+from egd._vocabulary import Vocabulary, count_in
+from egd.features.names import Names
+from egd.mixture.forecasts import infinite, read_batch, read_row
+from egd.mixture.kernels import COPIES, SHARES, State, step, steps
+from egd.mixture.report import MixtureReport
 from egd.storage.saveable import Saveable
 
 _FLOATS = {float, np.float64}
@@ -60,15 +60,15 @@ class Mixture(Saveable):
     loss: str
     quantile: float
     delay: int
-    _experts: Keys
+    _experts: Vocabulary
     _columns: Names  # of labelled input, where the experts are only counted
-    _arrays: State
+    _state: State
     _positional = 1
     _quiet = frozenset({"loss", "quantile", "delay"})
 
     def __init__(
         self,
-        experts: int | Iterable[Hashable] | None = None,
+        experts: int | Iterable[Label] | None = None,
         *,
         loss: Literal["squared", "quantile"] = "squared",
         quantile: float = 0.5,
@@ -81,33 +81,36 @@ class Mixture(Saveable):
         if self.quantile != 0.5 and loss != "quantile":
             raise ValueError(f"quantile={quantile} needs loss='quantile', got loss={loss!r}")
         self.delay = _checks.integer(delay, "delay", 1)
-        self._experts, self._columns = Keys(experts, "experts"), Names("names")
+        self._experts, self._columns = Vocabulary(experts, "experts"), Names("names")
         level = self.quantile if loss == "quantile" else 0.0
-        self._arrays = State.of(len(self.experts), self.delay, level)
+        self._state = State.of(len(self._experts), self.delay, level)
         self._lock = threading.RLock()
 
     @property
-    def experts(self) -> tuple[Any, ...]:
+    def experts(self) -> tuple[Label, ...]:
         """The experts' names, in the order of a vector's entries. A count gives 0, 1 and so on."""
-        return self._experts.keys
+        return tuple(self._experts.labels)
 
     @property
     def n_seen(self) -> int:
         """The number of rows learned from."""
-        return self._arrays.n_seen.item()
+        return self._state.n_seen.item()
 
     @property
-    def shares(self) -> dict[Any, float]:
+    def shares(self) -> dict[Label, float]:
         """Each expert's share of the next prediction, if all are awake. They sum to 1."""
         with self._lock:
-            self._step(self._parcel, np.zeros(len(self.experts)), nan)
-            return dict(zip(self.experts, self._arrays.shares.tolist(), strict=True))
+            self._step(self._state, np.zeros(len(self._experts)), nan, 1.0)
+            return dict(zip(self.experts, self._state.scratch[SHARES].tolist(), strict=True))
 
-    def predict(self, forecasts: Any) -> float:
-        """Return the mix of a vector or a mapping of forecasts, by all that has been learned."""
-        return self._one(forecasts, nan)
+    def predict(self, forecasts: Input) -> float:
+        """Return the mix of a vector or a mapping of forecasts, by all that has been learned.
 
-    def learn(self, forecasts: Any, y: float) -> float:
+        A name that was never learned from is ignored, unless the mixture has no experts yet.
+        """
+        return self._one(forecasts, nan, 1.0)
+
+    def learn(self, forecasts: Input, y: float) -> float:
         """Learn from one row. Rows must come in the order of time.
 
         Parameters
@@ -124,18 +127,18 @@ class Mixture(Saveable):
         """
         if not (type(y) is float and -inf < y < inf):
             y = _checks.number(y, "y")
-        return self._one(forecasts, y)
+        return self._one(forecasts, y, 1.0)
 
-    def predict_many(self, X: Any) -> np.ndarray:
+    def predict_many(self, X: Inputs) -> Floats:
         """Return `predict` for each row of an array, a frame or a sequence of mappings."""
         with self._lock:
-            values, new = read_batch(X, self._experts, self._columns)
+            values, _ = read_batch(X, self._experts, self._columns, joining=not self._experts)
             targets, done = np.full(len(values), nan), np.zeros(1, np.int64)
-            return _run(self._parcel_with(new), values, targets, False, done)[0]
+            return _run(self._widened(values.shape[1]), values, targets, False, done)[0]
 
     def learn_many(
-        self, X: Any, y: ArrayLike, output: Literal["prediction", "shares"] = "prediction"
-    ) -> np.ndarray:
+        self, X: Inputs, y: ArrayLike, output: Literal["prediction", "shares"] = "prediction"
+    ) -> Floats:
         """Learn from rows in order, as a loop over `learn` would, in compiled code.
 
         A batch with a bad row is refused whole, and leaves the mixture as it was.
@@ -158,9 +161,9 @@ class Mixture(Saveable):
         wants_shares = _checks.choice(output, "output", ("prediction", "shares")) == "shares"
         with counting() as done, self._lock:
             values, targets = self._admit(X, y)
-            return _run(self._parcel, values, targets, wants_shares, done)[wants_shares]
+            return _run(self._state, values, targets, wants_shares, done)[wants_shares]
 
-    def report(self, X: Any, y: ArrayLike) -> MixtureReport:
+    def report(self, X: Inputs, y: ArrayLike) -> MixtureReport:
         """Let a copy learn from a batch, and compare it with what was best in hindsight.
 
         Parameters
@@ -175,81 +178,98 @@ class Mixture(Saveable):
         """
         twin = copy.copy(self)
         values, targets = twin._admit(X, y)
-        predictions, shares = _run(twin._parcel, values, targets, True, np.zeros(1, np.int64))
-        level = self._arrays.quantile
+        predictions, shares = _run(twin._state, values, targets, True, np.zeros(1, np.int64))
+        level = self._state.quantile
         return MixtureReport(twin.experts, values, targets, predictions, shares, level)
 
-    def _one(self, x: Any, y: float) -> float:
+    def _one(self, x: Input, y: float, weight: float) -> float:
         """Learn from a row, or only predict if ``y`` is NaN."""
         with self._lock:
             index = self._experts.index
             if type(x) is dict and x.keys() <= index.keys() and {*map(type, x.values())} <= _FLOATS:
                 x = np.array([x.get(name, nan) for name in index])
-            clean = type(x) is ndarray and x.dtype is FLOAT and x.strides == (8,)
-            if clean and len(x) == len(index):
-                result = self._step(self._parcel, x, y)
-                if result != inf:
+            if (
+                type(x) is ndarray
+                and x.dtype is FLOAT
+                and x.strides == (8,)
+                and len(x) == len(index)
+            ):
+                refused, result = self._step(self._state, x, y, weight)
+                if not refused:
                     return result
-            values, new = read_row(x, self._experts, self._columns)
+            values, new = read_row(x, self._experts, self._columns, joining=y == y or not index)
             if np.isinf(values).any():
-                raise infinite("forecasts", [*self.experts, *new][np.isinf(values).argmax()])
-            if y != y:
-                return self._step(self._parcel_with(new), values, y)
-            self._accept(x, new)
-            return self._step(self._parcel, values, y)
+                raise infinite("forecasts", [*index, *new][np.isinf(values).argmax()])
+            if y == y:
+                self._accept(x, new)
+            return self._step(self._widened(len(values)), values, y, weight)[1]
 
-    def _admit(self, X: Any, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    def _admit(self, X: Inputs, y: ArrayLike) -> tuple[Floats, Floats]:
         """Check a batch, and let its new experts join."""
-        values, new = read_batch(X, self._experts, self._columns)
+        values, new = read_batch(X, self._experts, self._columns, joining=True)
         targets = _checks.per_row(y, "y", len(values)).ravel()
         self._accept(X, new)
         return values, targets
 
-    def _accept(self, source: Any, new: dict[Any, int]) -> None:
+    def _accept(self, source: Input | Inputs, new: dict[Label, int]) -> None:
         self._columns.remember(source)
         if new:
-            parcel = self._parcel_with(new)
+            wider = self._widened(len(self._experts) + len(new))
             with uninterrupted():
-                self._arrays, self._parcel = parcel.contents, parcel
+                self._state = wider
                 self._experts.join(new)
 
-    def _parcel_with(self, new: dict[Any, int]) -> Parcel:
-        return (
-            Parcel.of(self._arrays.widened(len(self.experts) + len(new))) if new else self._parcel
-        )
+    def _widened(self, experts: int) -> State:
+        """Return the state, or a copy with room for more experts, who have been asleep so far."""
+        if experts == len(self._state.counts):
+            return self._state
+        wider = State.of(experts, self.delay, self._state.quantile)
+        _state.carry(self._state, wider)
+        return wider
+
+    def _rearranged(self, sources: list[int | None]) -> "Mixture":
+        """Return a mixture whose experts are those at these positions, or new ones for None."""
+        count = len(self._experts)
+        wider, columns = self._widened(count + 1), [count if k is None else k for k in sources]
+        arrays = _state.fields(wider)
+        for name in "weights", "priors", "rule", "penalties", "counts":
+            arrays[name] = arrays[name][..., columns]
+        other = Mixture(**self._settings() | {"experts": len(sources)})
+        _state.restore(_state.fields(other._state), arrays)
+        return other
 
     @functools.cached_property
-    def _parcel(self) -> Parcel:
-        return Parcel.of(self._arrays)
+    def _step(self) -> Callable[[State, Floats, float, float], tuple[int, float]]:
+        return bind(step, self._state, np.empty(1), 0.0, 0.0)
 
-    @functools.cached_property
-    def _step(self) -> Callable[[Parcel, np.ndarray, float], float]:
-        return bind(step, self._parcel, np.empty(1), 0.0)
-
-    def _settings(self) -> dict[str, Any]:
+    def _settings(self) -> Settings:
         named = {"loss": self.loss, "quantile": self.quantile, "delay": self.delay}
         return self._experts.settings() | named
 
-    def _parts(self) -> dict[str, Any]:
-        return {name: getattr(self._arrays, name) for name in SAVED} | {"columns": self._columns}
+    def _parts(self) -> _state.Parts:
+        return _state.fields(self._state) | {"columns": self._columns}
 
     @classmethod
-    def _least_weights(cls, arguments: dict[str, Any]) -> int:
+    def _least_weights(cls, arguments: Settings) -> int:
         delay = _checks.integer(arguments["delay"], "delay", 1)
         return delay * COPIES * max(1, count_in(arguments, "experts"))
 
-    def _restore(self, arguments: dict[str, Any], arrays: _state.Arrays) -> None:
+    def _restore(self, arguments: Settings, arrays: Arrays) -> None:
         Mixture.__init__(self, **{k: v for k, v in arguments.items() if k != "_found"})
         self._experts.join(self._experts.unknown(arguments.get("_found", ()), "experts"))
-        self._arrays = self._arrays.widened(len(self.experts))
+        self._state = self._widened(len(self._experts))
         _state.restore(self._parts(), arrays)
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        self._state.check()
 
 
 def _run(
-    parcel: Parcel, X: np.ndarray, y: np.ndarray, wants_shares: bool, done: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+    state: State, X: Floats, y: Floats, wants_shares: bool, done: Integers
+) -> tuple[Floats, Floats]:
     results, shares = np.empty(len(X)), np.empty((len(X) if wants_shares else 0, X.shape[1]))
     for start, stop in blocks(len(X), max(1, 8 * BLOCK // max(1, X.shape[1])), done):
-        arguments = parcel, np.ascontiguousarray(X[start:stop], FLOAT), y, results, shares, done
+        arguments = state, np.ascontiguousarray(X[start:stop], FLOAT), y, results, shares, done
         bind(steps, *arguments, release_gil=True)(*arguments)
     return results, shares

@@ -1,11 +1,15 @@
 """A mixture's run beside what would have been best in hindsight."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from egd._errors import require
-from egd.mixture.state import LARGEST
+from egd._types import Floats, Label
+from egd.mixture.kernels import LARGEST
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 # Matplotlib's colours, less its grey, for the experts with the largest shares.
 _COLORS, _GREY = [f"C{k}" for k in range(10) if k != 7], "0.8"
@@ -37,11 +41,11 @@ class MixtureReport:
 
     def __init__(
         self,
-        experts: tuple[Any, ...],
-        X: np.ndarray,
-        y: np.ndarray,
-        predictions: np.ndarray,
-        shares: np.ndarray,
+        experts: tuple[Label, ...],
+        X: Floats,
+        y: Floats,
+        predictions: Floats,
+        shares: Floats,
         quantile: float,
     ) -> None:
         self.experts, self.predictions, self.shares = experts, predictions, shares
@@ -63,7 +67,7 @@ class MixtureReport:
             "best fixed mix": float(_loss(errors @ best_mix, quantile).mean()),
         }
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the shares over time, and the regrets beneath them. Needs the ``plot`` extra.
 
         Parameters
@@ -79,11 +83,11 @@ class MixtureReport:
         """
         if ax is None:
             ax = require("matplotlib.pyplot", "plot").gca()
-        if ax.get_subplotspec() is None:
+        if (place := ax.get_subplotspec()) is None:
             raise ValueError("ax must be a subplot, since it is split in two")
-        upper, lower = ax.get_subplotspec().subgridspec(2, 1)
-        ax.set_subplotspec(upper)
-        below = ax.figure.add_subplot(lower, sharex=ax)
+        halves = place.subgridspec(2, 1)
+        ax.set_subplotspec(halves[0])
+        below = ax.figure.add_subplot(halves[1], sharex=ax)
         named, others = np.split(
             np.argsort(-self.shares.sum(axis=0), kind="stable"), [len(_COLORS)]
         )
@@ -114,11 +118,11 @@ class MixtureReport:
         return f"<Mean losses over {len(self.predictions)} rows: {losses}>"
 
 
-def _loss(errors: np.ndarray, quantile: float) -> np.ndarray:
+def _loss(errors: Floats, quantile: float) -> Floats:
     return errors * ((errors > 0) - quantile) if quantile else errors**2
 
 
-def _best_mix(errors: np.ndarray, quantile: float) -> np.ndarray:
+def _best_mix(errors: Floats, quantile: float) -> Floats:
     """Minimise the mean loss of ``errors @ w`` on the simplex, by Newton's method on a barrier.
 
     The pinball loss's kink is rounded off over a width that shrinks with the barrier.
@@ -149,8 +153,8 @@ def _best_mix(errors: np.ndarray, quantile: float) -> np.ndarray:
 
 
 def _smoothed(
-    E: np.ndarray, w: np.ndarray, quantile: float, barrier: float
-) -> tuple[float, np.ndarray, np.ndarray]:
+    E: Floats, w: Floats, quantile: float, barrier: float
+) -> tuple[float, Floats, Floats]:
     """Return the objective, and the first two derivatives of each row's loss."""
     e, wall = E @ w, -barrier * np.log(w).sum()
     if not quantile:

@@ -1,11 +1,11 @@
 """EG on the simplex, with a step size for each expert, and experts that may be asleep."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
-from egd._jit import kernel, method
+from egd._jit import inlined, kernel
+from egd._types import Floats
 
 CLIP = 3.0  # one row's regret counts for at most this many times its expert's scale
 FLOOR = 1e-3  # of the mean regret, added to each scale, so that no leader is beyond recall
@@ -14,11 +14,19 @@ EXPONENT = 60.0  # the most in size, so that no weight overflows or vanishes
 SMALLEST = 1e-250  # a mean regret below this is ignored, since weights divide by it
 
 
+@inlined
+def clip(value: float, low: float, high: float) -> float:
+    """Return ``value`` within bounds. A value of NaN stays so, and a bound of NaN is ignored."""
+    value = low if value < low else value
+    return high if value > high else value
+
+
 @kernel
-def mix(weights: np.ndarray, prior: np.ndarray, values: np.ndarray, shares: np.ndarray) -> float:
+def mix(weights: Floats, priors: Floats, values: Floats, shares: Floats) -> float:
     """Fill ``shares``, and return the mix of ``values``. NaN is asleep, and has no share.
 
     A weight of 0 marks an expert who was never judged, and stands for the mean of the others.
+    A prior of 0 marks one who was never learned from, and stands for 1.
     """
     total, judged = 0.0, 0
     for k in range(len(values)):
@@ -28,7 +36,7 @@ def mix(weights: np.ndarray, prior: np.ndarray, values: np.ndarray, shares: np.n
     usual, total = total / judged if judged else 1.0, 0.0
     for k in range(len(values)):
         weight = weights[k] if weights[k] > 0.0 else usual
-        shares[k] = weight * prior[k] if values[k] == values[k] else 0.0
+        shares[k] = weight * (priors[k] or 1.0) if values[k] == values[k] else 0.0
         total += shares[k]
     if total == 0.0:
         return np.nan
@@ -39,54 +47,45 @@ def mix(weights: np.ndarray, prior: np.ndarray, values: np.ndarray, shares: np.n
     return mean
 
 
+@inlined
+def slope(error: float, quantile: float) -> float:
+    """Return the derivative of the pinball loss, or of the squared loss if ``quantile`` is 0."""
+    return (error > 0.0) - quantile if quantile > 0.0 else error
+
+
 @kernel
-def clip(value: float, low: float, high: float) -> float:
-    """Return ``value`` within bounds. A value of NaN stays so, and a bound of NaN is ignored."""
-    value = low if value < low else value
-    return high if value > high else value
+def judge(
+    rule: Floats, errors: Floats, shares: Floats, error: float, gradient: float, memory: float
+) -> bool:
+    """Add a row to the awake experts' regrets, and return whether it told them apart.
+
+    With ``R`` an expert's fading regret and ``V`` that of its square, ``rule`` holds ``R/sqrt(V)``
+    and the scale ``sqrt(V)``, which is 0 for one who was never judged. ``errors`` are the forecasts
+    less the target, ``error`` is their mix by ``shares``, and ``gradient`` the loss's slope there.
+    """
+    regrets, scales = rule[0], rule[1]
+    spread = mean_regret = mean_scale = 0.0
+    for k in range(len(errors)):
+        if errors[k] == errors[k]:
+            size = abs(gradient * (error - errors[k]))
+            mean_regret += shares[k] * (min(size, CLIP * scales[k]) if scales[k] else size)
+            mean_scale += shares[k] * scales[k]
+            spread = clip(spread, abs(error - errors[k]), np.inf)
+    if not (mean_regret > SMALLEST and ROUNDING < abs(error) / spread < 1.0 / ROUNDING):
+        return False  # and nothing is forgotten either
+    keep = 1.0 - 1.0 / memory
+    for k in range(len(errors)):
+        if errors[k] == errors[k]:
+            scale = scales[k] if scales[k] else mean_scale + mean_regret
+            inverse = 1.0 / scale
+            regret = clip(gradient * (error - errors[k]) * inverse, -CLIP, CLIP)
+            floor = clip(FLOOR * mean_regret * inverse, 0.0, CLIP)
+            growth = math.sqrt(keep + regret * regret + floor * floor)
+            scales[k] = scale * growth
+            regrets[k] = (keep * regrets[k] + regret) / growth
+    return True
 
 
-class Simplex(NamedTuple):
-    """One copy of the rule. ``R`` is an expert's discounted regret, ``V`` that of its square."""
-
-    regrets: np.ndarray  # R / sqrt(V)
-    scales: np.ndarray  # sqrt(V), or 0 for an expert who was never judged
-    memory: float  # in rows
-    rate: float
-    quantile: float  # or 0 for the squared loss
-    by_scale: bool  # whether a weight is also divided by its scale, as in ML-Prod
-
-    @method
-    def update(
-        self, weights: np.ndarray, prior: np.ndarray, errors: np.ndarray, shares: np.ndarray
-    ) -> None:
-        """Judge the awake experts, by their forecasts less the target. ``shares`` is scratch."""
-        regrets, scales, n = self.regrets, self.scales, len(errors)
-        gradient = error = mix(weights, prior, errors, shares)
-        if self.quantile > 0.0:
-            gradient = 1.0 - self.quantile if error > 0.0 else -self.quantile
-        spread = mean_regret = mean_scale = 0.0
-        for k in range(n):
-            if errors[k] == errors[k]:
-                size = abs(gradient * (error - errors[k]))
-                mean_regret += shares[k] * (
-                    clip(size, 0.0, CLIP * scales[k]) if scales[k] else size
-                )
-                mean_scale += shares[k] * scales[k]
-                spread = clip(spread, abs(error - errors[k]), np.inf)
-        if not (mean_regret > SMALLEST and ROUNDING < abs(error) / spread < 1.0 / ROUNDING):
-            return  # the row tells the experts apart in no way, so nothing is forgotten either
-        keep = 1.0 - 1.0 / self.memory
-        for k in range(n):
-            if errors[k] == errors[k]:
-                scale = scales[k] if scales[k] else mean_scale + mean_regret
-                inverse = 1.0 / scale
-                regret = clip(gradient * (error - errors[k]) * inverse, -CLIP, CLIP)
-                floor = clip(FLOOR * mean_regret * inverse, 0.0, CLIP)
-                growth = math.sqrt(keep + regret * regret + floor * floor)
-                scales[k] = scale * growth
-                regrets[k] = (keep * regrets[k] + regret) / growth
-        for k in range(n):  # apart, so that the divisions above need not wait for these calls
-            if errors[k] == errors[k]:
-                weight = math.exp(clip(self.rate * regrets[k], -EXPONENT, EXPONENT))
-                weights[k] = weight / scales[k] if self.by_scale else weight
+@inlined
+def exponentiated(regret: float) -> float:
+    return math.exp(clip(regret, -EXPONENT, EXPONENT))
