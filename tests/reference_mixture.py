@@ -1,4 +1,4 @@
-"""The mixture's rule, slowly, from the equations in docs/forecasts.md."""
+"""The mixture's rule, slowly, from the equations in docs/methods/mixture.md."""
 
 import copy
 
@@ -45,13 +45,20 @@ def believed(X, y):
     return np.array(labels)
 
 
-def without_wild(x, labels):
+def without_wild(x, labels, trust=1):
     if not len(labels):
         labels = np.nanmedian(x, keepdims=True)
     radius = np.ptp(labels) / 2
     distance = np.abs(x - labels.min() - radius)
     most = np.sort(distance)[(np.sum(~np.isnan(x)) - 1) // 2]
-    return np.where(distance > 20 * (radius + most), np.nan, x)
+    return np.where(distance > 20 * trust * (radius + most), np.nan, x)
+
+
+def blend(x, copies, top, prior):
+    """Return the experts' shares, and the forecast of each copy."""
+    each = np.array([c.shares(x, prior) for c in copies])
+    issued = each @ np.nan_to_num(x)
+    return top.shares(issued, 1) @ each, issued
 
 
 def mixture_shares(X, y, quantile=None, delay=1):
@@ -65,11 +72,13 @@ def mixture_shares(X, y, quantile=None, delay=1):
         prior = np.exp(-4 * penalty)
         past.append(copy.deepcopy((copies, top, prior)))
         known = max(0, t + 1 - delay)
-        old_copies, old_top, old_prior = past[known]
-        tame = without_wild(x, labels[:known])
-        each = np.array([c.shares(tame, old_prior) for c in old_copies])
-        issued = each @ np.nan_to_num(x)
-        results.append(old_top.shares(issued, 1) @ each)
+        heard = np.where(np.isnan(X[:known]).all(axis=0), np.nan, x)
+        heard = x if np.isnan(heard).all() else heard
+        wild = np.isnan(without_wild(heard, labels[:known]))
+        odds = blend(heard, *past[known])[0][wild].sum()
+        odds = np.clip(odds / max(1 - odds, 1e-3), 1, 1000)
+        shares, issued = blend(without_wild(heard, labels[:known], odds), *past[known])
+        results.append(shares)
 
         for c in copies:
             c.learn(without_wild(x, labels[: t + 1]), y[t], prior, quantile)

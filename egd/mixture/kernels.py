@@ -112,7 +112,7 @@ def _learn(state: State, x: Floats, y: float, weight: float, slot: int, last: in
     weights, priors, top_weights = state.weights[slot], state.priors[slot], state.top_weights[slot]
     errors, top, nearest = state.scratch[TAMED], state.top_scratch, np.inf
     for k in range(len(x)):
-        priors[k] = state.priors[last, k] or float(x[k] == x[k])
+        priors[k] = state.priors[last, k] or (1.0 if x[k] == x[k] else 0.0)
         nearest = clip(nearest, 0.0, abs(x[k] - y))
     low, high = widened(state.ranges[last, 0], state.ranges[last, 1], y, nearest)
     state.ranges[slot, 0], state.ranges[slot, 1] = low, high

@@ -17,7 +17,7 @@ from egd._jit import bind
 from egd._pacing import blocks, counting, uninterrupted
 from egd._types import Arrays, Floats, Input, Inputs, Integers, Label, Settings
 from egd._vocabulary import Vocabulary, count_in
-from egd.features.names import Names
+from egd.features.names import Names, check_index
 from egd.mixture.forecasts import infinite, read_batch, read_row
 from egd.mixture.kernels import COPIES, SHARES, State, step, steps
 from egd.mixture.report import MixtureReport
@@ -206,6 +206,7 @@ class Mixture(Saveable):
 
     def _admit(self, X: Inputs, y: ArrayLike) -> tuple[Floats, Floats]:
         """Check a batch, and let its new experts join."""
+        check_index(X, y=y)
         values, new = read_batch(X, self._experts, self._columns, joining=True)
         targets = _checks.per_row(y, "y", len(values)).ravel()
         self._accept(X, new)

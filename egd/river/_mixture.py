@@ -118,7 +118,7 @@ class MixtureRegressor(base.Ensemble[base.Regressor], base.Regressor):
         return mixture.predict(forecasts)
 
     def _issued(self, x: Row) -> Floats | None:
-        """Take the forecasts that a label answers: the latest that are a delay old, or the first."""
+        """Take the forecasts that a label answers: the latest a delay old, or else the first."""
         if not (queue := self._waiting.get(key := _digest(x))):
             return None
         due = self.mixture.n_seen + 1 - self.delay

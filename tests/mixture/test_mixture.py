@@ -4,6 +4,7 @@ import copy
 import io
 import pickle
 import threading
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -27,6 +28,7 @@ FORMS = {
     "fortran": np.asfortranarray(X),
     "masked": np.ma.masked_invalid(X),
     "lists with None": np.where(np.isnan(X), None, X).tolist(),
+    "decimals": [[Decimal(f) for f in row] for row in X.tolist()],
     "pandas": FRAME,
     "nullable": FRAME.astype("Int64"),
     "polars": pl.from_pandas(FRAME),
@@ -63,7 +65,7 @@ def test_columns_are_matched_by_name(experts):
     assert mix.predict(FRAME.iloc[-1, ::-1]) == mix.predict(X[-1])
 
 
-def test_predicting_takes_new_names_and_keeps_none():
+def test_a_mixture_without_experts_predicts_from_any_names_and_keeps_none():
     mix = egd.Mixture()
     assert mix.predict({"a": 100, "b": 100, "c": 100}) == 100
     assert mix.predict_many([{"a": 1, "b": 3}, {}]) == pytest.approx([2, np.nan], nan_ok=True)
@@ -87,6 +89,8 @@ def test_predicting_takes_new_names_and_keeps_none():
         (None, lambda m: m.learn_many(FRAME.assign(d=1), Y[1:]), "y has length 59"),
         (None, lambda m: m.learn_many(FRAME.assign(d="x"), Y), r"X\['d'\] must hold real"),
         (None, lambda m: m.learn_many(FRAME[["a", "a"]], Y), "'a' twice"),
+        (None, lambda m: m.learn_many(FRAME, pd.Series(Y)[::-1]), "index"),
+        (None, lambda m: m.report(FRAME, pd.Series(Y)[::-1]), "index"),
         (3, lambda m: m.learn_many(X, [*Y[1:], np.nan]), "nan in row 59"),
         (3, lambda m: m.learn_many(FRAME[["a", "b"]], Y), r"shape \(rows, 3\)"),
         (3, lambda m: m.learn_many(X, Y, output="weights"), "output must be one of"),
@@ -113,6 +117,38 @@ def test_bad_input_is_named_and_changes_nothing(experts, call, message):
 def test_bad_settings_are_named(settings):
     with pytest.raises((TypeError, ValueError), match=next(iter(settings))):
         egd.Mixture(**settings)
+
+
+def test_a_name_that_was_never_learned_from_has_no_share():
+    mix = egd.Mixture()
+    mix.learn_many(FRAME.assign(idle=np.nan), Y)
+    row, strays = RECORDS[-1], {"store_id": 7, "city": "Oslo", "idle": 99.0}
+    expected = mix.predict(row)
+    assert mix.predict(row | strays) == mix.predict(pd.Series(row | strays)) == expected
+    assert mix.predict_many([row | strays]) == [expected]
+    assert np.array_equal(mix.predict_many(FRAME.assign(**strays)), mix.predict_many(FRAME))
+    assert np.isnan(mix.predict({"a": None, "store_id": 7}))
+    assert mix.learn(row | {"new": 99}, Decimal(100)) == expected
+    assert mix.shares["new"] > 0.1
+
+
+def test_one_duplicate_among_many_experts_gives_a_short_message():
+    names = [*range(100_000), 77]
+    for call in lambda: egd.Mixture(names), lambda: egd.Mixture().learn(pd.Series(1.0, names), 1):
+        with pytest.raises(ValueError, match=r"^.{0,80}77.{0,80}$"):
+            call()
+
+
+@pytest.mark.parametrize("value", [np.inf, 1e308, -50.0, 5e-324])
+@pytest.mark.parametrize("name", ["weights", "priors", "top_weights", "rule", "top_rule", "counts"])
+def test_a_checkpoint_with_impossible_numbers_is_refused(name, value, tmp_path):
+    mix = egd.Mixture(3)
+    mix.learn_many(X, Y)
+    mix.save(path := tmp_path / "mix.npz")
+    arrays = dict(np.load(path))
+    np.savez(path, **arrays | {name: np.full_like(arrays[name], value)})
+    with pytest.raises(ValueError, match=f"'{name}' holds numbers that are out of range"):
+        egd.load(path)
 
 
 def through_a_file(mix):

@@ -124,6 +124,18 @@ def test_rare_spikes_that_one_expert_foresees_are_kept_after_the_first():
     assert rmse(X, y, slice(2000, None, 1000)) < 1000
 
 
+@pytest.mark.parametrize(("noise", "error"), [(0.01, 0), (0.1, 0), (1, 0), (1, 0.1)])
+@pytest.mark.parametrize("leaders", [1, 2])
+def test_a_spike_that_only_the_leaders_foresee_is_kept(noise, error, leaders):
+    rng = np.random.default_rng(0)
+    y, flat = rng.normal(10, noise, 500), [10, 10.1, 9.8][: leaders + 1]
+    mix = egd.Mixture()
+    mix.learn_many(np.c_[rng.normal(y, error, (leaders, 500)).T, np.tile(flat, (500, 1))], y)
+    assert mix.predict([100] * leaders + flat) > 90
+    assert mix.predict([1e9] * leaders + flat) < 11
+    assert mix.predict([10] * leaders + [*flat[1:], 1000]) == pytest.approx(10, abs=0.1)
+
+
 @pytest.mark.parametrize("delay", [1, 48])
 def test_with_a_third_of_the_forecasts_missing_it_nears_the_best_shares(delay):
     X, y = stream(errors=(errors := np.geomspace(0.3, 3, 8)))
