@@ -2,20 +2,19 @@
 
 import math
 
-import numpy as np
-
 from egd._random import uniform
+from egd._types import Floats, Integers
 from egd.rl.compiled_env import CompiledEnv
 
 _WALL, _GOAL, _TOP_SPEED = -1.2, 0.5, 0.07
 
 
-def _reset(state: np.ndarray, rng: np.ndarray) -> None:
+def _reset(state: Floats, rng: Integers) -> None:
     state[0] = uniform(rng, _WALL, _GOAL)
     state[1] = uniform(rng, -_TOP_SPEED, _TOP_SPEED)
 
 
-def _step(state: np.ndarray, action: int, rng: np.ndarray) -> tuple[float, bool]:
+def _step(state: Floats, action: int, rng: Integers) -> tuple[float, bool]:
     velocity = state[1] + (0.001 * (action - 1) - 0.0025 * math.cos(3.0 * state[0]))
     velocity = min(max(velocity, -_TOP_SPEED), _TOP_SPEED)
     position = state[0] + velocity

@@ -1,18 +1,15 @@
 """The paper's continuous random walk."""
 
-from typing import Any
-
-import numpy as np
-
 from egd._random import uniform
+from egd._types import Floats, Integers, Settings
 from egd.rl.compiled_env import CompiledEnv
 
 
-def _reset(state: np.ndarray, rng: np.ndarray) -> None:
+def _reset(state: Floats, rng: Integers) -> None:
     state[0] = 0.5
 
 
-def _step(state: np.ndarray, action: int, rng: np.ndarray) -> tuple[float, bool]:
+def _step(state: Floats, action: int, rng: Integers) -> tuple[float, bool]:
     position = state[0] + uniform(rng, -0.2, 0.2)
     state[0] = min(max(position, 0.0), 1.0)
     return 1.0 if position >= 1.0 else 0.0, not 0.0 < position < 1.0
@@ -35,6 +32,6 @@ class RandomWalk(CompiledEnv):
     def __init__(self) -> None:
         super().__init__(_reset, _step, low=[0.0], high=[1.0], n_actions=1)
 
-    def step(self, action: Any = None) -> tuple[np.ndarray, float, bool, bool, dict]:
+    def step(self, action: int | None = None) -> tuple[Floats, float, bool, bool, Settings]:
         """Take a random step, and return ``(observation, reward, terminated, truncated, info)``."""
         return super().step(0 if action is None else action)

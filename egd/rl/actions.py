@@ -58,7 +58,9 @@ class NumberedActions:
         low, high = self.start, self.start + self.n
         if (outside := needed & ((numbers < low) | (numbers >= high))).any():
             row = outside.argmax()
-            raise IndexError(f"{name} must be in [{low}, {high}), got {numbers[row]:g} in row {row}")
+            raise IndexError(
+                f"{name} must be in [{low}, {high}), got {numbers[row]:g} in row {row}"
+            )
         return numbers.astype(np.int64) - self.start
 
     def plain(self) -> int | range:

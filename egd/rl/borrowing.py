@@ -7,22 +7,24 @@ import random
 import weakref
 from collections.abc import Callable, Iterator
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from egd.features.names import warn
 from egd.rl.compiled_env import CompiledEnv
 
+Part: TypeAlias = Any  # an environment, a wrapper, or an object that one of them holds
+
 _MOST_PARTS = 200  # of an environment, among which its random generators are looked for
 # For the id of each environment that is in training: whether an episode is under way.
 _in_training: dict[int, Callable[[], bool]] = {}
 # Gymnasium's normalising wrappers whose statistics an agent has been trained with.
-_trained: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+_trained: weakref.WeakValueDictionary[int, Part] = weakref.WeakValueDictionary()
 
 
 @contextlib.contextmanager
-def training_on(env: Any, in_episode: Callable[[], bool]) -> Iterator[None]:
+def training_on(env: Part, in_episode: Callable[[], bool]) -> Iterator[None]:
     key = id(_unwrapped(env))
     _trained.update({id(wrapper): wrapper for wrapper in _normalizers(env)})
     _in_training[key] = in_episode
@@ -33,7 +35,7 @@ def training_on(env: Any, in_episode: Callable[[], bool]) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def borrowed(env: Any, seeding: bool) -> Iterator[Any]:
+def borrowed(env: Part, seeding: bool) -> Iterator[Part]:
     """Yield ``env``, or a copy if training is in mid-episode, and undo a seeding afterwards."""
     in_episode = _in_training.get(id(_unwrapped(env)))
     with contextlib.ExitStack() as stack:
@@ -51,7 +53,7 @@ def borrowed(env: Any, seeding: bool) -> Iterator[Any]:
         yield env
 
 
-def layers(env: Any) -> Iterator[Any]:
+def layers(env: Part) -> Iterator[Part]:
     """Yield an environment and each that it wraps, from the outside in."""
     yield env
     inner = getattr(env, "__dict__", {}).get("env")
@@ -59,21 +61,21 @@ def layers(env: Any) -> Iterator[Any]:
         yield from layers(inner)
 
 
-def _unwrapped(env: Any) -> Any:
+def _unwrapped(env: Part) -> Part:
     *_, inner = layers(getattr(env, "unwrapped", env))
     return inner if getattr(inner, "unwrapped", inner) is inner else _unwrapped(inner)
 
 
-def _normalizers(env: Any) -> list[Any]:
+def _normalizers(env: Part) -> list[Part]:
     return [layer for layer in layers(env) if hasattr(type(layer), "update_running_mean")]
 
 
-def _copied(env: Any) -> Any:
+def _copied(env: Part) -> Part:
     # Gymnasium's EzPickle would build these afresh, and lose whatever has been set since.
     rebuilt = [part for part in _parts(env) if "_ezpickle_args" in vars(part)]
     if rebuilt:
         with contextlib.suppress(Exception):
-            twins: dict[int, Any] = {id(part): object.__new__(type(part)) for part in rebuilt}
+            twins: dict[int, Part] = {id(part): object.__new__(type(part)) for part in rebuilt}
             for part in rebuilt:
                 vars(twins[id(part)]).update(copy.deepcopy(vars(part), twins))
             return copy.deepcopy(env, twins)
@@ -90,7 +92,7 @@ def _copied(env: Any) -> Any:
         ) from error
 
 
-def _parts(env: Any) -> list[Any]:
+def _parts(env: Part) -> list[Part]:
     """List ``env``, its wrappers and the other objects with attributes that it holds."""
     parts, seen = [env] if hasattr(env, "__dict__") else [], {id(env)}
     for part in parts:  # which grows
@@ -102,7 +104,7 @@ def _parts(env: Any) -> list[Any]:
     return parts
 
 
-def _save_generators(env: Any, stack: contextlib.ExitStack) -> None:
+def _save_generators(env: Part, stack: contextlib.ExitStack) -> None:
     """Have ``stack`` put back the generators of ``env`` and of its parts."""
     for part in _parts(env):
         if isinstance(part, CompiledEnv) and part._used:

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numba
 import numpy as np
@@ -11,9 +11,12 @@ from numba.extending import is_jitted
 from numpy.typing import ArrayLike
 
 from egd import _checks, _random
-from egd._jit import standalone
 from egd._fingerprint import Fingerprint
-from egd.rl.actions import ContinuousActions, actions_of
+from egd._jit import standalone
+from egd._types import Floats, Settings
+from egd.rl.actions import Action, ContinuousActions, Space, actions_of
+
+Compiled: TypeAlias = Any  # a function, which Numba may have wrapped
 
 _STATE, _RNG = types.float64[::1], types.uint64[::1]
 # Passing the functions by signature lets one cached episode kernel serve every environment.
@@ -73,7 +76,7 @@ class CompiledEnv:
         low: ArrayLike,
         high: ArrayLike,
         n_actions: int | None = None,
-        actions: Any = None,
+        actions: Space = None,
     ) -> None:
         for name, function in (("reset", reset), ("step", step)):
             if not callable(function):
@@ -94,7 +97,7 @@ class CompiledEnv:
             if not isinstance(continuous, ContinuousActions):
                 raise TypeError(f"actions must be a count or a pair (low, high), got {actions!r}")
             self._continuous = continuous
-        self.n_actions: Any = (
+        self.n_actions: Space = (
             None if self._continuous else _checks.integer(n_actions, "n_actions", 1)
         )
         self._sources = reset, step
@@ -103,11 +106,11 @@ class CompiledEnv:
         self._running = False
 
     @functools.cached_property
-    def actions(self) -> int | tuple[np.ndarray, np.ndarray]:
+    def actions(self) -> Space:
         """The number of actions or their bounds, as `~egd.ActorCritic` takes them."""
         return self._continuous.plain() if self._continuous else self.n_actions
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict]:
+    def reset(self, *, seed: int | None = None, options: object = None) -> tuple[Floats, Settings]:
         """Start an episode, and return ``(observation, info)``. ``options`` is not used."""
         self._reseed(seed)
         with np.errstate(over="ignore"):  # the random stream wraps around, when not compiled
@@ -115,7 +118,7 @@ class CompiledEnv:
         self._running = True
         return self._state.copy(), {}
 
-    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict]:
+    def step(self, action: Action) -> tuple[Floats, float, bool, bool, Settings]:
         """Take an action, and return ``(observation, reward, terminated, truncated, info)``."""
         if self._continuous:
             action = self._continuous.inside(action)
@@ -134,23 +137,29 @@ class CompiledEnv:
             self._rng[:] = _random.stream(seed, purpose=1)
             self._refresh()
 
+    def _restart(self, seed: int | None) -> None:
+        """Prepare for a compiled run, which resets and steps by itself."""
+        self._refresh()
+        self._reseed(seed)
+        self._running = False
+
     def _refresh(self) -> None:
         """Have the functions compiled again if a global that they read has changed."""
         vars(self).pop("_functions", None)
 
     @property
-    def _step_type(self) -> Any:
+    def _step_type(self) -> types.FunctionType:
         return CONTINUOUS_STEP if self._continuous else STEP
 
     @functools.cached_property
-    def _functions(self) -> tuple[Any, Any]:
+    def _functions(self) -> tuple[Compiled, Compiled]:
         reset, step = self._sources
         return _compiled(reset, "reset", RESET), _compiled(step, "step", self._step_type)
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> Settings:
         return {name: value for name, value in vars(self).items() if name != "_functions"}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: Settings) -> None:
         vars(self).update(state, _state=np.array(state["_state"]), _rng=np.array(state["_rng"]))
 
     def __repr__(self) -> str:
@@ -162,7 +171,7 @@ class CompiledEnv:
         return f"<CompiledEnv of {len(self._state)} dimensions and {actions}>"
 
 
-def _compiled(function: Any, name: str, kind: Any) -> Any:
+def _compiled(function: Compiled, name: str, kind: types.FunctionType) -> Compiled:
     """Return a function compiled for exactly the signature that the episode kernel calls."""
     if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
         return function
@@ -180,9 +189,9 @@ _built_in = functools.cache(standalone)
 
 
 @functools.lru_cache(maxsize=64)
-def _users(function: Any, signature: Any, digest: str) -> Any:
+def _users(function: Compiled, signature: object, digest: str) -> Compiled:
     """Compile afresh for each ``digest``, since Numba freezes the globals that a function reads."""
-    options: dict[str, Any] = {"nopython": True}
+    options: Settings = {"nopython": True}
     if is_jitted(function):
         options |= function.targetoptions | {"locals": function.locals}
         function = function.py_func

@@ -1,151 +1,146 @@
-"""The episode loop, which runs compiled on a `CompiledEnv` and as plain Python on anything else.
+"""The episode loop. It runs as it stands on any environment, and compiled on a `CompiledEnv`.
 
-It knows a learner only as something that acts and that takes transitions.
+For that, `egd.rl.compiled_run` puts kernels in place of the five functions that the loop calls.
+A kernel reports trouble by a `Status`, where Python raises.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from egd._intrinsics import flush_denormals, restore_denormals
-from egd._jit import method
-from egd.rl.critic import CONTINUING, OWN_GAMMA, TERMINATED, TRUNCATED
-from egd.rl.history import Log
+from egd._jit import Status, inlined
+from egd._types import Floats, Integers, Record
+from egd.rl.actions import Action
+from egd.rl.critic import CONTINUING, TERMINATED, TRUNCATED
+from egd.rl.protocols import Agent, Env, Observation, State
 
-FINE, DIVERGED, BAD_STATE, BAD_REWARD = range(4)
-CUT_OFF = 2  # what ``step`` may give in place of ``terminated``, when it has truncated an episode
-NO_LIMIT = -1
+NO_LIMIT = 2**62
+OK = Status.OK.value  # as a plain integer, which Python compares much faster
+
+PROGRESS = np.dtype(
+    [
+        ("episodes", np.int64),  # that are over
+        ("steps", np.int64),
+        ("episode_steps", np.int64),  # 0 if a reset comes next
+        ("episode_return", np.float64),
+        ("cut_off", np.int64),  # whether only the limit on steps has ended the last episode
+        ("state", np.int64),
+        ("action", np.int64),  # the next, for an agent that looks ahead
+    ]
+)
 
 
 class Plan(NamedTuple):
-    """What to run. ``rng`` breaks ties, and explores too if ``learning``."""
-
     episodes: int
     steps: int
     episode_steps: int
-    window: int  # the steps in an entry of the log, or NO_LIMIT for an entry an episode
-    learning: bool
-    controls: bool  # whether the learner chooses the actions
-    looks_ahead: bool  # whether it chooses the next one before it learns, as Sarsa must
-    rng: np.ndarray
+    window: int  # or 0
+    learns: bool
+    looks_ahead: bool  # whether the next action is chosen before learning, as Sarsa's must be
+    values_actions: bool  # in which case it is chosen even where an episode is truncated
 
 
-class Position(NamedTuple):
-    """How far a run has got."""
+class Log(NamedTuple):
+    """Room for the length and the return of each episode, and of each window."""
 
-    episodes: int = 0
-    steps: int = 0
-    episode_steps: int = 0
-    entry_steps: int = 0
-    entry_return: float = 0.0
-    action: int = 0  # the next, for a learner that looks ahead
-    side: int = 0  # which of the two rows holds the current state
-    starting: bool = True  # whether a reset comes next
+    episode_steps: Integers
+    episode_returns: Floats
+    window_steps: Integers
+    window_returns: Floats
 
+    @classmethod
+    def empty(cls) -> Self:
+        return cls(np.zeros(0, np.int64), np.zeros(0), np.zeros(0, np.int64), np.zeros(0))
 
-class ByNumber(NamedTuple):
-    """Hands an environment the number that ``act`` returned."""
-
-    chooses: bool  # or else there is just one action
-
-    @method
-    def take(self, step: Any, state: Any, number: int, rng: Any) -> tuple[float, int]:
-        return step(state, number, rng)
-
-
-class ByVector(NamedTuple):
-    """Hands it a copy of the vector that ``act`` wrote, since it may change what it is given."""
-
-    chosen: np.ndarray
-    given: np.ndarray
-    chooses: bool = True
-
-    @method
-    def take(self, step: Any, state: Any, number: int, rng: Any) -> tuple[float, int]:
-        for d in range(len(self.chosen)):
-            self.given[d] = self.chosen[d]
-        return step(state, self.given, rng)
+    def with_room(self, episodes: int, windows: int) -> Self:
+        """Return a log with the same entries that holds at least so many."""
+        if episodes <= len(self.episode_steps) and windows <= len(self.window_steps):
+            return self
+        sizes = zip(self, (episodes, episodes, windows, windows), strict=True)
+        return self._make(a if len(a) >= n else np.pad(a, (0, max(n, len(a)))) for a, n in sizes)
 
 
 def play(
-    reset: Any,
-    step: Any,
-    state: Any,
-    env_rng: Any,
-    encoder: Any,
-    rows: Any,
-    agent: Any,
-    actions: ByNumber | ByVector,
-    epsilon: float,
-    plan: Plan,
-    position: Position,
-    log: Log,
-    entries: int,
-    budget: int,
-) -> tuple[int, tuple]:
-    """Go on from ``position`` for at most ``budget`` steps, until the log has ``entries``.
+    env: Env, agent: Agent, plan: Plan, progress: Record, log: Log, episodes: int, steps: int
+) -> int:
+    """Go on until ``progress`` has reached so many episodes or steps. Return a `Status`."""
+    while progress.episodes < episodes and progress.steps < steps:
+        status, state, action = OK, progress.state, progress.action
+        if progress.episode_steps == 0:
+            status, state = observe(agent, reset(env), CONTINUING)
+        if status == OK and (progress.episode_steps == 0 or not plan.looks_ahead):
+            status, action = act(agent, state)
+        if status != OK:
+            return status
 
-    Return how it went, and the fields of the new position.
-    """
-    last_episode, last_step, longest, window, learning, controls, looks_ahead, rng = plan
-    episodes, steps, episode_steps, entry_steps, entry_return, action, side, starting = position
-    outcome, stop, mode = FINE, steps + budget, flush_denormals()
-    row = next_row = rows[side].held()
-    while steps < stop:
-        reward, ending = 0.0, CONTINUING
-        if starting:
-            restore_denormals(mode)  # an environment computes as it would in Python, and may raise
-            reset(state, env_rng)
-            flush_denormals()
-        else:
-            if not looks_ahead:
-                action = agent.act(row, epsilon, rng)
-                if action < 0:
-                    outcome = DIVERGED
-                    break
-            restore_denormals(mode)
-            reward, ended = actions.take(step, state, action, env_rng)
-            flush_denormals()
-            if not math.isfinite(reward):
-                outcome = BAD_REWARD
-                break
-            steps, episode_steps = steps + 1, episode_steps + 1
-            entry_steps, entry_return = entry_steps + 1, entry_return + reward
-            if ended or episode_steps == longest or steps == last_step:
-                ending = TERMINATED if ended and ended != CUT_OFF else TRUNCATED
+        observation, reward, ending = step(env, action)
+        if not math.isfinite(reward):
+            return Status.BAD_INPUT.value
+        if ending == CONTINUING and progress.episode_steps + 1 == plan.episode_steps:
+            ending = TRUNCATED
+        cut_off = ending == CONTINUING and progress.steps + 1 == plan.steps
+        if cut_off:
+            ending = TRUNCATED
 
-        next_action = 0
-        if ending == CONTINUING or (ending == TRUNCATED and learning):
-            side = 1 - side
-            if not encoder.encode(state, rows[side]):
-                outcome = BAD_STATE
-                break
-            next_row = rows[side].held()
-            if looks_ahead and actions.chooses and (controls or ending == CONTINUING):
-                next_action = agent.act(next_row, epsilon, rng)
-                if next_action < 0:
-                    outcome = DIVERGED
-                    break
-        if learning and not starting:
-            error = agent.transition(
-                row, action, reward, next_row, next_action, ending, OWN_GAMMA, 1.0
-            )
-            if error != error:
-                outcome = DIVERGED
-                break
-        row, action, starting = next_row, next_action, ending != CONTINUING
+        next_state, next_action = state, action  # which are not read unless they are replaced
+        if ending == CONTINUING or (ending == TRUNCATED and plan.learns):
+            status, next_state = observe(agent, observation, ending)
+            if status == OK and plan.looks_ahead and (ending == CONTINUING or plan.values_actions):
+                status, next_action = act(agent, next_state)
+        if status == OK and plan.learns:
+            status = learn(agent, state, action, reward, next_state, next_action, ending)
+        if status != OK:
+            return status
 
-        if starting:
-            episodes, episode_steps = episodes + 1, 0
-        finished = starting and (episodes == last_episode or steps == last_step)
-        if entry_steps == window or finished or (starting and window == NO_LIMIT):
-            entry = log.length[0]
-            log.steps[entry], log.returns[entry] = entry_steps, entry_return
-            log.length[0] = entry + 1
-            entry_steps, entry_return = 0, 0.0
-            if finished or entry + 1 == entries:
-                break
-    restore_denormals(mode)
-    fields = episodes, steps, episode_steps, entry_steps, entry_return, action, side, starting
-    return outcome, fields
+        progress.state, progress.action = next_state, next_action
+        _count(plan, progress, log, reward, ending != CONTINUING, cut_off)
+    return OK
+
+
+@inlined
+def _count(
+    plan: Plan, progress: Record, log: Log, reward: float, over: bool, cut_off: bool
+) -> None:
+    if plan.window:
+        log.window_steps[progress.steps // plan.window] += 1
+        log.window_returns[progress.steps // plan.window] += reward
+    progress.steps += 1
+    progress.episode_steps += 1
+    progress.episode_return += reward
+    if over:
+        log.episode_steps[progress.episodes] = progress.episode_steps
+        log.episode_returns[progress.episodes] = progress.episode_return
+        progress.episodes, progress.cut_off = progress.episodes + 1, cut_off
+        progress.episode_steps, progress.episode_return = 0, 0.0
+
+
+def reset(env: Env) -> Observation:
+    return env.reset()
+
+
+def step(env: Env, action: Action) -> tuple[Observation, float, int]:
+    observation, reward, terminated, truncated, info = env.step(action)
+    ending = TERMINATED if terminated else TRUNCATED if truncated else CONTINUING
+    return (observation, info), reward, ending
+
+
+def observe(agent: Agent, observation: Observation, ending: int) -> tuple[int, State]:
+    return OK, agent.observe(observation, ending)
+
+
+def act(agent: Agent, state: State) -> tuple[int, Action]:
+    return OK, agent.act(state)
+
+
+def learn(
+    agent: Agent,
+    state: State,
+    action: Action,
+    reward: float,
+    next_state: State,
+    next_action: Action,
+    ending: int,
+) -> int:
+    agent.learn(state, action, reward, next_state, next_action, ending)
+    return OK

@@ -6,14 +6,15 @@ import io
 import pickle
 from collections.abc import MutableSequence
 from types import FunctionType, ModuleType
-from typing import Any
 
 import numpy as np
+
+from egd.rl.protocols import Observation
 
 _CONSTANT = (int, float, np.number, np.bool_, str, bytes, enum.Enum, type(None))
 
 
-def kept(observation: Any) -> Any:
+def kept(observation: Observation) -> Observation:
     """Return a copy of an array or a container, and a `Snapshot` of another mutable object."""
     kind = type(observation)
     if kind is np.ndarray and not observation.dtype.hasobject:
@@ -31,7 +32,7 @@ def kept(observation: Any) -> Any:
     return Snapshot(observation)
 
 
-def _copied(part: Any) -> Any:
+def _copied(part: Observation) -> Observation:
     if isinstance(part, _CONSTANT):
         return part
     is_plain = type(part) is np.ndarray and not part.dtype.hasobject
@@ -41,12 +42,12 @@ def _copied(part: Any) -> Any:
 class Snapshot:
     """An object and its contents. A copy will not always do: features may know it by identity."""
 
-    def __init__(self, original: Any) -> None:
+    def __init__(self, original: Observation) -> None:
         self.original = original
-        self._shared: dict[int, Any] = {}
+        self._shared: dict[int, object] = {}
         self._contents = self._pickled()
 
-    def as_it_was(self) -> Any:
+    def as_it_was(self) -> Observation:
         """Return the object itself, unless it has changed."""
         if self._contents is None or self._pickled() == self._contents:
             return self.original
@@ -67,9 +68,9 @@ class Snapshot:
 class _Pickler(pickle.Pickler):
     """Refers to classes and functions by their address, so that local ones can be pickled."""
 
-    shared: dict[int, Any]
+    shared: dict[int, object]
 
-    def persistent_id(self, value: Any) -> int | None:
+    def persistent_id(self, value: object) -> int | None:
         if not isinstance(value, type | FunctionType | ModuleType):
             return None
         self.shared[id(value)] = value
@@ -77,7 +78,7 @@ class _Pickler(pickle.Pickler):
 
 
 class _Unpickler(pickle.Unpickler):
-    shared: dict[int, Any]
+    shared: dict[int, object]
 
-    def persistent_load(self, address: int) -> Any:
+    def persistent_load(self, address: int) -> object:
         return self.shared[address]

@@ -1,32 +1,31 @@
 """`train` and `evaluate`."""
 
-import contextlib
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from egd import _checks, _random
-from egd.features.names import warn
-from egd._pacing import portions, reporting
-from egd.rl.actor.learner import ActorCritic
-from egd.rl.agent_learner import AgentLearner
+from egd._types import Integers
+from egd.rl.acting import ActingLearner
+from egd.rl.actions import ContinuousActions, NumberedActions, check_fit, is_discrete
 from egd.rl.borrowing import borrowed, training_on
+from egd.rl.compiled_env import CompiledEnv
+from egd.rl.compiled_run import CompiledRun
 from egd.rl.control import Control
-from egd.rl.drivers import CompiledDriver, PythonDriver
-from egd.rl.episodes import NO_LIMIT, Plan, Position
-from egd.rl.fitting import first_action
-from egd.rl.history import History, Log
+from egd.rl.episodes import NO_LIMIT, Plan
+from egd.rl.history import History
+from egd.rl.protocols import Env
+from egd.rl.python_run import CheckedEnv, Player, Policy, PythonRun
+from egd.rl.session import Session
+from egd.rl.td import TD
 
-Driver = CompiledDriver | PythonDriver
-
-# An episode seems endless after this many steps, and this many times the mean of those before it.
-_ENDLESS_STEPS, _ENDLESS_RATIO = 100_000, 100
+Callback: TypeAlias = Callable[[Any, History], object]
 
 
 def train(
-    learner: AgentLearner | ActorCritic,
-    env: Any,
+    learner: TD | ActingLearner,
+    env: Env,
     episodes: int | None = None,
     *,
     steps: int | None = None,
@@ -34,8 +33,8 @@ def train(
     action_masks: bool = False,
     max_episode_steps: int | None = None,
     seed: int | None = None,
-    policy: Callable[[Any], Any] | None = None,
-    callback: Callable[[Any, History], Any] | None = None,
+    policy: Policy | None = None,
+    callback: Callback | None = None,
     progress: bool = False,
 ) -> History:
     """Run an environment for some episodes or steps, learning from every step.
@@ -48,8 +47,8 @@ def train(
     learner : TD, Sarsa, QLearning, ExpectedSarsa or ActorCritic
         Its traces are cleared before the first episode, and after one that is cut off.
     env
-        Anything with Gymnasium's ``reset`` and ``step``. Actions must be ``Discrete``, or a
-        ``Box`` for an `ActorCritic`.
+        Anything with Gymnasium's ``reset`` and ``step``. Actions must be ``Discrete``. For an
+        `ActorCritic` they may also be ``MultiDiscrete`` or a ``Box``.
     episodes, steps : int, optional
         How many to run. Give either or both: training stops at the first limit. The episode that
         ``steps`` cuts off counts as truncated, and is the history's last.
@@ -62,7 +61,7 @@ def train(
     max_episode_steps : int, optional
         Truncate episodes at this length. Without it, one that seems endless gets a warning.
     seed : int, optional
-        For the first ``reset`` only. The learner has a seed of its own.
+        For the first ``reset``. It also seeds an agent that was given no seed and has not drawn.
     policy : callable, optional
         ``policy(state) -> action``, for a `TD` learner in an environment with a choice of actions.
     callback : callable, optional
@@ -91,40 +90,38 @@ def train(
     >>> round(td.predict(0.5), 1)
     0.5
     """
-    if not isinstance(learner, AgentLearner | ActorCritic):
+    if not isinstance(learner, TD | ActingLearner):
         raise TypeError(f"learner must be a TD or a control learner, got {learner!r}")
     for name, function in (("policy", policy), ("callback", callback)):
         if function is not None and not callable(function):
             raise TypeError(f"{name} must be callable, got {function!r}")
-    controls = isinstance(learner, Control | ActorCritic)
-    if policy is not None and controls:
+    if policy is not None and isinstance(learner, ActingLearner):
         raise ValueError(f"policy is for a TD learner; {type(learner).__name__} has its own")
     if episodes is None and steps is None:
         raise TypeError("train needs a limit: give episodes, steps or both")
     plan = Plan(
-        _limit(episodes, "episodes", 0),
-        _limit(steps, "steps", 0),
-        _limit(max_episode_steps, "max_episode_steps", 1),
-        _limit(window, "window", 1),
-        learning=True,
-        controls=controls,
-        looks_ahead=not isinstance(learner, ActorCritic),
-        rng=learner._rng if controls else np.zeros(1, np.uint64),  # type: ignore[union-attr]
+        episodes=_limit(episodes, "episodes", 0),
+        steps=_limit(steps, "steps", 0),
+        episode_steps=_limit(max_episode_steps, "max_episode_steps", 1),
+        window=0 if window is None else _limit(window, "window", 1),
+        learns=True,
+        looks_ahead=isinstance(learner, TD | Control),
+        values_actions=isinstance(learner, Control),
     )
-    run = _Run(plan)
-    with run.reporting():
-        driver = _driver(learner, env, plan, seed, policy, action_masks)
+    session = Session(plan, _run(learner, env, seed, action_masks, policy=policy))
+    if seed is not None and isinstance(learner, ActingLearner):
+        learner._adopt_seed(_checks.integer(seed, "seed"))
+    with session.reporting(), training_on(env, lambda: session.progress.episode_steps > 0):
         learner.reset_traces()
         try:
-            with training_on(env, lambda: not run.position.starting):
-                return run.finish(driver, callback, progress)
+            return session.finish(callback and (lambda past: callback(learner, past)), progress)
         finally:
             learner.reset_traces()
 
 
 def evaluate(
-    agent: Control | ActorCritic,
-    env: Any,
+    agent: ActingLearner,
+    env: Env,
     episodes: int,
     *,
     action_masks: bool = False,
@@ -145,7 +142,8 @@ def evaluate(
     action_masks : bool
         Take only the actions that the environment's mask allows, as in `train`.
     max_episode_steps : int, optional
-        Truncate episodes at this length. A greedy policy may never finish without it.
+        Truncate episodes at this length. A greedy policy may go round in a loop, so without it or
+        a time limit in ``env``, an episode that seems endless is cut off with a warning.
     seed : int, optional
         For the first ``reset``, and for breaking ties. An environment that was already in use
         gets its random stream back afterwards, so that later episodes do not repeat.
@@ -155,110 +153,77 @@ def evaluate(
     History
         The steps and the return of each episode.
     """
-    if not isinstance(agent, Control | ActorCritic):
+    if not isinstance(agent, ActingLearner):
         raise TypeError(
             f"agent must be a Sarsa, QLearning, ExpectedSarsa or ActorCritic, got {agent!r}"
         )
+    longest = _limit(max_episode_steps, "max_episode_steps", 1)
+    if max_episode_steps is None:
+        longest = getattr(getattr(env, "spec", None), "max_episode_steps", None) or NO_LIMIT
+        longest = min(longest + 1, NO_LIMIT)  # which its own time limit comes before
     plan = Plan(
-        _limit(_checks.integer(episodes, "episodes"), "episodes", 0),
-        NO_LIMIT,
-        _limit(max_episode_steps, "max_episode_steps", 1),
-        NO_LIMIT,
-        learning=False,
-        controls=True,
-        looks_ahead=not isinstance(agent, ActorCritic),
-        rng=_random.stream(seed, 2),
+        episodes=_limit(_checks.integer(episodes, "episodes"), "episodes", 0),
+        steps=NO_LIMIT,
+        episode_steps=longest,
+        window=0,
+        learns=False,
+        looks_ahead=False,
+        values_actions=False,
     )
-    run = _Run(plan)
-    with run.reporting(), borrowed(env, seeding=seed is not None) as env:
-        return run.finish(_driver(agent, env, plan, seed, None, action_masks), None, False)
+    greedy_rng = _random.stream(seed, 2)
+    with borrowed(env, seeding=seed is not None) as env:
+        session = Session(plan, _run(agent, env, seed, action_masks, greedy_rng=greedy_rng))
+        with session.reporting():
+            return session.finish(None, False)
 
 
 def _limit(value: int | None, name: str, least: int) -> int:
-    return NO_LIMIT if value is None else min(_checks.integer(value, name, least), 2**62)
+    return NO_LIMIT if value is None else min(_checks.integer(value, name, least), NO_LIMIT - 1)
 
 
-def _driver(
-    learner: AgentLearner | ActorCritic,
-    env: Any,
-    plan: Plan,
+def _run(
+    learner: TD | ActingLearner,
+    env: Env,
     seed: int | None,
-    policy: Callable[[Any], Any] | None,
     action_masks: bool,
-) -> Driver:
+    *,
+    policy: Policy | None = None,
+    greedy_rng: Integers | None = None,
+) -> CompiledRun | PythonRun:
+    """Check that the learner can drive ``env``, and join the two."""
     if seed is not None:
         seed = _checks.integer(seed, "seed", 0)
-    action_masks = _checks.flag(action_masks, "action_masks")
-    if action_masks and not plan.controls:
-        raise ValueError("action_masks is for a learner that chooses actions, which TD does not")
-    if action_masks and isinstance(learner, ActorCritic) and learner._vector is not None:
-        raise ValueError("action_masks is for numbered actions, and the agent's are continuous")
-    first = first_action(learner, env, policy is not None)
-    if policy is None and not action_masks and CompiledDriver.can_run(learner, env):
-        return CompiledDriver(learner, env, plan, seed)
-    return PythonDriver(learner, env, plan, seed, policy, first, action_masks)
+    if _checks.flag(action_masks, "action_masks"):
+        if isinstance(learner, TD):
+            raise ValueError("action_masks is for a learner that chooses actions; TD does not")
+        if isinstance(learner._actions, ContinuousActions):
+            raise ValueError("action_masks is for numbered actions, and the agent's are continuous")
+    if isinstance(env, type) or not (hasattr(env, "reset") and hasattr(env, "step")):
+        raise TypeError(f"env must be an object with reset and step, got {env!r}")
+    if hasattr(env, "num_envs"):
+        raise TypeError("env is a vector environment, which is not supported: pass a single one")
+    shift = 0 if policy else _shift(learner, env)
+    if not (policy or action_masks or shift) and CompiledRun.suits(learner, env):
+        own_rng = np.zeros(1, np.uint64) if isinstance(learner, TD) else learner._rng
+        return CompiledRun(learner, env, seed, own_rng if greedy_rng is None else greedy_rng)
+    if isinstance(learner, TD):
+        policy = policy or (lambda _: 0)
+    masks_of = env if action_masks else None
+    player = Player(learner, policy=policy, greedy_rng=greedy_rng, masks_of=masks_of)
+    return PythonRun(CheckedEnv(env, seed, shift, copies_actions=policy is None), player)
 
 
-class _Run:
-    """Carries out a plan a piece at a time, so that Ctrl-C is heard and callbacks have a turn."""
-
-    def __init__(self, plan: Plan) -> None:
-        self.plan, self.position, self.log = plan, Position(), Log.empty()
-        self.watching = plan.episode_steps == NO_LIMIT  # for an episode that never ends
-
-    def history(self) -> History:
-        return self.log.history(None if self.plan.window == NO_LIMIT else self.plan.window)
-
-    def reporting(self) -> contextlib.AbstractContextManager[None]:
-        return reporting(completed=self.log.length.item, history=self.history)
-
-    def finish(
-        self, driver: Driver, callback: Callable[[Any, History], Any] | None, progress: bool
-    ) -> History:
-        plan, budgets, budget = self.plan, portions(), 0
-        with self._bar() if progress else contextlib.nullcontext() as bar:
-            while self.position.episodes != plan.episodes and self.position.steps != plan.steps:
-                # A piece that an entry ends early says nothing of how long a whole one takes.
-                budget, start = budget or next(budgets), self.position.steps
-                before = self.log.length.item()
-                room = 1 if callback is not None else min(budget, max(before, 1024))
-                self.log = self.log.with_room(room)
-                self.position = driver.advance(self.position, self.log, before + room, budget)
-                budget -= self.position.steps - start
-                if self.watching and self.position.episode_steps >= _ENDLESS_STEPS:
-                    self._warn_if_endless()
-                if bar is not None:
-                    self._show(bar)
-                if callback is not None and self.log.length.item() > before:
-                    reply = callback(driver.learner, self.history())
-                    if not isinstance(reply, History) and reply:
-                        break
-        return self.history()
-
-    def _warn_if_endless(self) -> None:
-        ended, length = self.position.episodes, self.position.episode_steps
-        continuing = not ended and self.plan.episodes == NO_LIMIT
-        if continuing or length * ended < _ENDLESS_RATIO * (self.position.steps - length):
-            return
-        self.watching = False
-        cures = "give max_episode_steps="
-        if self.plan.learning:
-            cures += "; or steps= alone, if the task has no end"
-        if self.plan.learning and self.plan.controls and self.plan.looks_ahead:
-            cures += "; or epsilon > 0, if a greedy agent is stuck"
-        warn(f"episode {ended + 1} has lasted {length:,} steps, and may never end: {cures}")
-
-    def _bar(self) -> Any:
-        from tqdm.auto import tqdm
-
-        if self.plan.steps == NO_LIMIT:
-            return tqdm(total=self.plan.episodes, unit="episode")
-        return tqdm(total=self.plan.steps, unit="step")
-
-    def _show(self, bar: Any) -> None:
-        history, position = self.history(), self.position
-        if len(history) and history.window is None:
-            bar.set_postfix({"return": history.returns[-1]}, refresh=False)
-        elif len(history):
-            bar.set_postfix({"reward": history.returns[-1] / history.steps[-1]}, refresh=False)
-        bar.update((position.episodes if self.plan.steps == NO_LIMIT else position.steps) - bar.n)
+def _shift(learner: TD | ActingLearner, env: Env) -> int:
+    """Check that the learner's actions are ``env``'s, and return what to add to their numbers."""
+    space = getattr(env, "action_space", None)
+    if space is None and isinstance(env, CompiledEnv):
+        space = env._continuous
+    if space is None and getattr(env, "n_actions", None) is not None:
+        space = NumberedActions(env.n_actions)  # type: ignore[attr-defined]
+    if space is None:
+        return 0
+    if isinstance(learner, ActingLearner):
+        return check_fit(learner._actions, space)
+    if is_discrete(space) and space.n > 1:
+        raise ValueError(f"env has {space.n} actions, so a TD learner needs policy= to choose them")
+    return check_fit(NumberedActions(1), space)

@@ -1,0 +1,169 @@
+"""The episode loop as one kernel, on a `CompiledEnv`. One seed gives the run that Python gives."""
+
+import functools
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from egd._intrinsics import flush_denormals, restore_denormals
+from egd._jit import Status, bind, inlined
+from egd._types import Floats, Integers
+from egd.features.encoder import Encoder, encode
+from egd.rl import episodes
+from egd.rl.acting import choose
+from egd.rl.compiled_env import RESET, CompiledEnv
+from egd.rl.critic import CONTINUING, OWN_GAMMA, TERMINATED, Critic
+from egd.rl.episodes import OK, PROGRESS, Log, Plan
+from egd.rl.greedy import Greedy
+from egd.rl.learner import CriticLearner
+from egd.rl.policy_gradient import Actor
+from egd.rl.transition import transition
+
+
+class World(NamedTuple):
+    reset: Any
+    step: Any
+    state: Floats
+    rng: Integers
+    chosen: Floats  # a continuous action, where the actor leaves it
+    given: Floats  # and a copy, which the environment may change
+
+
+class Mind(NamedTuple):
+    """A learner, and the features of two states. A state is the number of its row."""
+
+    critic: Critic
+    greedy: Greedy | None
+    actor: Actor | None
+    explores: bool
+    rng: Integers
+    encoder: Encoder
+    indices: Integers
+    values: Floats
+    lengths: Integers
+    latest: Integers  # one number: the row that was filled last
+
+
+class CompiledRun:
+    def __init__(
+        self, learner: CriticLearner, env: CompiledEnv, seed: int | None, rng: Integers
+    ) -> None:
+        reader = learner._reader
+        if not reader.takes(len(env._state)):
+            raise ValueError(
+                f"the learner's features take states of length {reader.n_inputs}, "
+                f"but the states of env have length {len(env._state)}"
+            )
+        env._restart(seed)
+        self.learner, self.env, self.rng = learner, env, rng
+        self.progress = np.zeros(1, PROGRESS).view(np.recarray)[0]
+        chosen = learner._actor.policy.action if learner._actor else np.zeros(0)
+        self.world = World(*env._functions, env._state, env._rng, chosen, chosen.copy())
+        shape = 2, reader.encoder.room
+        self.rows = np.zeros(shape, np.int32), np.zeros(shape), np.zeros(2, int), np.zeros(1, int)
+        self.kernel: Callable[..., int] | None = None
+
+    @staticmethod
+    def suits(learner: CriticLearner, env: object) -> bool:
+        """Say whether all can be compiled, and nothing that a kernel bypasses is overridden."""
+        if not isinstance(env, CompiledEnv) or not learner._reader.n_inputs:
+            return False
+        halved = getattr(getattr(learner, "_actions", None), "dtype", None) == np.float16
+        plain = _are_built_in(env, "reset", "step") and _are_built_in(learner, "learn", "act")
+        return plain and learner._table.rule.own is None and not halved  # Numba has no float16
+
+    def advance(self, plan: Plan, log: Log, episodes: int, steps: int) -> None:
+        learner, env, rest = self.learner, self.env, (plan, self.progress, log, episodes, steps)
+        if self.kernel is None:
+            types = self.world._replace(reset=RESET, step=env._step_type)
+            loop = _loop(_step_by_vector if env._continuous else _step_by_number)
+            self.kernel = bind(loop, types, self._mind(plan), *rest, release_gil=True)
+        with learner._lock:
+            status = self.kernel(self.world, self._mind(plan), *rest)
+            if status == Status.BAD_INPUT:
+                learner._reader.read(env._state, "the state from env")
+                raise ValueError("the reward from env must be finite, got NaN or infinity")
+            if status == Status.PREDICTION_OVERFLOWS:
+                raise learner._overflowed("state")
+            if status != OK:
+                raise learner._diverged()
+            learner._warn()
+
+    def _mind(self, plan: Plan) -> Mind:
+        learner = self.learner  # whose critic is replaced when its step-size method is
+        parts = learner._critic, learner._greedy, learner._actor
+        return Mind(*parts, plan.learns, self.rng, learner._reader.encoder, *self.rows)
+
+
+def _are_built_in(owner: object, *names: str) -> bool:
+    """Say whether none of these methods has been overridden, on the class or the instance."""
+    methods = [getattr(owner, name) for name in names if hasattr(owner, name)]
+    # By their globals, since `functools.wraps` copies the name of the module.
+    homes = [getattr(method, "__globals__", {}).get("__name__", "") for method in methods]
+    return all(home.startswith("egd.") for home in homes)
+
+
+@functools.cache
+def _loop(step: Callable[..., object]) -> FunctionType:
+    """Return `episodes.play`, calling the kernels below in place of its own five functions."""
+    kernels = {"reset": _reset, "step": step, "observe": _observe, "act": _act, "learn": _learn}
+    return FunctionType(episodes.play.__code__, vars(episodes) | kernels)
+
+
+@inlined
+def _reset(world: World) -> Floats:
+    world.reset(world.state, world.rng)
+    return world.state
+
+
+@inlined
+def _step_by_number(world: World, action: int) -> tuple[Floats, float, int]:
+    reward, terminated = world.step(world.state, action, world.rng)
+    return world.state, reward, TERMINATED if terminated else CONTINUING
+
+
+@inlined
+def _step_by_vector(world: World, action: int) -> tuple[Floats, float, int]:
+    for d in range(len(world.chosen)):
+        world.given[d] = world.chosen[d]
+    reward, terminated = world.step(world.state, world.given, world.rng)
+    return world.state, reward, TERMINATED if terminated else CONTINUING
+
+
+@inlined
+def _observe(mind: Mind, observation: Floats, ending: int) -> tuple[int, int]:
+    state = mind.latest[0] = 1 - mind.latest[0]
+    mind.lengths[state] = encode(mind.encoder, observation, mind.indices[state], mind.values[state])
+    return OK if mind.lengths[state] >= 0 else Status.BAD_INPUT.value, state
+
+
+@inlined
+def _row(mind: Mind, state: int) -> tuple[Integers, Floats]:
+    return mind.indices[state][: mind.lengths[state]], mind.values[state][: mind.lengths[state]]
+
+
+@inlined
+def _act(mind: Mind, state: int) -> tuple[int, int]:
+    row = _row(mind, state)
+    status, action = choose(mind.critic, mind.greedy, mind.actor, row, mind.explores, mind.rng)
+    return status.value, action
+
+
+@inlined
+def _learn(
+    mind: Mind,
+    state: int,
+    action: int,
+    reward: float,
+    next_state: int,
+    next_action: int,
+    ending: int,
+) -> int:
+    now, row, next_row = mind.critic.predictions[0], _row(mind, state), _row(mind, next_state)
+    now.reward, now.ending, now.given_gamma, now.rho = reward, ending, OWN_GAMMA, 1.0
+    mode = flush_denormals()  # here alone: an environment computes as in Python, and may raise
+    status = transition(mind.critic, mind.greedy, mind.actor, row, action, next_row, next_action)
+    restore_denormals(mode)
+    return status.value
