@@ -113,30 +113,31 @@ def _loop(step: Callable[..., object]) -> FunctionType:
 
 
 @inlined
-def _reset(world: World) -> Floats:
+def _reset(world: World) -> tuple[Floats]:
     world.reset(world.state, world.rng)
-    return world.state
+    return (world.state,)  # a kernel cannot return a bare array
 
 
 @inlined
-def _step_by_number(world: World, action: int) -> tuple[Floats, float, int]:
+def _step_by_number(world: World, action: int) -> tuple[tuple[Floats], float, int]:
     reward, terminated = world.step(world.state, action, world.rng)
-    return world.state, reward, TERMINATED if terminated else CONTINUING
+    return (world.state,), reward, TERMINATED if terminated else CONTINUING
 
 
 @inlined
-def _step_by_vector(world: World, action: int) -> tuple[Floats, float, int]:
+def _step_by_vector(world: World, action: int) -> tuple[tuple[Floats], float, int]:
     for d in range(len(world.chosen)):
         world.given[d] = world.chosen[d]
     reward, terminated = world.step(world.state, world.given, world.rng)
-    return world.state, reward, TERMINATED if terminated else CONTINUING
+    return (world.state,), reward, TERMINATED if terminated else CONTINUING
 
 
 @inlined
-def _observe(mind: Mind, observation: Floats, ending: int) -> tuple[int, int]:
+def _observe(mind: Mind, observation: tuple[Floats], ending: int) -> tuple[int, int]:
     state = mind.latest[0] = 1 - mind.latest[0]
-    mind.lengths[state] = encode(mind.encoder, observation, mind.indices[state], mind.values[state])
-    return OK if mind.lengths[state] >= 0 else Status.BAD_INPUT.value, state
+    length = encode(mind.encoder, observation[0], mind.indices[state], mind.values[state])
+    mind.lengths[state] = length
+    return OK if length >= 0 else Status.BAD_INPUT.value, state
 
 
 @inlined
