@@ -75,9 +75,9 @@ def mixture_shares(X, y, quantile=None, delay=1):
         heard = np.where(np.isnan(X[:known]).all(axis=0), np.nan, x)
         heard = x if np.isnan(heard).all() else heard
         wild = np.isnan(without_wild(heard, labels[:known]))
-        odds = blend(heard, *past[known])[0][wild].sum()
-        odds = np.clip(odds / max(1 - odds, 1e-3), 1, 1000)
-        shares, issued = blend(without_wild(heard, labels[:known], odds), *past[known])
+        share = blend(heard, *past[known])[0][wild].sum()
+        trust = np.clip(np.sqrt(share / max(1 - share, 1e-9)), 1, 1000)
+        shares, issued = blend(without_wild(heard, labels[:known], trust), *past[known])
         results.append(shares)
 
         for c in copies:

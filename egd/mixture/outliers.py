@@ -59,11 +59,14 @@ def tame(x: Floats, low: float, high: float, trust: float, out: Floats) -> bool:
 
 @inlined
 def trust_in_wild(shares: Floats, tamed: Floats) -> float:
-    """Return the odds of the shares that would go to the experts whom `tame` put to sleep."""
+    """Return how many times smaller than the others' are the errors of those put to sleep.
+
+    That is the root of their shares' odds, since a share goes as one over a squared error.
+    """
     share = 0.0
     for k in range(len(shares)):
         share += shares[k] if tamed[k] != tamed[k] else 0.0
-    return clip(share / max(1.0 - share, 1.0 / MOST_TRUST), 1.0, MOST_TRUST)
+    return clip(math.sqrt(share / abs(1.0 - share)), 1.0, MOST_TRUST)
 
 
 @inlined
