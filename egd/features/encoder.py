@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from egd._intrinsics import at
+from egd._intrinsics import as_integers, at
 from egd._jit import inlined, kernel
 from egd._random import GOLDEN, scramble
 from egd._types import Floats, Integers, Record, Records
@@ -144,7 +144,7 @@ def encode(encoder: Encoder, state: Floats, indices: Integers, values: Floats) -
             if length < 0:
                 return -1
         else:
-            cells = own_values.view(np.int64)  # a hash needs more bits than an index has
+            cells = as_integers(own_values)  # a hash needs more bits than an index has
             if not locate(encoder, leaf, state, cells):
                 return -1
             for k in range(length):
@@ -191,7 +191,7 @@ def random_tiles(
     encoder: Encoder, leaf: Record, state: Floats, indices: Integers, values: Floats
 ) -> int:
     """Write a tile for each tiling and then the plain numbers, as `encode` does."""
-    cells, cuts, length = values.view(np.int64), encoder.offsets, leaf.tilings
+    cells, cuts, length = as_integers(values), encoder.offsets, leaf.tilings
     for t in range(leaf.tilings):
         cells[t] = t
     for a in range(leaf.first_axis, leaf.first_axis + leaf.n_axes):
