@@ -21,7 +21,9 @@ class Coefficients(NamedTuple):
     presence: Floats
     numbers: Flags  # which features are named numbers
     usual: Floats  # the value that a feature is centred on, or 0
+    spread: Floats  # its scale about that, or 0 if it has never varied
     reach: Floats
+    share: Floats  # of the rows that a named number is in, or 1
     evidence: Floats  # about how many rows each weight rests on
     magnitudes: Floats  # signed EG's, with one more column for the intercept
 
@@ -30,8 +32,28 @@ class Coefficients(NamedTuple):
         """Return a plain linear model, of which nothing else is known."""
         none, numbers = np.zeros(weights.shape), np.zeros(len(features), bool)
         magnitudes = np.ones((len(weights), len(features) + 1))
-        known = none, numbers, none.copy(), none + np.inf, 1.0 * (weights != 0), magnitudes
-        return cls(features, weights, intercept, *known)
+        return cls(
+            features,
+            weights,
+            intercept,
+            presence=none.copy(),
+            numbers=numbers,
+            usual=none.copy(),
+            spread=none.copy(),
+            reach=none + np.inf,
+            share=none + 1.0,
+            evidence=1.0 * (weights != 0),
+            magnitudes=magnitudes,
+        )
+
+    def on(self, features: Integers) -> "Coefficients":
+        """Return the same model for other sorted features. A new one has the weight 0."""
+        _, ours, theirs = np.intersect1d(self.features, features, True, return_indices=True)
+        other = self.of(features, np.zeros((len(self.weights), len(features))), self.intercept)
+        other.magnitudes[:] = self.magnitudes[:, -1:]
+        for name in set(self._fields) - {"features", "intercept"}:
+            getattr(other, name)[..., theirs] = getattr(self, name)[..., ours]
+        return other
 
 
 def merged(models: Sequence[Coefficients], rows: Floats) -> Coefficients:
@@ -41,25 +63,30 @@ def merged(models: Sequence[Coefficients], rows: Floats) -> Coefficients:
     """
     features = np.unique(np.concatenate([model.features for model in models]))
 
+    models = [model.on(features) for model in models]
+
     def stacked(name: str) -> Floats:
-        found = np.zeros((len(models), rows.shape[1], len(features)))
-        for place, model in zip(found, models, strict=True):
-            place[:, np.searchsorted(features, model.features)] = getattr(model, name)
-        return found
+        return np.array([np.atleast_2d(getattr(model, name)) for model in models], float)
 
     weights, usual, numbers = stacked("weights"), stacked("usual"), stacked("numbers") > 0
     evidence = stacked("evidence") * (rows > 0)[:, :, None]
     # A weight is averaged as a slope about its usual value, which may be far from 0.
     steps = np.where(numbers, stacked("presence") + weights * usual, 0.0)
     levels = np.array([model.intercept for model in models]) + (~numbers * weights * usual).sum(2)
-    known = np.where(numbers.any(axis=0), numbers, usual != 0) * rows[:, :, None]
+    seen = np.where(numbers.any(axis=0), numbers * stacked("share"), 1.0)
+    known = seen * rows[:, :, None]
     centres, slopes = _mean(usual, known), _mean(weights, evidence)
     numbers = numbers.any(axis=(0, 1))
     presence = numbers * (_mean(steps, known) - slopes * centres)
-    offsets = np.where(numbers, 0.0, slopes * _mean(usual, rows[:, :, None]))
+    offsets = np.where(numbers, 0.0, slopes * centres)
     model = Coefficients.of(features, slopes, _mean(levels, rows) - offsets.sum(axis=1))
     return model._replace(
-        presence=presence, numbers=numbers, usual=centres, evidence=evidence.sum(axis=0)
+        presence=presence,
+        numbers=numbers,
+        usual=centres,
+        spread=stacked("spread").max(axis=0),
+        share=_mean(seen, rows[:, :, None]),
+        evidence=evidence.sum(axis=0),
     )
 
 

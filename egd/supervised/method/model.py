@@ -1,15 +1,38 @@
 """The method as a learner sees it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal, TypeAlias
 
-from egd._jit import Status
+import numpy as np
+
+from egd._jit import Status, bind
+from egd._pacing import uninterrupted
 from egd._types import Arrays, Floats, Integers
 from egd.features.rows import Rows
-from egd.supervised.losses import Loss
+from egd.supervised.losses import LOGISTIC, Loss
+from egd.supervised.method import classes, columns, folding, kernels, least_squares, saving
+from egd.supervised.method import equations as eq
 from egd.supervised.method.coefficients import Coefficients
+from egd.supervised.method.state import (
+    AVERAGED,
+    FILTER,
+    FOLLOWING,
+    LANES,
+    TRACKED,
+    Given,
+    Layout,
+    Members,
+    Plan,
+    State,
+    Work,
+)
+from egd.supervised.method.understudy import review
 
 Average: TypeAlias = bool | Literal["auto"]
+
+_STATUSES = tuple(Status)
+_NO_TARGETS, _NO_WEIGHTS = np.zeros((0, 1)), np.zeros(0)
+_GROWTH = 4  # of the table when it is full; slots that are never used take no memory
 
 
 class Method:
@@ -49,7 +72,38 @@ class Method:
         alone: bool = False,
         understudy: bool = True,
     ) -> None:
-        raise NotImplementedError
+        coupled, shrinks = loss.kind == LOGISTIC, bool(l1 or l2 or not signed)
+        plan = Plan(
+            n_features=int(n_features),
+            kind=loss.kind,
+            outputs=1 if coupled else loss.n_scores,
+            classes=loss.n_scores if coupled else 1,
+            intercept=bool(fit_intercept),
+            centred=bool(fit_intercept and signed),
+            multiplies=bool(multiplies),
+            magnitude=float(magnitude),
+            alone=bool(alone or shrinks),
+            shrinks=shrinks,
+            l1=float(l1),
+            l2=float(l2),
+            least=-np.inf if signed else 0.0,
+            trust=0.0,
+        )
+        self.understudy, self._levels = understudy, loss.levels
+        self._install(self._fresh(plan, None), None)
+        self.average = average
+
+    @property
+    def average(self) -> Average:
+        return self._average
+
+    @average.setter
+    def average(self, average: Average) -> None:
+        plan = self._state.plan
+        # A mix of two sparse vectors has the zeros of neither.
+        trust = float(not average) if average != "auto" else 0.0 if plan.l1 else -1.0
+        self._state = self._state._replace(plan=plan._replace(trust=trust))
+        self._average, self._frozen = average, None
 
     def learn(
         self, rows: Rows, targets: Floats, weights: Floats, scores: Floats, done: Integers
@@ -59,34 +113,154 @@ class Method:
         ``targets`` has one column, or one for each score. ``done[0]`` grows by 1 with each row, so
         it is right after Ctrl-C too. Unless the status is OK, the next row has changed nothing.
         """
-        raise NotImplementedError
+        self._frozen, self._folded = None, 0
+        return self._run(rows, targets, weights, scores, done)
 
     def peek(self, rows: Rows, scores: Floats) -> Status:
         """Write the scores of a row or two, with the very bits that `learn` would give."""
-        raise NotImplementedError
+        return self._run(rows, _NO_TARGETS, _NO_WEIGHTS, scores, self._peeked)
 
     def predict(self, rows: Rows, scores: Floats, done: Integers) -> Status:
-        """Write the scores of a block from the folded weights. They are `peek`'s, to rounding."""
-        raise NotImplementedError
+        """Write the scores of a block from the folded weights. They are `peek`'s, to rounding.
+
+        It releases the GIL, and threads may share it as long as none learns.
+        """
+        state, frozen = self._state, self._frozen
+        if frozen is None:  # all is folded once that is cheaper than the parts have been
+            self._folded += int(rows.bounds[len(scores)] - rows.bounds[0])
+            if rows.is_dense or self._folded >= state.count("used") - state.count("columns"):
+                frozen = self._frozen = folding.Frozen.of(state, np.arange(state.count("used")))
+            else:
+                features = rows.indices[rows.bounds[0] : rows.bounds[len(scores)]]
+                frozen = folding.Frozen.of(state, folding.slots_of(state, features))
+        model = state.plan, state.layout.slots, frozen, state.given
+        arguments = *model, rows, scores, np.empty(scores.shape[1]), done
+        return _STATUSES[bind(folding.predict, *arguments, release_gil=True)(*arguments)]
 
     def coefficients(self, features: Integers | None = None) -> Coefficients:
         """Return the folded weights of these sorted features, or of all that have come."""
-        raise NotImplementedError
+        state = self._state
+        if features is None:
+            return folding.coefficients(state, np.arange(state.count("used")), self._known)
+        slots = folding.slots_of(state, features)
+        known = None if self._known is None else self._known.on(features)
+        return folding.coefficients(state, slots, known).on(features)
 
     def start(self, given: Coefficients, largest: float | None = None) -> None:
         """Forget everything, and go on from given weights, which it then predicts exactly.
 
         ``largest`` is the largest count so far, if the Poisson loss already limits the rates.
         """
-        raise NotImplementedError
+        plan = self._state.plan
+        plan = plan._replace(classes=len(given.intercept) // plan.outputs)
+        known = given.on(given.features.astype(np.int64))._replace(intercept=given.intercept + 0.0)
+        state = self._fresh(plan, known)
+        totals = state.members.totals[: plan.outputs]
+        totals["given"] = 1
+        if not plan.alone:
+            state.members.stages["share"][:, AVERAGED:] = 0
+        if largest is not None:
+            totals["largest"] = np.maximum(largest, 1.0)
+            totals["ceiling"] = np.log(eq.HEADROOM * totals["largest"])
+        self._install(state, known)
+
+    def settle(self) -> None:
+        """Follow no recent rows, until more have shown that to pay."""
+        members = self._state.members
+        if not self._state.plan.alone:
+            members.stages["share"][:, [TRACKED, FOLLOWING]] = 0
+        members.totals["lead"], self._frozen = 0, None
 
     def reclass(self, sources: Sequence[int | None]) -> None:
-        """Make class ``k`` of what was class ``sources[k]``, or a new one for None."""
-        raise NotImplementedError
+        """Swap two classes, given ``[1, 0]``, or append one, given the others and then None."""
+        state, known = self._state, self._known
+        with uninterrupted():
+            if sources[-1] is None:
+                state = classes.with_one_more(state)
+                known = None if known is None else classes.given_with_one_more(known)
+            else:
+                classes.swap(state)
+                known = None if known is None else classes.given_swapped(known)
+            self._install(state._replace(given=Given.of(state.plan, known)), known)
 
     def export(self) -> Arrays:
-        raise NotImplementedError
+        return saving.export(self._state, self._known)
 
     def restore(self, arrays: Arrays) -> None:
         """Take on what `export` returned, whatever its number of classes was."""
-        raise NotImplementedError
+        self._install(*saving.restore(self._state.plan, arrays))
+
+    def _fresh(self, plan: Plan, known: Coefficients | None) -> State:
+        layout, members = Layout.of(plan, LANES), Members.of(plan, LANES, 0, 0, LANES)
+        for output in range(plan.outputs):
+            members.begin(plan, output, self._levels[output], layout.clock)
+        return State(plan, layout, members, Given.of(plan, known), Work.of(plan, layout, LANES))
+
+    def _install(self, state: State, known: Coefficients | None) -> None:
+        self._frozen: folding.Frozen | None = None
+        self._kernel: Callable[..., int] | None = None
+        self._folded, self._peeked = 0, np.zeros(1, np.int64)
+        self._state, self._known, self._wide = state, known, state.plan.wide or None
+
+    def _run(
+        self, rows: Rows, targets: Floats, weights: Floats, scores: Floats, done: Integers
+    ) -> Status:
+        """Run the kernel, and between its calls do what it leaves to Python."""
+        start, t = done.item(), 0
+        while True:
+            arguments = *self._state, rows, targets, weights, scores, done, t, self._wide
+            self._kernel = self._kernel or bind(kernels.run, *arguments)
+            status = _STATUSES[self._kernel(*arguments)]
+            if status is not Status.NEEDS_ROOM:
+                return status
+            t, last = done.item() - start, t
+            with uninterrupted(), np.errstate(all="ignore"):
+                if t == last:
+                    self._make_room(rows, t, len(weights) > 0 and weights[t] > 0)
+                if len(weights) and self._state.count("rows") >= self._state.count("due"):
+                    self._tend()
+            if t == len(scores):
+                return Status.OK
+
+    def _make_room(self, rows: Rows, t: int, learns: bool) -> None:
+        state = self._state
+        if learns and not state.count("due") and not state.count("rows"):
+            state = self._state = columns.with_first_columns(state, rows, t)
+            state.layout.clock["due"] = 1
+        most = int(rows.bounds[t + 1] - rows.bounds[t]) * (1 + (len(rows.numbers) > 0))
+        most *= not (rows.is_dense and state.count("whole"))
+        slots, positions = state.count("used") + most, state.count("columns") + most
+        full, narrow = (
+            learns and slots >= len(state.layout.keys),
+            positions >= len(state.work.values),
+        )
+        if full or narrow:
+            self._state = state.resized(full * _GROWTH * slots, narrow * (positions + most + 1))
+
+    def _tend(self) -> None:
+        """Review the members, solve least squares and find new columns, as each falls due."""
+        state, rows = self._state, self._state.count("rows")
+        plan, members = state.plan, state.members
+        if not rows:
+            return
+        if rows > state.count("tended"):
+            for output in range(plan.outputs if self.understudy and not rows % eq.WINDOW else 0):
+                review(state, output)
+            if not rows & (rows - 1):
+                state = self._state = columns.with_frequent_columns(state)
+                members = state.members
+        due = min(1 << rows.bit_length(), rows + eq.WINDOW - rows % eq.WINDOW)
+        for m, totals in enumerate(members.totals):
+            if members.stages[m, FILTER]["noise"] > eq.MOST_NOISE:  # all that it knew is as nothing
+                members.begin(plan, m, totals["level"], state.layout.clock)
+            if totals["active"] and plan.solves:
+                age = int(totals["age"])
+                if age >= totals["due"]:
+                    least_squares.solve(state, m)
+                    totals["due"] = age + 1 + age // (eq.SOLVING if m < plan.outputs else 1)
+                elif totals["held"] == members.held.shape[1]:
+                    least_squares.take_in(state, m)
+                due = min(due, rows + int(totals["due"]) - age)
+        state.layout.clock["due"], state.layout.clock["tended"] = due, rows
+        if self._known is not None and not members.totals["given"].any():
+            self._install(state._replace(given=Given.of(plan, None)), None)
