@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence, Sized
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
@@ -14,24 +14,11 @@ from egd.features.batch import Batch, CompressedBatch
 from egd.features.coder import Coder, is_built_in
 from egd.features.encoder import Encoder, encode
 from egd.features.names import Names
-from egd.features.rows import Rows, merge, seen_table
+from egd.features.rows import Described, Rows, merge, seen_table
 from egd.features.sparse import Sparse, as_sparse
 
 Features: TypeAlias = Any  # a count, a coder, or any callable object with ``n_features``
 FILLED = np.empty(0)  # in place of a vector: there is nothing left to put in the buffer
-
-
-class Described(NamedTuple):
-    """Compressed rows, with the name of each entry and of the input that it came from.
-
-    Entries that share an index are listed apart. A gap may be listed too, with the value NaN.
-    """
-
-    rows: Rows
-    name_numbers: Integers
-    names: Sequence[Hashable]  # as "town=Cork"
-    key_numbers: Integers
-    keys: Sequence[Hashable]  # as "town"
 
 
 class Reader:
@@ -126,6 +113,9 @@ class Reader:
         labels = list(x.keys()) if frames.is_pandas(x) else []  # type: ignore[union-attr]
         return self._described(self.read(x, name).part(0, 1), labels)
 
+    def set_dialect(self, trend: bool) -> None:
+        """Say whether a date that is read by name has a trend."""
+
     def absorb(self, others: Sequence[Self]) -> None:
         """Add what the readers of other shards know of their columns."""
 
@@ -170,7 +160,10 @@ class Reader:
         numbers = range(self.n_features)
         if not hasattr(self.features, "_keys_of"):
             return Described(rows, rows.indices, numbers, rows.indices, numbers)
-        return Described(rows, rows.indices, numbers, *self.features._keys_of(rows.indices, labels))
+        labels = self.names.known or labels
+        keys = self.features._keys_of(rows.indices, labels)
+        names = keys if hasattr(self.features, "_names") else (rows.indices, numbers)
+        return Described(rows, *names, *keys)
 
     def _load(self, row: Sparse, name: str, slot: int) -> Floats:
         indices = row.indices

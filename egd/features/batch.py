@@ -77,16 +77,21 @@ class DenseBatch(Batch):
 
 
 class CodedBatch(Batch):
-    """States for a built-in coder."""
+    """States for a built-in coder, whose first ``n_numbers`` features are marked as numbers."""
 
-    def __init__(self, coder: Coder, encoder: Encoder, states: np.ndarray, name: str) -> None:
+    def __init__(
+        self, coder: Coder, encoder: Encoder, states: np.ndarray, name: str, n_numbers: int
+    ) -> None:
+        self.n_numbers = n_numbers
         self.coder, self.encoder, self.states, self.name = coder, encoder, states, name
         self.length, self.widest = len(states), coder._capacity
         self.block = max(1, BLOCK // 4 // self.widest)
         self._check_states()
 
     def sparse(self, start: int, stop: int) -> Rows:
-        return _encoded(self.encoder, self.states[start:stop], self._check_states)
+        return _encoded(self.encoder, self.states[start:stop], self._check_states).marked(
+            self.n_numbers
+        )
 
     def _check_states(self) -> None:
         self.coder._check_rows(self.states, self.name)

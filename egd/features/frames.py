@@ -1,8 +1,9 @@
 """The frames of pandas, polars and Arrow, told apart and taken apart without importing any."""
 
 import math
+import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Container, Hashable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,6 +12,7 @@ from egd._types import Floats, Integers
 
 Frame: TypeAlias = Any  # of pandas or polars, or an Arrow table or record batch
 Series: TypeAlias = Any  # a column of one
+_INDEX = re.compile(r"__index_level_\d+__")
 
 
 def is_missing(value: object) -> bool:
@@ -20,15 +22,15 @@ def is_missing(value: object) -> bool:
     return value is None or (pandas is not None and (value is pandas.NA or value is pandas.NaT))
 
 
-def is_pandas(x: Any) -> bool:
+def is_pandas(x: object) -> bool:
     return hasattr(type(x), "iat")  # which a lazy frame, such as Dask's, lacks
 
 
-def is_polars(x: Any) -> bool:
+def is_polars(x: object) -> bool:
     return hasattr(type(x), "get_column")
 
 
-def is_frame(x: Any) -> bool:
+def is_frame(x: Frame) -> bool:
     """Say whether ``x`` is a pandas or a polars frame, or an Arrow table or record batch."""
     return is_polars(x) or hasattr(type(x), "itercolumns") or (is_pandas(x) and x.ndim == 2)
 
@@ -45,11 +47,11 @@ class Category(str):
         return category
 
 
-def labels_of(frame: Any) -> list[Any]:
+def labels_of(frame: Frame) -> list[Hashable]:
     return list(frame.columns if is_pandas(frame) or is_polars(frame) else frame.column_names)
 
 
-def columns_of(frame: Any) -> Iterator[tuple[Any, Any]]:
+def columns_of(frame: Frame) -> Iterator[tuple[Hashable, Series]]:
     """Yield each label with its column."""
     if is_pandas(frame):
         return frame.items()
@@ -57,20 +59,27 @@ def columns_of(frame: Any) -> Iterator[tuple[Any, Any]]:
     return zip(labels_of(frame), columns, strict=True)
 
 
-def reordered(frame: Any, order: list[int]) -> Any:
+def reordered(frame: Frame, order: list[int]) -> Frame:
     if is_pandas(frame):
         return frame.iloc[:, order]
     return frame[:, order] if is_polars(frame) else frame.select(order)
 
 
-def part_of(X: Any, start: int, stop: int) -> Any:
+def without_index(X: Frame, learned: Container[object] = ()) -> Frame:
+    """Drop the columns in which Parquet and Arrow keep a pandas index, unless they were learned."""
+    labels = labels_of(X) if is_frame(X) else []
+    kept = [k for k, own in enumerate(labels) if not _INDEX.fullmatch(str(own)) or own in learned]
+    return X if len(kept) == len(labels) else reordered(X, kept)
+
+
+def part_of(X: Frame, start: int, stop: int) -> Frame:
     """Return some rows of a frame or a list."""
     if start == 0 and stop >= len(X):
         return X
     return X.iloc[start:stop] if is_pandas(X) else X[start:stop]
 
 
-def in_arrow(series: Any) -> Any:
+def in_arrow(series: Series) -> Series:
     """Return a column as one Arrow array if it is held in Arrow's way, or else None."""
     if is_pandas(series):
         if getattr(series.dtype, "storage", "python") == "python":
@@ -78,10 +87,13 @@ def in_arrow(series: Any) -> Any:
         series = series.array.__arrow_array__()
     elif not hasattr(series, "to_pylist"):
         return None
+    if hasattr(series.type, "index_type"):  # its chunks' categories may outnumber its indices
+        wide = sys.modules["pyarrow"].dictionary("int64", series.type.value_type)
+        series = series.cast(wide) if getattr(series, "num_chunks", 1) > 1 else series
     return series.combine_chunks() if hasattr(series, "combine_chunks") else series
 
 
-def cells(series: Any) -> list[Any]:
+def cells(series: Series) -> list[object]:
     """Return a column as Python's objects."""
     if (array := in_arrow(series)) is not None:
         items, kind = array.to_pylist(), str(array.type)
@@ -93,21 +105,21 @@ def cells(series: Any) -> list[Any]:
         if np.ndarray in map(type, items):  # as lists of strings come from Parquet
             items = [x.tolist() if type(x) is np.ndarray and x.dtype == "O" else x for x in items]
     if kind.startswith(("dictionary", "Categorical", "Enum", "map")):
-        convert: Any = dict if kind.startswith("map") else Category.of
+        convert = dict if kind.startswith("map") else Category.of
         return [None if item is None else convert(item) for item in items]
     return items
 
 
-def records(frame: Any) -> list[dict[Any, Any]]:
+def records(frame: Frame) -> list[dict[Hashable, object]]:
     """Return the rows of a frame as dicts."""
-    rows: list[dict[Any, Any]] = [{} for _ in range(len(frame))]
+    rows: list[dict[Hashable, object]] = [{} for _ in range(len(frame))]
     for label, series in columns_of(frame):
         for row, cell in zip(rows, cells(series), strict=True):
             row[label] = cell
     return rows
 
 
-def states_of(X: Any, by_name: bool) -> Any:
+def states_of(X: Frame, by_name: bool) -> Series:
     """Return a batch as something that yields its rows, be it a frame or a Series."""
     if is_frame(X) and by_name:
         return records(X)
@@ -116,25 +128,25 @@ def states_of(X: Any, by_name: bool) -> Any:
     return np.asarray(X) if is_frame(X) or hasattr(X, "to_numpy") else X
 
 
-def n_sparse(frame: Any) -> int:
+def n_sparse(frame: Frame) -> int:
     """Count the columns of numbers that do not store their zeros."""
     dtypes = frame.dtypes.tolist() if is_pandas(frame) else []
     return sum(map(_is_sparse, dtypes))
 
 
-def nonzeros(series: Any) -> tuple[np.ndarray, np.ndarray] | None:
+def nonzeros(series: Series) -> tuple[np.ndarray, np.ndarray] | None:
     """Return the rows and the values that such a column stores."""
     if not (is_pandas(series) and _is_sparse(series.dtype)):
         return None
     return series.array.sp_index.to_int_index().indices, series.array.sp_values
 
 
-def _is_sparse(dtype: Any) -> bool:
+def _is_sparse(dtype: object) -> bool:
     fill = getattr(dtype, "fill_value", None)
     return isinstance(fill, int | float | np.number | np.bool_) and bool(fill == 0)
 
 
-def compressed(frame: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def compressed(frame: Frame) -> tuple[Integers, Integers, Floats]:
     """Return a pandas frame of numbers as the three arrays of a CSR matrix."""
     every = np.arange(len(frame))
     stored = [nonzeros(s) or (every, s.to_numpy(float, na_value=np.nan)) for _, s in frame.items()]
@@ -144,7 +156,7 @@ def compressed(frame: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return np.r_[0, np.cumsum(counts)], indices[order], values[order]
 
 
-def check_no_dates(frame: Any, name: str) -> None:
+def check_no_dates(frame: Frame, name: str) -> None:
     """Refuse the dates of polars and Arrow, which would turn into numbers without a word."""
     kinds = frame.dtypes if is_polars(frame) else frame.schema.types
     for label, kind in zip(labels_of(frame), kinds, strict=True):

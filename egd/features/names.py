@@ -9,7 +9,15 @@ from typing import TypeAlias
 import numpy as np
 
 from egd._types import Arrays
-from egd.features.frames import Frame, Series, is_frame, is_pandas, labels_of, reordered
+from egd.features.frames import (
+    Frame,
+    Series,
+    is_frame,
+    is_pandas,
+    labels_of,
+    reordered,
+    without_index,
+)
 
 Labels: TypeAlias = tuple[Hashable, ...]
 
@@ -42,12 +50,14 @@ class Names:
     def align_batch(self, X: Frame, name: str, follows: bool = False) -> Frame:
         """Return a batch, reordered if it is a frame or a list of Series."""
         labels: Labels = ()
+        source = id(X)
         if is_frame(X):
+            X = without_index(X, self.known)
             labels = tuple(labels_of(X))
         elif isinstance(X, list | tuple):
             labels = next((tuple(x.index) for x in X if is_pandas(x) and x.ndim == 1), ())
         if not follows:
-            self._offered = id(X), labels
+            self._offered = source, labels
         if not labels:
             return X
         if not is_frame(X):

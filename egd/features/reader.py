@@ -10,20 +10,24 @@ from egd import _checks
 from egd._types import Floats, Input, Inputs
 from egd.features import frames
 from egd.features.arrays import as_matrix, as_vector
-from egd.features.base_reader import FILLED, Described, Features, Reader, fill, is_sparse
+from egd.features.base_reader import FILLED, Features, Reader, fill, is_sparse
 from egd.features.batch import Batch, CodedBatch, CompressedBatch, DenseBatch
 from egd.features.coder import Coder, is_built_in, overridden
 from egd.features.encoder import Encoder
+from egd.features.hashed import Hashed
+from egd.features.hashed.reader import HashedReader, StackReader, TiledReader
 from egd.features.matrices import Matrix, as_csr
 from egd.features.names import warn
-from egd.features.rows import Rows
+from egd.features.rows import Described, Rows
 from egd.features.sparse import Sparse
+from egd.features.stack import Stack
 
 __all__ = [
     "FILLED",
     "CoderReader",
     "Described",
     "Features",
+    "HashedReader",
     "Reader",
     "VectorReader",
     "fill",
@@ -36,6 +40,12 @@ def reader_for(features: Features) -> Reader:
     if is_built_in(features):
         if features._encoder is not None:
             return CoderReader(features, features._encoder)
+        if isinstance(features, Hashed):
+            return HashedReader(features, features)
+        if getattr(features, "_hashed", None):
+            return TiledReader(features)
+        if isinstance(features, Stack) and any(features._hashed_parts()):
+            return StackReader(features)
         return Reader(features, features.n_features)
     if isinstance(features, Coder) and {"transform", "__call__"} & overridden(features) == {
         "transform"
@@ -61,6 +71,10 @@ class CoderReader(Reader):
         self.buffers = [Rows.empty(1, encoder.room) for _ in range(2)]
         self._plain = type(coder)._vector is Coder._vector  # saves a call in each step
 
+    def read(self, x: Input, name: str, slot: int = 0) -> Rows:
+        rows = super().read(x, name, slot)
+        return rows.marked(self.features._n_numbers) if self.marks_numbers else rows
+
     def prepare(self, x: Input, name: str, slot: int) -> Floats:
         if type(x) is not ndarray and type(x) is not int:
             x = self._aligned(x, name, slot)
@@ -73,7 +87,8 @@ class CoderReader(Reader):
         self.features._check(vector, name)
 
     def _batch(self, X: Inputs, name: str) -> Batch:
-        return CodedBatch(self.features, self.encoder, self.features._matrix(X, name), name)
+        states, numbers = self.features._matrix(X, name), self.features._n_numbers
+        return CodedBatch(self.features, self.encoder, states, name, numbers * self.marks_numbers)
 
 
 class VectorReader(Reader):

@@ -1,6 +1,6 @@
 """Feature vectors as kernels see them."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -61,6 +61,19 @@ class Rows(NamedTuple):
         arrays = (np.concatenate([block[field] for block in blocks]) for field in (1, 2, 3))
         return cls.compressed(lengths.cumsum(), *arrays)
 
+    def marked(self, n_numbers: int) -> "Rows":
+        """Return compressed rows whose first features, if any, are marked as numbers."""
+        return self._replace(numbers=self.indices < n_numbers) if n_numbers else self
+
+    def without_zeros(self) -> "Rows":
+        """Return compressed rows as a learner that does not centre numbers wants them."""
+        kept = self.values[: self.bounds[-1]] != 0
+        if kept.all():
+            return self._replace(numbers=NO_FLAGS)
+        places = np.flatnonzero(kept)
+        bounds = np.searchsorted(places, self.bounds)
+        return Rows.compressed(bounds, self.indices[places], self.values[places])
+
     @property
     def widest(self) -> int:
         return int(np.diff(self.bounds).max(initial=0))
@@ -68,6 +81,19 @@ class Rows(NamedTuple):
     @property
     def length(self) -> int:
         return len(self.bounds) - 1
+
+
+class Described(NamedTuple):
+    """Compressed rows, with the name of each entry and of the input that it came from.
+
+    Entries that share an index are listed apart. A gap may be listed too, with the value NaN.
+    """
+
+    rows: Rows
+    name_numbers: Integers
+    names: Sequence[Hashable]  # as "town=Cork"
+    key_numbers: Integers
+    keys: Sequence[Hashable]  # as "town"
 
 
 @inlined

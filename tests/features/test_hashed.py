@@ -25,6 +25,7 @@ from sklearn.utils import murmurhash3_32
 import egd
 from egd import Hashed
 from egd.features.reader import reader_for
+from egd.features.rows import row as row_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*learned")
 
@@ -44,14 +45,14 @@ def features(key, value):
 
 
 def expected(row, size, interactions=()):
-    entries = [entry for item in row.items() for entry in features(*item)]
+    found = [entry for item in row.items() for entry in features(*item)]
     choices = ([list(row) if key == "*" else [key] for key in keys] for keys in interactions)
     for keys in {tuple(sorted(keys)) for own in choices for keys in itertools.product(*own)}:
         for factors in itertools.product(*(features(key, row.get(key)) for key in keys)):
             names, values = zip(*factors, strict=True)
-            entries.append(("*".join(names), math.prod(values)))
+            found.append(("*".join(names), math.prod(values)))
     vector = collections.defaultdict(float)
-    for name, value in sorted(entries, key=lambda entry: entry[1]):
+    for name, value in sorted(found, key=lambda entry: entry[1]):
         vector[index(name, size)] += value
     return sorted((i, value) for i, value in vector.items() if value)
 
@@ -60,11 +61,15 @@ def listed(row):
     return list(zip(row.indices.tolist(), row.values.tolist(), strict=True))
 
 
+def entries(rows, t=0):
+    return list(zip(*(array.tolist() for array in row_of(rows, t)), strict=True))
+
+
 def read(coder, X):
     """Return the rows of a batch as a learner gets them, two at a time."""
     batch = reader_for(coder).batch(X, "X")
     blocks = [batch.sparse(t, min(t + 2, batch.length)) for t in range(0, batch.length, 2)]
-    rows = [listed(block.row(t)) for block in blocks for t in range(block.n_rows())]
+    rows = [entries(block, t) for block in blocks for t in range(block.length)]
     assert all(len(row) <= batch.widest for row in rows)
     return rows
 
@@ -103,7 +108,7 @@ def test_a_row_in_any_order_has_the_defined_features(row, size, interactions):
     backwards = dict(reversed(row.items()))
     assert listed(coder(row)) == listed(coder(backwards)) == wanted
     assert listed(coder(collections.OrderedDict(row))) == wanted
-    assert listed(reader_for(coder).read(backwards, "x").held()) == wanted
+    assert entries(reader_for(coder).read(backwards, "x")) == wanted
     assert read(coder, [backwards, {}, row]) == [wanted, [], wanted]
 
 
@@ -118,7 +123,7 @@ def test_rows_that_outgrow_the_scratch_space():
         rows += [{f"k{k}": k for k in range(n)}, {"words": ["語" * 5] * n}]
     rows += [{"k": "x" * n} for n in range(2030, 2060)]
     for row in rows:
-        assert listed(reader.read(row, "x").held()) == listed(Hashed()(row)) == expected(row, 2**18)
+        assert entries(reader.read(row, "x")) == listed(Hashed()(row)) == expected(row, 2**18)
 
 
 def test_reading_a_dict_holds_no_reference():
@@ -243,7 +248,7 @@ def test_a_code_has_one_name(form, spellings, text):
 
 def test_without_a_gil_python_reads_the_dicts(monkeypatch):
     monkeypatch.setattr(sysconfig, "get_config_var", lambda name: name == "Py_GIL_DISABLED")
-    monkeypatch.setattr("egd.features.dicts.bind", None)
+    monkeypatch.setattr("egd.features.hashed.dicts.bind", None)
     row = {"a": 1.5, "b": ["x", "y"]}
     assert listed(Hashed()(row)) == expected(row, 2**18)
 

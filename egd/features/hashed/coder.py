@@ -1,14 +1,19 @@
 """Features by name."""
 
-from collections.abc import Iterable
-from typing import Any
+import contextlib
+import copy
+from collections.abc import Iterable, Iterator
 
 from egd import _checks
+from egd._types import Input, Inputs
 from egd.features.coder import Coder, Setting
+from egd.features.hashed.entries import hashes_of
+from egd.features.hashed.hasher import Hasher, Keyed, listed
+from egd.features.hashed.schema import Schema
+from egd.features.hashed.values import key_name
+from egd.features.rows import Described, row
 from egd.features.sparse import Sparse
 from egd.storage.registry import register
-
-key_name = lambda key, where: str(key)
 
 
 @register
@@ -16,7 +21,8 @@ class Hashed(Coder):
     """Take rows of named values as they come, and hash the names into a table of a fixed size.
 
     A row is a mapping, and a batch is a sequence of them, or a pandas, polars or Arrow table. The
-    order of keys and columns never matters. Call it with one row to get a `Sparse`.
+    order of keys and columns never matters, and a key may have up to 1,024 bytes.
+    Call it with one row to get a `Sparse`.
 
     - A number is the value of the feature ``name``. A boolean is 0 or 1.
     - A string or a category is the feature ``name=value``, with the value 1.
@@ -26,8 +32,8 @@ class Hashed(Coder):
     - A duration is its seconds.
     - ``None``, NaN and ``pandas.NA`` are gaps. Infinity and other types are errors.
 
-    The coder itself remembers nothing, and leaves a gap out. A learner remembers each key, and with
-    ``"auto"`` or ``"adagrad"`` puts a numeric key's usual value in its gaps.
+    A gap has no feature, and nor has a key that is left out. The coder itself remembers nothing. A
+    learner remembers each key's kind and time zone, and warns of input that does not match them.
 
     A feature's index is the MurmurHash3 (x86, 32 bits, seed 0) of its name in UTF-8, modulo
     ``size``. Features that collide share a weight.
@@ -41,6 +47,8 @@ class Hashed(Coder):
     categorical : sequence of names
         The keys whose values are codes: 7, 7.0 and ``"7"`` are then one category, and a list of
         integers is tokens.
+    text : sequence of names
+        The keys that hold sentences. Each is put in lower case, and its words are counted as tokens.
 
     Examples
     --------
@@ -50,7 +58,7 @@ class Hashed(Coder):
     Sparse([23, 175, 849], [1.0, 21.5, 2.0])
     """
 
-    size, interactions, categorical = Setting(), Setting(), Setting()
+    size, interactions, categorical, text = Setting(), Setting(), Setting(), Setting()
     _by_name = True
     _size_advice = "give Hashed a smaller size="
 
@@ -60,32 +68,61 @@ class Hashed(Coder):
         *,
         interactions: Iterable[Iterable[str]] = (),
         categorical: Iterable[str] = (),
+        text: Iterable[str] = (),
     ) -> None:
         self._n_features = _checks.integer(size, "size", 1, _checks.MAX_WEIGHTS)
-        if isinstance(categorical, str) or not isinstance(categorical, Iterable):
-            raise TypeError(f"categorical must be a list of names, got {categorical!r}")
         self._settings = {
             "size": self._n_features,
             "interactions": _checked_interactions(interactions),
-            "categorical": tuple(dict.fromkeys(key_name(k, "categorical") for k in categorical)),
+            "categorical": _checked_keys(categorical, "categorical"),
+            "text": _checked_keys(text, "text"),
         }
-        self._idle: list = []  # threads may share a coder, and each needs its own
+        if both := set(self._settings["categorical"]) & set(self._settings["text"]):
+            raise ValueError(f"{min(both)!r} cannot be in both categorical and text")
+        self._idle: list[tuple[Hasher, Schema]] = []  # threads may share a coder
 
-    def _hasher(self, capacity: int = 0) -> None:
-        return Hasher(**self._settings, capacity=capacity)
+    def _hasher(self) -> Hasher:
+        return Hasher(self._n_features, self._settings["interactions"])
 
-    def _sparse(self, x: Any, name: str) -> Sparse:
+    def _schema(self) -> Schema:
+        """Return what a new learner knows of the keys."""
+        return Schema(*(self._settings[name] for name in ("interactions", "categorical", "text")))
+
+    @contextlib.contextmanager
+    def _borrowed(self, marks_numbers: bool) -> Iterator[tuple[Hasher, Schema]]:
         try:
-            hasher = self._idle.pop()
+            hasher, schema = self._idle.pop()
         except IndexError:
-            hasher = self._hasher()
-        row = Sparse(*hasher.row(x, name).held())
-        self._idle.append(hasher)
-        return row
+            hasher, schema = self._hasher(), self._schema()
+        schema.marks_numbers = marks_numbers
+        yield hasher, schema
+        self._idle.append((hasher, schema))
 
-    def _rows(self, X: Any) -> list[Sparse]:
-        rows = self._hasher().batch(rows_of(X, "X"), "X").all_rows
-        return [Sparse(*rows.row(t)) for t in range(rows.n_rows())]
+    def _sparse(self, x: Input, name: str) -> Sparse:
+        with self._borrowed(marks_numbers=False) as (hasher, schema):
+            return Sparse(*row(hasher.row(x, name, schema).rows, 0))
+
+    def _rows(self, X: Inputs) -> list[Sparse]:
+        with self._borrowed(marks_numbers=False) as (hasher, schema):
+            rows = hasher.batch(listed(X, "X"), "X", schema).rows
+        return [Sparse(*row(rows, t)) for t in range(rows.length)]
+
+    def _keyed_row(self, x: Input, name: str) -> Keyed:
+        """Return one row with its numbers marked, for a coder that builds on this one."""
+        with self._borrowed(marks_numbers=True) as (hasher, schema):
+            return copy.deepcopy(hasher.row(x, name, schema).part(0, 1))
+
+    def _keyed_rows(self, X: Inputs, name: str) -> Keyed:
+        with self._borrowed(marks_numbers=True) as (hasher, schema):
+            keyed = hasher.batch(listed(X, name), name, schema)
+        return keyed.part(0, keyed.rows.length)
+
+    def _describe(self, X: Inputs, name: str) -> Iterator[Described]:
+        with self._borrowed(marks_numbers=True) as (hasher, schema):
+            yield from hasher.describe(listed(X, name), name, schema, one=False)
+
+    def _index(self, name: str) -> int:
+        return hashes_of([name])[0] % self._n_features
 
     def __repr__(self) -> str:
         size, *lists = self._settings.items()
@@ -93,7 +130,13 @@ class Hashed(Coder):
         return f"Hashed({size[1]}{shown})"
 
 
-def _checked_interactions(interactions: Any) -> tuple[tuple[str, ...], ...]:
+def _checked_keys(keys: object, name: str) -> tuple[str, ...]:
+    if isinstance(keys, str) or not isinstance(keys, Iterable):
+        raise TypeError(f"{name} must be a list of names, got {keys!r}")
+    return tuple(dict.fromkeys(key_name(key, name) for key in keys))
+
+
+def _checked_interactions(interactions: object) -> tuple[tuple[str, ...], ...]:
     distinct: dict[tuple[str, ...], tuple[str, ...]] = {}
     for keys in interactions if isinstance(interactions, Iterable) else [interactions]:
         if not isinstance(keys, tuple | list) or len(keys) not in (2, 3):

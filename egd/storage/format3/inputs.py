@@ -1,8 +1,81 @@
-"""Format 3 to format 4: inputs."""
+"""Format 3 to format 4: what a reader knew of its keys.
+
+It used to put a running mean in each gap of a number. That value becomes a fixed stand-in, so a
+learner gets the rows that it got when it was saved, and its weights mean what they meant.
+"""
+
+import json
+import re
+
+import numpy as np
 
 from egd._types import Arrays
 from egd.storage.archive import Header
 
+_KEYS = re.compile(r"(.*reader\.keys\.\d+\.)names")
+_FIELDS = (
+    *("key_size", "kind", "seen", "numbers", "texts", "filled"),
+    *("usual", "least", "integers", "decimals", "length", "expected"),
+)
+_OLD_NUMBER, _OLD_DATE, _OLD_TEXT = 1, 2, 3
+_NUMBER, _DATE, _ELEMENT, _TEXT, _CATEGORY, _TOKEN = 1, 2, 4, 8, 16, 32
+_KNOWN, _CODES, _NUMERALS, _ALWAYS = 128, 256, 1024, 2048
+_KINDS = 0, _NUMBER, _DATE, _TEXT, _CATEGORY | _CODES, _TOKEN
+_FIRST_GAP = 8.0  # the value that the feature for being missing had in a key's first gap
+
 
 def migrate(header: Header, arrays: Arrays) -> tuple[Header, Arrays]:
+    prefixes = [match[1] for name in arrays if (match := _KEYS.fullmatch(name))]
+    for prefix in prefixes:
+        old = {
+            name.removeprefix(prefix): arrays.pop(name)
+            for name in [*arrays]
+            if name.startswith(prefix)
+        }
+        arrays[prefix + "facts"] = np.frombuffer(json.dumps(_facts(old)).encode(), np.uint8)
+        arrays[prefix + "least"] = np.zeros((0, 2048), np.uint32)
+        arrays[prefix + "counts"] = np.zeros((0, 2), np.int64)
+    if _holds_hashed(header["settings"].get("features")):
+        saved = (name for name in arrays if name.endswith("reader.dialect"))
+        known = (prefix.partition("keys.")[0] + "dialect" for prefix in prefixes)
+        name = next(saved, next(known, "reader.dialect"))
+        arrays[name] = np.array([*arrays.get(name, (True, False)), True])
     return header, arrays
+
+
+def _holds_hashed(coder: object) -> bool:
+    if not isinstance(coder, dict):
+        return False
+    parts = coder.get("parts", ())
+    return coder.get("type") == "Hashed" or any(_holds_hashed(part) for part, _ in parts)
+
+
+def _facts(old: Arrays) -> dict[str, object]:
+    names = old["names"].tobytes().split(b"\xff")[:-1]
+    flags, lengths, stand_ins = {}, {}, {}
+    for name, *fields in zip(names, *(old[field].tolist() for field in _FIELDS), strict=True):
+        own = dict(zip(_FIELDS, fields, strict=True))
+        if own["kind"] not in range(len(_KINDS)) or own["key_size"] not in range(len(name) + 1):
+            raise ValueError("its table of keys is not one that a learner could have made")
+        key = _decoded(name[: int(own["key_size"])])
+        if own["kind"] in (_OLD_NUMBER, _OLD_DATE) or own["numbers"] > own["texts"]:
+            required = bool(own["expected"] and own["least"] > 0)
+            indicator = 1.0 if own["filled"] else _FIRST_GAP
+            stand_ins[_decoded(name)] = key, own["usual"], required, indicator
+        if own["key_size"] == len(name):  # and so it is no element of a vector
+            flags[key] = _flags(own, old["rows"].item())
+            if own["length"] > 0:
+                lengths[key] = own["length"]
+    counts = {name: old[name].item() for name in ("rows", "last_new")}
+    return counts | {"flags": flags, "lengths": lengths, "stand_ins": stand_ins}
+
+
+def _flags(key: dict[str, float], rows: float) -> int:
+    flags = _KNOWN | (_ELEMENT if key["length"] > 0 else _KINDS[int(key["kind"])])
+    if key["kind"] == _OLD_TEXT and key["integers"] and not key["decimals"]:
+        flags |= _NUMERALS
+    return flags | (_ALWAYS if key["seen"] >= rows and key["expected"] else 0)
+
+
+def _decoded(text: bytes) -> str:
+    return text.decode("utf-8", "surrogatepass")

@@ -1,0 +1,227 @@
+"""The entries of plain dicts.
+
+A Python loop over a dict costs several times the step that follows. So a kernel reads a dict of
+the commonest types itself, through CPython's stable C API, and leaves any other to `RowValues`.
+"""
+
+import math
+import sysconfig
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+from numba import float64, int32, intp, types, void
+
+from egd._intrinsics import at
+from egd._jit import bind, inlined
+from egd._types import Integers
+from egd.features.hashed.entries import (
+    CATEGORY,
+    LONGEST_KEY,
+    NUMBER,
+    SLACK,
+    TEXT,
+    TOKEN,
+    Bytes,
+    Entries,
+    murmur,
+)
+from egd.features.hashed.schema import ALWAYS, CODES, CROWD, KINDS, KNOWN, SENTENCES
+
+ExternalFunction: Any = types.ExternalFunction
+voidptr = types.voidptr
+_next_item = ExternalFunction("PyDict_Next", int32(voidptr, voidptr, voidptr, voidptr))
+_dict_item = ExternalFunction("PyDict_GetItem", intp(voidptr, voidptr))
+_dict_size = ExternalFunction("PyDict_Size", intp(voidptr))
+_list_size = ExternalFunction("PyList_Size", intp(voidptr))
+_list_item = ExternalFunction("PyList_GetItem", intp(voidptr, intp))
+_tuple_size = ExternalFunction("PyTuple_Size", intp(voidptr))
+_tuple_item = ExternalFunction("PyTuple_GetItem", intp(voidptr, intp))
+_utf8 = ExternalFunction("PyUnicode_AsUTF8AndSize", intp(voidptr, voidptr))
+_as_float = ExternalFunction("PyFloat_AsDouble", float64(voidptr))
+_as_integer = ExternalFunction("PyLong_AsSsize_t", intp(voidptr))
+_raised = ExternalFunction("PyErr_Occurred", intp())
+_clear_error = ExternalFunction("PyErr_Clear", void())
+_copy = ExternalFunction("memcpy", voidptr(voidptr, voidptr, intp))
+
+# How the last row that `read_dicts` looked at turned out.
+USUAL, NEWS, UNREAD, NO_ROOM = range(4)
+
+# The kernel's array holds what the C functions write, and then the types that it can read. No
+# Python code runs in reading those.
+_POSITION, _KEY, _VALUE, _SIZE, _TYPE = range(5)
+_STRING, _DICT, _LIST, _TUPLE, _NONE, _FLOAT, _BOOLEAN = range(5, 12)
+_TYPES = str, dict, list, tuple, type(None), float, bool, int, np.float64, np.float32, np.int64
+_TYPE_OFFSET = object.__basicsize__ - np.intp().nbytes  # of ob_type, which is in the stable ABI
+_WHOLE = 2.0**53  # below this, a float is an integer exactly if it looks like one
+_DIGITS = 20  # bytes, at most, of such an integer
+_EQUALS, _MINUS, _ZERO = b"=-0"
+# The lower case of each ASCII character that can be in a word, and 0 for the others.
+_IN_WORDS = np.array([ord(c.lower()) * (c.isalnum() or c == "_") for c in map(chr, range(128))])
+
+ReadDicts = Callable[[Entries, Integers, int, int, int, int, int, int, bool], tuple[int, int]]
+
+
+def dict_reader() -> tuple[ReadDicts, Integers]:
+    """Return the kernel and its array, unless no GIL keeps other threads from changing a dict."""
+    known = np.array([0] * _STRING + [*map(id, _TYPES)], np.intp)
+    if numba.config.DISABLE_JIT or sysconfig.get_config_var("Py_GIL_DISABLED"):  # type: ignore[attr-defined]
+        return lambda entries, known, rows, start, *_: (start, UNREAD), known
+    return bind(read_dicts, Entries.empty(), known, 0, 0, 0, 0, 0, 0, False), known
+
+
+def read_dicts(
+    entries: Entries,
+    known: Integers,
+    rows: int,
+    start: int,
+    stop: int,
+    shift: int,
+    flags: int,
+    n_always: int,
+    learns: bool,
+) -> tuple[int, int]:
+    """Write each item ``t`` of the list at the address ``rows`` to the row ``t + shift``.
+
+    ``flags`` is the address of a schema's. Return the first item that is left, and why: one with
+    `NEWS` for the schema is left only if it ``learns``.
+    """
+    outcome = USUAL
+    for t in range(start, stop):
+        row, outcome = _list_item(rows, t), UNREAD
+        if _type_of(row, known) == known[_DICT]:
+            outcome = _read_dict(entries, known, row, t + shift, flags, n_always)
+        if outcome >= (NEWS if learns else UNREAD):
+            _clear_error()
+            return t, outcome
+    return stop, outcome
+
+
+@inlined
+def _read_dict(
+    entries: Entries, known: Integers, row: int, t: int, flags_of: int, n_always: int
+) -> int:
+    table, text, size = entries.table, entries.text, known[_SIZE:]
+    n, end, known[_POSITION] = entries.starts[t, 0], entries.starts[t, 1], 0
+    crowded, news, new_key = _dict_size(flags_of) >= CROWD, False, False
+    while _next_item(row, known.ctypes, known[_KEY:].ctypes, known[_VALUE:].ctypes):
+        key, value = known[_KEY], known[_VALUE]
+        key_text = _utf8(key, size.ctypes) if _type_of(key, known) == known[_STRING] else 0
+        key_start, key_stop, held = end, end + size[0], _type_of(value, known)
+        if not key_text or size[0] > LONGEST_KEY:
+            return UNREAD
+        if n >= len(table) or key_stop + SLACK > len(text):
+            return NO_ROOM
+        found = _dict_item(flags_of, key)
+        flags = _as_integer(found) if found else 0
+        _copy(text[end:].ctypes, key_text, size[0])
+        key_hash, first, listed = murmur(text, key_start, key_stop), n, False
+        number = math.inf if held == known[_STRING] else _number(value, held, known)
+        if number != number or not (flags & CODES or math.isinf(number)):
+            kind, count, n, end = NUMBER if number == number else 0, 0, n + 1, key_stop
+            entry = table[at(first)]
+            entry.value, entry.kind, entry.name = number, NUMBER, key_hash
+            entry.start, entry.stop = key_start, key_stop
+        else:
+            listed, count = held == known[_LIST] or held == known[_TUPLE], 1
+            if listed:
+                count = _list_size(value) if held == known[_LIST] else _tuple_size(value)
+            kind = TOKEN if listed or flags & SENTENCES else CATEGORY if flags & CODES else TEXT
+        for k in range(count):
+            item = value
+            if listed:
+                item = _list_item(value, k) if held == known[_LIST] else _tuple_item(value, k)
+            item_type, size[0] = _type_of(item, known), _DIGITS
+            word = _utf8(item, size.ctypes) if item_type == known[_STRING] else 0
+            spelled = not word and flags & CODES != 0 and item_type != known[_BOOLEAN]
+            number = _number(item, item_type, known) if spelled else math.inf
+            if not (word or (abs(number) < _WHOLE and number == np.floor(number))):
+                return UNREAD
+            # A sentence is copied to the very end of the text, and its words are taken from there.
+            left, room = size[0], len(text) - SLACK - (size[0] if flags & SENTENCES else 0)
+            if flags & SENTENCES and room > end:
+                _copy(text[room:].ctypes, word, left)
+            while True:  # once for each word of a sentence, or else once
+                start, place = end, end + key_stop - key_start + 1
+                if n >= len(table) or place + left > room:
+                    return NO_ROOM
+                if n > first:
+                    _copy(text[start:].ctypes, key_text, key_stop - key_start)
+                text[at(place - 1)] = _EQUALS
+                if flags & SENTENCES:
+                    stop, left = _next_word(text, len(text) - SLACK, left, place)
+                    if left < 0:
+                        return UNREAD
+                    if stop == place:
+                        break
+                elif word:
+                    _copy(text[place:].ctypes, word, left)
+                    stop = place + left
+                else:
+                    stop = _write_digits(text, place, int(number))
+                entry, n, end = table[at(n)], n + 1, stop
+                entry.value, entry.kind, entry.name = 1.0, kind, murmur(text, start, stop)
+                entry.start, entry.stop = start, stop
+                if not flags & SENTENCES:
+                    break
+        for k in range(first, n):
+            entry = table[at(k)]
+            entry.key, entry.key_start, entry.key_stop = key_hash, key_start, key_stop
+        n_always -= flags & ALWAYS != 0
+        if not flags & (kind if kind and n > first else KNOWN):
+            if flags & KINDS:
+                return UNREAD  # it has changed its form
+            news |= not (crowded and kind <= NUMBER and not flags)
+            new_key |= not flags & KNOWN
+    entries.starts[t + 1, 0], entries.starts[t + 1, 1] = n, end
+    if n_always and new_key and not crowded:
+        return UNREAD  # a key may have been renamed
+    return NEWS if news or n_always else USUAL
+
+
+@inlined
+def _type_of(address: int, known: Integers) -> int:
+    _copy(known[_TYPE:].ctypes, address + _TYPE_OFFSET, known.itemsize)
+    return known[_TYPE]
+
+
+@inlined
+def _number(address: int, held: int, known: Integers) -> float:
+    """Return a finite number, NaN for a gap, or infinity for anything else."""
+    for k in range(_FLOAT, len(known)):
+        if held == known[k]:
+            number = _as_float(address)
+            return math.inf if number == -1.0 and _raised() else number
+    return math.nan if held == known[_NONE] else math.inf
+
+
+@inlined
+def _next_word(text: Bytes, source: int, left: int, place: int) -> tuple[int, int]:
+    """Write the first word in the ``left`` bytes before ``source`` at ``place``, in lower case.
+
+    Return where it ends, and how many bytes are left; or -1 for those if they are not ASCII.
+    """
+    stop = place
+    while left:
+        byte, left = text[at(source - left)], left - 1
+        if byte >= len(_IN_WORDS):
+            return stop, -1
+        if _IN_WORDS[byte]:
+            text[at(stop)], stop = _IN_WORDS[byte], stop + 1
+        elif stop > place:
+            break
+    return stop, left
+
+
+@inlined
+def _write_digits(text: Bytes, start: int, number: int) -> int:
+    """Write an integer as Python does, and return where it ends."""
+    text[start] = _MINUS
+    end, rest = start + (number < 0) + 1, abs(number)
+    while rest >= 10:
+        end, rest = end + 1, rest // 10
+    rest = abs(number)
+    for place in range(end - 1, start + (number < 0) - 1, -1):
+        text[place], rest = _ZERO + rest % 10, rest // 10
+    return end

@@ -1,0 +1,188 @@
+"""Named values as kernels see them: rows of entries, each with a name, a key and a value."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from egd import _checks
+from egd._intrinsics import at
+from egd._jit import bind, inlined, kernel
+from egd._types import Floats, Integers, Record, Records
+
+Bytes = NDArray[np.uint8]
+
+# The kinds of entry. Each is a bit, so that a key's flags can list those that it has had.
+NUMBER = 1  # named by its key. With the value NaN it is a gap, under a key of any kind
+DATE = 2  # likewise, for a date's trend
+ELEMENT = 4  # one number of a vector
+TEXT = 8  # a string
+CATEGORY = 16  # a code
+TOKEN = 32  # one of several things under a key
+INDICATOR = 64  # says that a number is missing
+KEY = 0  # no entry: it names the key of those that follow, while they are written
+NUMERIC = NUMBER | DATE | ELEMENT
+
+LONGEST_KEY = 1024  # bytes. Every token under a key repeats it
+SLACK = 8  # bytes of text that kernels may touch beyond what they write
+
+ENTRY = np.dtype(
+    (
+        np.record,
+        [
+            ("value", np.float64),
+            ("name", np.uint32),  # the hash of text[start:stop], as "town=Cork"
+            ("key", np.uint32),  # that of text[key_start:key_stop], as "town"
+            ("start", np.int32),
+            ("stop", np.int32),
+            ("key_start", np.int32),
+            ("key_stop", np.int32),
+            ("kind", np.int64),
+        ],
+    )
+)
+
+# Numba widens each result to 64 bits, so each is cut back.
+_u32 = np.uint32
+_C1, _C2, _C3, _F1, _F2 = map(_u32, (0xCC9E2D51, 0x1B873593, 0xE6546B64, 0x85EBCA6B, 0xC2B2AE35))
+_5, _8, _13, _15, _16, _17, _19 = map(_u32, (5, 8, 13, 15, 16, 17, 19))
+_NO_UTF8 = 0xFF  # a byte that no text holds
+
+
+class Entries(NamedTuple):
+    """Rows of entries. Writing a row drops those after it.
+
+    A kernel that writes rows returns how many it has finished, and stops if the next does not fit.
+    """
+
+    table: Records
+    text: Bytes  # UTF-8
+    starts: Integers  # for each row: its first entry, and the first byte that it may write
+
+    @classmethod
+    def empty(cls, entries: int = 128, size: int = 2048, rows: int = 4) -> "Entries":
+        _checks.fits_in_memory(entries, ENTRY.itemsize, "the named values", "give them in parts")
+        _checks.fits_in_memory(size, 1, "the names' text", "give the rows in parts")
+        starts = np.zeros((rows + 1, 2), np.int64)
+        return cls(np.empty(entries, ENTRY), np.empty(size, np.uint8), starts)
+
+    def with_room(self, t: int, entries: int = 0, size: int = 0, rows: int = 1) -> "Entries":
+        """Return the rows before ``t``, with room after them for that much more."""
+        used, filled = self.starts[t].tolist()
+        needed = used + entries, filled + size + SLACK, t + rows
+        held = len(self.table), len(self.text), len(self.starts) - 1
+        if needed[0] <= held[0] and needed[1] <= held[1] and needed[2] <= held[2]:
+            return self
+        pairs = zip(needed, held, strict=True)
+        larger = Entries.empty(*(max(n, 2 * own) if n > own else own for n, own in pairs))
+        larger.table[:used], larger.text[:filled] = self.table[:used], self.text[:filled]
+        larger.starts[: t + 1] = self.starts[: t + 1]
+        return larger
+
+    def doubled(self, t: int) -> "Entries":
+        """Return the rows before ``t``, with twice the room."""
+        return self.with_room(t, len(self.table) + 1, len(self.text))
+
+    def block(self, first: int, count: int) -> Records:
+        """Return the entries of some rows."""
+        return self.table[self.starts[first, 0] : self.starts[first + count, 0]]
+
+    def spell(self, starts: Integers, stops: Integers) -> tuple[Integers, list[str]]:
+        """Return the distinct ones among pieces of the text, and first the place of each in those."""
+        spans, places = np.unique(starts.astype(np.int64) << 32 | stops, return_inverse=True)
+        text, found = self.text.data, dict[bytes, int]()
+        pieces = (bytes(text[span >> 32 : span & 0xFFFFFFFF]) for span in spans.tolist())
+        numbers = np.array([found.setdefault(piece, len(found)) for piece in pieces], np.int64)
+        return numbers[places], [*map(decoded, found)]
+
+
+def encoded(text: str) -> bytes:
+    return text.encode("utf-8", "surrogatepass")
+
+
+def decoded(text: bytes) -> str:
+    return text.decode("utf-8", "surrogatepass")
+
+
+def written(
+    entries: Entries, t: int, names: Sequence[str], kinds: Sequence[int], values: Sequence[float]
+) -> Entries:
+    """Write row ``t``. A `NUMBER` or a `DATE` is its own key, and a `KEY` comes before the rest."""
+    text, separator = encoded("\0".join(names)), 0
+    if text.count(0) >= len(names):
+        text, separator = bytes([_NO_UTF8]).join(map(encoded, names)), _NO_UTF8
+    return written_text(
+        entries, t, text, separator, np.array(kinds, np.int8), np.array(values, float)
+    )
+
+
+def written_text(
+    entries: Entries, t: int, text: bytes, separator: int, kinds: Integers, values: Floats
+) -> Entries:
+    """Like `written`, for names that are already joined, by a byte that none of them holds."""
+    entries = entries.with_room(t, len(kinds), len(text) + 1)
+    start = entries.starts.item(t, 1)
+    entries.text.data[start : start + len(text)] = text
+    entries.text[start + len(text)] = separator
+    if not _splitter:
+        _splitter.append(bind(_split_names, entries, t, separator, kinds, values))
+    _splitter[0](entries, t, separator, kinds, values)
+    return entries
+
+
+_splitter: list[Callable[..., None]] = []  # compiled on first use; `bind` is too slow for each row
+
+
+def hashes_of(names: Sequence[str]) -> list[int]:
+    entries = written(Entries.empty(), 0, names, [NUMBER] * len(names), [0.0] * len(names))
+    return entries.block(0, 1)["name"].tolist()
+
+
+def _split_names(entries: Entries, t: int, separator: int, kinds: Integers, values: Floats) -> None:
+    text, n, start = entries.text, entries.starts[t, 0], entries.starts[t, 1]
+    key, key_start, key_stop = _u32(0), 0, 0
+    for k in range(len(kinds)):
+        stop = start
+        while text[at(stop)] != separator:
+            stop += 1
+        name = murmur(text, start, stop)
+        if kinds[k] <= DATE:
+            key, key_start, key_stop = name, start, stop
+        entry = entries.table[at(n)]
+        entry.value, entry.kind, entry.name, entry.key = values[k], kinds[k], name, key
+        entry.start, entry.stop, entry.key_start, entry.key_stop = start, stop, key_start, key_stop
+        n, start = n + (kinds[k] != KEY), stop + 1
+    entries.starts[t + 1, 0], entries.starts[t + 1, 1] = n, start
+
+
+@kernel
+def murmur(text: Bytes, start: int, stop: int) -> np.uint32:
+    """Return the MurmurHash3 (x86, 32 bits, seed 0) of some text. It reads up to 4 bytes beyond."""
+    h, place = _u32(0), start
+    while True:
+        k, left = _u32(0), stop - place
+        for j in range(3, -1, -1):
+            k = _u32(k << _8 | _u32(text[at(place + j)]))
+        k = _u32((k if left >= 4 else _u32(k & _u32((1 << 8 * left) - 1))) * _C1)
+        h = _u32(h ^ _u32(_u32(k << _15 | k >> _17) * _C2))
+        if left < 4:
+            break
+        h, place = _u32(_u32(h << _13 | h >> _19) * _5 + _C3), place + 4
+    h = _u32(h ^ _u32(stop - start))
+    h = _u32(_u32(h ^ h >> _16) * _F1)
+    h = _u32(_u32(h ^ h >> _13) * _F2)
+    return _u32(h ^ h >> _16)
+
+
+@inlined
+def copy_text(source: Bytes, start: int, stop: int, target: Bytes, end: int) -> int:
+    """Append some text at ``end``, and return the new end."""
+    for k in range(stop - start):
+        target[at(end + k)] = source[at(start + k)]
+    return end + stop - start
+
+
+@inlined
+def is_gap(entry: Record) -> bool:
+    return entry.value != entry.value

@@ -1,1 +1,0 @@
-from egd.features.frames import is_missing as is_missing
