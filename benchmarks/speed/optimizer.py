@@ -1,9 +1,8 @@
-"""``egd.torch.EG`` beside Adam. Run as a script, this also measures a GPU if there is one."""
+"""``egd.torch`` beside Adam. Run as a script, this also measures a GPU if there is one."""
 
 import statistics
 import time
 from collections.abc import Callable
-from typing import Any
 
 import torch
 from timing import Contender, race, report
@@ -11,7 +10,7 @@ from timing import Contender, race, report
 import egd.torch
 
 
-def _parameters(shapes: list[tuple[int, ...]], **where: Any) -> list[torch.Tensor]:
+def _parameters(shapes: list[tuple[int, ...]], **where: object) -> list[torch.Tensor]:
     params = [torch.nn.Parameter(0.02 * torch.randn(shape, **where)) for shape in shapes]
     for param in params:
         param.grad = 0.01 * torch.randn_like(param)
@@ -25,14 +24,15 @@ def optimizer(repeats: int) -> None:
     def contender(built: torch.optim.Optimizer) -> Contender:
         return Contender(lambda: built, lambda _: len([built.step() for _ in range(3)]))
 
-    for count in 1, 100:
-        params = _parameters([(10_000 // count, 1000)] * count)
-        contenders = {
-            "Adam": contender(torch.optim.Adam(params)),
-            "EG": contender(egd.torch.EG(params, 0.1, magnitude=0.01)),
-        }
-        seconds = race(f"PyTorch step, 10 million weights in {count} tensors", contenders, repeats)
-        report("EG / Adam, time", seconds["EG"] / seconds["Adam"], at_most=1.5)
+    params = _parameters([(500, 500)] * 40)
+    contenders = {
+        "Adam": contender(torch.optim.Adam(params)),
+        "EG": contender(egd.torch.EG(params, 0.1, magnitude=0.01)),
+        "EGAdam": contender(egd.torch.EGAdam(params)),
+    }
+    seconds = race("PyTorch step, 40 tensors of 500 by 500", contenders, repeats)
+    for name, target in ("EG", 0.8), ("EGAdam", 0.6):
+        report(f"{name} / Adam, throughput", seconds["Adam"] / seconds[name], at_least=target)
 
 
 def _gpt2_shapes(width: int = 768) -> list[tuple[int, ...]]:
@@ -41,7 +41,7 @@ def _gpt2_shapes(width: int = 768) -> list[tuple[int, ...]]:
     return [(50_257, width), (1024, width), *block * 12, (width,), (width,)]
 
 
-def _measure(step: Callable[[], Any], repeats: int, steps: int = 20) -> tuple[float, int]:
+def _measure(step: Callable[[], object], repeats: int, steps: int = 20) -> tuple[float, int]:
     """Return the median seconds a step, host and device together, and the temporary bytes."""
     for _ in range(3):
         step()
@@ -57,7 +57,7 @@ def _measure(step: Callable[[], Any], repeats: int, steps: int = 20) -> tuple[fl
     return statistics.median(timings), torch.cuda.max_memory_allocated() - held
 
 
-def _captured(step: Callable[[], Any]) -> Callable[[], None]:
+def _captured(step: Callable[[], object]) -> Callable[[], None]:
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         step()
@@ -73,6 +73,7 @@ def gpu(repeats: int = 7) -> None:
         steps = {
             "fused Adam": torch.optim.Adam(params, 1e-6, fused=True).step,
             "EG": egd.torch.EG(params, 0.01, magnitude=0.01).step,
+            "EGAdam": egd.torch.EGAdam(params, 1e-4).step,
             "fused EG": fused.step,
             "fused EG, compiled": torch.compile(fused.step, fullgraph=True),
         }
@@ -84,7 +85,7 @@ def gpu(repeats: int = 7) -> None:
         print(f"  fused Adam: {1e3 * adam:.2f} ms")
         for name, (seconds, temporary) in results.items():
             report(
-                f"{name} / fused Adam, time", seconds / adam, at_most=None if name == "EG" else 2
+                f"{name} / fused Adam, time", seconds / adam, at_most=2 if "fused" in name else None
             )
             share = temporary / sum(param.nbytes for param in params)
             report(f"{name}, memory / parameters", share, at_most=1)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 _COLOURS = 10  # that Matplotlib has, after which lines differ by their dashes
 _DASHES = "-", "--", ":"
-_LEGEND_SHARE = 0.6  # the most that a legend takes of the axes' width, and of their height
+_LEGEND_SHARES = 0.7, 0.95  # the most that a legend takes of the axes' width, and of their height
 
 
 class Line(NamedTuple):
@@ -41,7 +41,9 @@ def profiles(
             ax.set_xscale("log")
     else:
         x = np.arange(len(values), dtype=float)
-        ax.set_xticks(x, [textwrap.fill(tick, max(60 // len(x), 6)) for tick in ticks])
+        ax.set_xticks(
+            x, [textwrap.fill(tick, max(60 // len(x), 6), break_long_words=False) for tick in ticks]
+        )
     order = np.argsort(x)
     for number, (label, mean, margin, diverged) in enumerate(lines):
         color = _draw(ax, x[order], Line(label, mean[order], margin[order], diverged), number, "o")
@@ -75,7 +77,7 @@ def _finish(ax: "Axes", xlabel: str, lines: list[Line]) -> None:
     handles, labels = handles[:most], [textwrap.fill(label, 48) for label in labels[:most]]
     columns = 1 + (len(labels) > most / 2)
     legend = ax.legend(handles, labels, ncols=columns, title=title)
-    excess = max(legend.get_window_extent().size / ax.get_window_extent().size) / _LEGEND_SHARE
+    excess = max(legend.get_window_extent().size / ax.get_window_extent().size / _LEGEND_SHARES)
     if excess > 1:
         size = legend.get_texts()[0].get_fontsize() / excess  # type: ignore[operator]
         ax.legend(handles, labels, ncols=columns, title=title, fontsize=size, title_fontsize=size)

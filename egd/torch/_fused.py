@@ -1,8 +1,6 @@
 # ruff: noqa: ANN001, ANN202 (Triton reads annotations as types of its own)
 """The step on CUDA: one Triton kernel over all of a batch's tensors, with no wait for the host."""
 
-from typing import Any
-
 import torch
 import triton
 import triton.language as tl
@@ -60,7 +58,7 @@ def _launch(batch: Batch, verdict: torch.Tensor, write: bool) -> None:
             verdict,
             lr.to(param.device),
             1.0 if batch.maximize else -1.0,
-            batch.magnitude,
+            batch.magnitudes[0],  # the whole group's
             batch.weight_decay,
             LARGEST=torch.finfo(param.dtype).max,
             PARAM=_triton_type(param),
@@ -77,7 +75,7 @@ def _launch(batch: Batch, verdict: torch.Tensor, write: bool) -> None:
                 views[2].copy_(dense[2])
 
 
-def _triton_type(tensor: torch.Tensor) -> Any:
+def _triton_type(tensor: torch.Tensor) -> tl.dtype:
     return getattr(tl, str(tensor.dtype).removeprefix("torch."))
 
 

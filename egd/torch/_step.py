@@ -2,61 +2,68 @@
 
 import functools
 import importlib.util
+from collections.abc import Callable
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import torch
 from torch.torch_version import TorchVersion
 
+from egd._types import Settings
 from egd.torch import _sliced
-from egd.torch._batch import SMALL, Batch
+from egd.torch._batch import TINY, Adam, Batch
+
+if TYPE_CHECKING:
+    from torch.distributed.device_mesh import DeviceMesh
+
+Result = TypeVar("Result")
+
+
+class Entry(NamedTuple):
+    """One parameter's part in a step."""
+
+    tensors: list[Any]  # as in `Batch.columns`, with None for those that it has not
+    magnitude: float
+    adam: Adam | None
 
 
 class Step:
     """Turns parameters into batches of plain dense tensors, checks them, and then writes."""
 
-    def __init__(self, groups: list[tuple[dict[str, Any], list[Any], list[Any]]]) -> None:
-        """Take each group, its parameters that have a gradient, and their masters or None."""
+    def __init__(self, groups: list[tuple[Settings, list[Entry]]]) -> None:
         self._n_weights = 0
-        self._copies: list[tuple[torch.Tensor, Any, torch.Tensor]] = []  # source, where, copy
-        self._meshes: list[Any] = []
-        fields = [each for group in groups for each in self._gather(*group)]
-        self.batches = [Batch(*each, self._n_weights) for each in fields]  # type: ignore[call-arg]
+        # The entries that a sparse gradient reaches: their source, their places, and a copy.
+        self._copies: list[tuple[torch.Tensor, tuple[torch.Tensor, ...], torch.Tensor]] = []
+        self._meshes: list[DeviceMesh] = []
+        batches = [batch for group in groups for batch in self._gather(*group)]
+        self.batches = [Batch(*batch[:-2], self._n_weights, batch.adam) for batch in batches]
 
-    def _gather(self, group: dict[str, Any], params: list[Any], masters: list[Any]) -> list[Any]:
-        columns: dict[Any, tuple[list[Any], list[Any], list[Any]]] = {}
-        for i, (param, master) in enumerate(zip(params, masters, strict=True)):
-            gradient = param.grad
-            if hasattr(param, "device_mesh"):
-                param, gradient, master = self._local(param, gradient, master)
-            self._n_weights += param.numel()
-            if gradient.is_sparse:
-                if group["weight_decay"]:  # which moves every weight
-                    gradient = gradient.to_dense()
-                else:
-                    gradient = gradient.coalesce()
-                    where, gradient = tuple(gradient.indices()), gradient.values()
-                    param, master = self._copy(param, where), self._copy(master, where)
+    def _gather(self, group: Settings, entries: list[Entry]) -> list[Batch]:
+        batches: dict[object, Batch] = {}
+        options = group["lr"], float(group["weight_decay"]), bool(group["maximize"])
+        for i, (tensors, magnitude, adam) in enumerate(entries):
+            if hasattr(tensors[0], "device_mesh"):
+                tensors = self._local(tensors)
+            self._n_weights += tensors[0].numel()
+            if tensors[1].is_sparse:
+                tensors = self._dense(tensors, everywhere=bool(group["weight_decay"]))
+            param, gradient = tensors[:2]
             if not gradient.numel():
                 continue
-            key = param.device, param.dtype, gradient.dtype, group["foreach"] is False and i + 1
-            if key not in columns:
-                columns[key] = [], [], []
-            columns[key][0].append(param)
-            columns[key][1].append(gradient)
-            if master is not None:
-                columns[key][2].append(master)
-        magnitude, decay = float(group["magnitude"]), float(group["weight_decay"])
-        options = group["lr"], magnitude, decay, bool(group["maximize"])
-        return [
-            (*tensors, *options, bool(group["fused"]) and key[0].type == "cuda")
-            for key, tensors in columns.items()
-        ]
+            key = param.device, param.dtype, gradient.dtype, adam, group["foreach"] is False and i
+            if key not in batches:
+                fused = bool(group.get("fused")) and param.is_cuda and adam is None
+                batches[key] = Batch([], [], [], [], [], [], *options, fused, 0, adam)
+            batches[key].magnitudes.append(float(magnitude))
+            for column, tensor in zip(batches[key].columns(), tensors, strict=True):
+                if tensor is not None:
+                    column.append(tensor)
+        return list(batches.values())
 
     def check(self) -> torch.Tensor:
         """Return the verdict on the whole step, over all the ranks that share its weights."""
         verdicts = [_call(_check, _check_operator, batch) for batch in self.batches]
-        least = verdicts[0] if verdicts else torch.tensor(SMALL, dtype=torch.int32, device="cpu")
+        least = verdicts[0] if verdicts else torch.tensor(TINY, dtype=torch.int32, device="cpu")
         for verdict in verdicts[1:]:
             on_gpus = least.is_cuda and verdict.is_cuda  # a CPU scalar mixes with any device
             least = torch.minimum(least, verdict.to(least.device) if on_gpus else verdict)
@@ -74,20 +81,27 @@ class Step:
         for source, where, copy in self._copies:
             source[where] = copy
 
-    def _local(self, param: Any, gradient: Any, master: Any) -> tuple[Any, Any, Any]:
+    def _local(self, tensors: list[Any]) -> list[Any]:
         """Return this rank's shards of DTensors."""
+        param, gradient, *state = tensors
         if param.device_mesh not in self._meshes:
             self._meshes.append(param.device_mesh)
         if gradient.placements != param.placements:  # as when it is still a partial sum
             gradient = gradient.redistribute(placements=param.placements)
-        return param.to_local(), gradient.to_local(), None if master is None else master.to_local()
+        return [None if each is None else each.to_local() for each in (param, gradient, *state)]
 
-    def _copy(self, source: Any, where: Any) -> Any:
-        """Return the entries at ``where``, which `apply` will put back."""
-        if source is None:
-            return None
-        self._copies.append((source, where, source[where]))
-        return self._copies[-1][2]
+    def _dense(self, tensors: list[Any], everywhere: bool) -> list[Any]:
+        """Fill a sparse gradient in, or else copy out its entries, which `apply` will put back."""
+        param, gradient, *state = tensors
+        if everywhere:
+            return [param, gradient.to_dense(), *state]
+        gradient = gradient.coalesce()
+        where = tuple(gradient.indices())
+        sources = [param, *state]
+        copies = [None if source is None else source[where] for source in sources]
+        pairs = zip(sources, copies, strict=True)
+        self._copies += [(source, where, copy) for source, copy in pairs if source is not None]
+        return [copies[0], gradient.values(), *copies[1:]]
 
 
 @functools.cache
@@ -126,8 +140,9 @@ def _apply(batch: Batch, verdict: torch.Tensor) -> None:
 
 # To torch.compile each pass is one opaque operator, so there is no loop to unroll or recompile.
 _SCHEMA = (
-    "Tensor{0}[] params, Tensor[] gradients, Tensor{1}[] masters, Tensor lr, float magnitude, "
-    "float weight_decay, bool maximize, bool fused, int n_weights"
+    "Tensor{0}[] params, Tensor[] gradients, Tensor{1}[] masters, Tensor[] means, "
+    "Tensor[] squares, float[] magnitudes, Tensor lr, float weight_decay, "
+    "bool maximize, bool fused, int n_weights"
 )
 _check_operator = torch.library.custom_op(
     "egd::check",
@@ -143,19 +158,21 @@ _apply_operator = torch.library.custom_op(
 )
 
 
-@_check_operator.register_fake
-def _(*fields: Any) -> torch.Tensor:
-    batch = Batch(*fields)
-    return torch.empty(
-        (), dtype=torch.int32, device=batch.params[0].device if batch.fused else "cpu"
-    )
+def _fake_verdict(batch: Batch) -> torch.Tensor:
+    device = batch.params[0].device if batch.fused else "cpu"
+    return torch.empty((), dtype=torch.int32, device=device)
 
 
-def _call(function: Any, operator: Any, batch: Batch, *more: Any) -> Any:
+_check_operator.register_fake(lambda *fields: _fake_verdict(Batch(*fields)))
+
+
+def _call(
+    function: Callable[..., Result], operator: Callable[..., Result], batch: Batch, *more: object
+) -> Result:
     if not torch.compiler.is_compiling():
         return function(batch, *more)  # the operator's dispatch can take longer than the kernel
     lr = batch.lr
     if not isinstance(lr, torch.Tensor):
         # As a product, a scheduler's changing number does not compile the step again each time.
         lr = lr * torch.ones((), dtype=torch.float64, device=batch.params[0].device)
-    return operator(*batch[:3], lr, *batch[4:], *more)
+    return operator(*batch[:6], lr, *batch[7:-1], *more)
