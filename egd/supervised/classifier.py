@@ -1,21 +1,28 @@
 """Logistic and softmax regression."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from egd import _checks
+from egd import _checks, _state
 from egd._pacing import counting, uninterrupted
-from egd._types import Arrays
-from egd.supervised import kernels
-from egd.supervised.labels import Labels
+from egd._types import Arrays, Floats, Input, Inputs, Integers, Label, Settings
+from egd.features.base_reader import Features
+from egd.features.names import check_index
+from egd.features.rows import Rows
+from egd.supervised.classes import Classes
 from egd.supervised.learner import Examples
 from egd.supervised.linear import Linear
-from egd.supervised.losses.log_loss import LogLoss
+from egd.supervised.losses import LOGISTIC, Loss
+from egd.supervised.method import Average
+from egd.supervised.model import LinearModel
+from egd.updaters.bare_step import BareAuto
 from egd.updaters.base import Updater
-from egd.updaters.eg import EG
+from egd.updaters.built_in import EG
+from egd.updaters.rule import SIMPLEX, UNSIGNED
+from egd.updaters.shapes import size_of
 
 _OUTPUTS = "label", "proba"
 
@@ -35,16 +42,17 @@ class LinearClassifier(Linear):
         The update rule.
     classes : sequence or None
         The labels, such as numbers or strings, in the order of the probabilities. With None, each
-        label becomes a class when it first comes. Until then its probability is 0, and while
-        there is no class at all the predicted label is None.
+        label becomes a class when it first comes, in its sorted place if the labels can be sorted.
+        Until then its probability is 0, and while there is no class the predicted label is None.
     fit_intercept : bool
         Add a last weight whose input is always 1.
     l1, l2 : float
         Add ``l1*sum(|w|) + l2/2*sum(w*w)``, without the intercept, to the mean loss. ``l1`` gives
         weights of exactly 0. They need `GD` or a signed `EG`, and cost O(non-zeros) for a row.
-    average : bool
-        Predict with weights that do not follow the last rows: for a model that will be frozen, or
-        whose labels come late. With a numeric step size they are the mean of those after each row.
+    average : bool or "auto"
+        ``"auto"`` is safe whenever a prediction is used: on the next row, a day later, or frozen.
+        False follows the last rows, and True stands for the whole stream. With a numeric step
+        size, ``"auto"`` is False, and True is the mean of the weights after each row.
 
     Examples
     --------
@@ -55,39 +63,38 @@ class LinearClassifier(Linear):
     'spam'
     """
 
-    _labels: Labels
+    _classes: Classes
+    _quiet = frozenset({"l1", "l2", "average"})
 
     def __init__(
         self,
-        features: Any,
+        features: Features,
         updater: Updater = EG(),
         *,
-        classes: Iterable[Hashable] | None = (0, 1),
+        classes: Iterable[Label] | None = (0, 1),
         fit_intercept: bool = True,
         l1: float = 0.0,
         l2: float = 0.0,
-        average: bool = False,
+        average: Average = "auto",
     ) -> None:
-        self._labels = Labels((), is_open=True) if classes is None else Labels.declared(classes)
-        outputs = len(self.classes) if len(self.classes) > 2 else None  # one row serves two classes
-        settings = {"fit_intercept": fit_intercept, "l1": l1, "l2": l2, "average": average}
-        super().__init__(
-            features, updater, LogLoss(), outputs, coupled=True, one_target=True, **settings
-        )
+        self._classes = Classes((), is_open=True) if classes is None else Classes.given(classes)
+        loss = Loss.of(LOGISTIC, _n_scores(len(self._classes)))
+        options = {"fit_intercept": fit_intercept, "l1": l1, "l2": l2, "average": average}
+        super().__init__(features, updater, loss, options, n_targets=1, is_flat=True)
 
     @property
     def classes(self) -> tuple[Any, ...]:
         """The labels, in the order of the probabilities."""
-        return self._labels.classes
+        return tuple(self._classes.labels)
 
     def learn(
         self,
-        x: Any,
-        y: Hashable,
+        x: Input,
+        y: Label,
         *,
         sample_weight: float = 1.0,
         output: Literal["label", "proba"] = "label",
-    ) -> Any:
+    ) -> Any:  # noqa: ANN401
         """Learn from one example.
 
         Parameters
@@ -109,20 +116,21 @@ class LinearClassifier(Linear):
         if output != "label":
             _checks.choice(output, "output", _OUTPUTS)
         with self._lock:
-            labels = self._labels
+            classes = self._classes
             try:
-                index = labels.index_of[y]
+                place = classes.index[y]
             except (KeyError, TypeError):
-                index = labels.index_of.get(y := labels.checked(y), -1.0)
-            if index < 0 or len(labels.classes) < 2:
-                return self._learn_label_of_few(x, y, index < 0, sample_weight, output)
-            answer = self._learn(x, index, sample_weight)
-            return labels.classes[int(answer)] if output == "label" else self._model.outputs.copy()
+                place = classes.index.get(y := classes.checked(y), -1)
+            if place < 0:
+                return self._learn_arrival(x, y, sample_weight, output)
+            self._row_targets[0, 0] = classes.own[place]
+            self._learn(x, sample_weight)
+            return self._label() if output == "label" else self._chances(self._row_scores)[0]
 
     def learn_many(
         self,
-        X: Any,
-        y: Any,
+        X: Inputs,
+        y: ArrayLike | Iterable[Label],
         *,
         sample_weight: ArrayLike | None = None,
         output: Literal["label", "proba"] = "label",
@@ -149,115 +157,163 @@ class LinearClassifier(Linear):
             The label predicted for each row before learning from it, or a row of probabilities.
         """
         proba = _checks.choice(output, "output", _OUTPUTS) == "proba"
+        check_index(X, y=y, sample_weight=sample_weight)
         with counting() as done, self._lock:
-            indices, arrivals = self._labels.indices(y)
-            self._labels.check_arrivals(arrivals.values(), self.n_seen + len(indices))
-            examples = self._examples(X, indices, sample_weight)
-            width = max(len(self.classes) + len(arrivals), 2) if proba else 1
-            results = np.zeros((len(indices), width))
-            if arrivals or len(self.classes) < 2:
-                self._learn_with_arrivals(examples, arrivals, results, done, progress)
-            else:
-                self._learn_all(examples, results, done, progress)
-            return results[:, : len(self.classes)] if proba else self._labels.at(results)
+            final, positions, arrivals = self._classes.read(y, self.n_seen)
+            examples = self._examples(X, positions, sample_weight)
+            if arrivals:  # which cannot be rolled back
+                examples.batch.check()
+                self._check_room(len(final))
+            results = np.zeros((len(positions), max(len(final), 2) if proba else 1))
 
-    def predict(self, x: Any) -> Any:
+            def learn_block(rows: Rows, start: int) -> None:
+                stop = start + rows.length
+                cuts = {t + after for t in arrivals if start <= t < stop for after in (0, 1)}
+                for last in sorted((cuts | {stop}) - {start}):
+                    part = rows.part(done.item() - start, last - start) if cuts else rows
+                    self._learn_part(part, examples, final, results, done)
+
+            self._learn_all(examples, learn_block, results, done, progress)
+            return results[:, : len(final)] if proba else final.at(results)
+
+    def predict(self, x: Input) -> Any:  # noqa: ANN401
         """Return the likeliest label for one input. A tie goes to the earlier class."""
         with self._lock:
-            index, classes = int(self._predict(x)), self.classes
-        return classes[index] if len(classes) > 1 else next(iter(classes), None)
+            self._peek(x)
+            return self._label()
 
-    def predict_many(self, X: Any) -> np.ndarray:
+    def predict_many(self, X: Inputs) -> np.ndarray:
         """Return the likeliest label for each row of a batch."""
         with self._lock:
-            return self._labels.at(self._among_known(self._predict_many(X, 1)))
+            return self._classes.at(self._predict_many(X, lambda scores, _: self._best(scores)))
 
-    def predict_proba(self, x: Any) -> np.ndarray:
+    def predict_proba(self, x: Input) -> Floats:
         """Return the probability of each class, for one input."""
         with self._lock:
-            outputs, known = self._outputs(x), len(self.classes)
-        return outputs if known > 1 else np.ones(known)
+            self._peek(x)
+            return self._chances(self._row_scores)[0]
 
-    def predict_proba_many(self, X: Any) -> np.ndarray:
+    def predict_proba_many(self, X: Inputs) -> Floats:
         """Return one row of probabilities for each row of a batch."""
         with self._lock:
-            results = self._among_known(self._predict_many(X, len(self._model.outputs)))
-            return results[:, : len(self.classes)]
+            return self._predict_many(X, lambda scores, _: self._chances(scores))
 
-    def _among_known(self, results: np.ndarray) -> np.ndarray:
-        """Correct results in place: the model scores two classes even before both have come."""
-        known = len(self.classes)
+    # The model scores two classes even before both have come, so these three look at their number.
+
+    def _label(self) -> Label:
+        """Return the likeliest label for the row that was just scored."""
+        labels, scores = self._classes.labels, self._arranged(self._row_scores)
+        if len(labels) < 2:
+            return labels[0] if labels else None
+        return labels[scores.item() > 0 if len(labels) == 2 else scores.argmax()]
+
+    def _best(self, scores: Floats) -> Integers:
+        """Return a column with the position of the likeliest class, or -1 while there is none."""
+        known, scores = len(self._classes), self._arranged(scores)
         if known < 2:
-            results[:] = known - 1 if results.shape[1] == 1 else np.arange(results.shape[1]) < known
-        return results
+            return np.full(scores.shape, known - 1)
+        return 1 * (scores > 0) if known == 2 else scores.argmax(axis=1, keepdims=True)
 
-    def _learn_label_of_few(self, x: Any, y: Any, is_new: bool, weight: Any, output: str) -> Any:
-        """Learn from an example whose class is new, or the only one so far."""
-        weight, before = _checks.number(weight, "sample_weight", 0), self.predict_proba(x)
-        label = self.classes[before.argmax()] if len(before) else None
-        if is_new:
-            self._labels.check_arrivals([y], self.n_seen + 1)
-            self._add_class(y)
-        self._learn(x, self._labels.index_of[y], weight)
-        return label if output == "label" else np.pad(before, (0, int(is_new)))
+    def _chances(self, scores: Floats) -> Floats:
+        known = len(self._classes.labels)
+        return self._outputs(scores) if known > 1 else np.ones((len(scores), known))
 
-    def _learn_with_arrivals(
-        self,
-        examples: Examples,
-        arrivals: dict[int, Any],
-        results: np.ndarray,
-        done: np.ndarray,
-        progress: bool,
+    def _learn_arrival(self, x: Input, y: Label, weight: float, output: str) -> object:
+        """Learn from an example whose class is new. It is predicted before that class exists."""
+        weight, old = _checks.number(weight, "sample_weight", 0), self._classes
+        self._peek(x)
+        label, before = self._label(), self._chances(self._row_scores)[0]
+        old.check_arrivals([y], self.n_seen + 1)
+        self._add_class(y)
+        LinearClassifier.learn(self, x, y, sample_weight=weight)
+        return label if output == "label" else np.insert(before, self._classes.index[y], 0.0)
+
+    def _learn_part(
+        self, rows: Rows, examples: Examples, final: Classes, results: Floats, done: Integers
     ) -> None:
-        batch = examples.batch
-        batch.check()
-        self._table.check_outputs(len(self.classes) + len(arrivals))
-        with self._learning(examples, results, done, progress) as learn_until:
-            for row in [*arrivals, batch.length]:
-                start = done.item()
-                learn_until(row)
-                self._among_known(results[start:row])
-                if row in arrivals:  # it is predicted before its class exists
-                    before, one = np.zeros((1, results.shape[1])), batch.rows(row, row + 1)
-                    self._table.kernels.run_block(
-                        kernels.forward_rows, one, before, np.zeros(1, np.int64)
-                    )
-                    self._among_known(before)
-                    self._add_class(arrivals[row])
-                    learn_until(row + 1)
-                    results[row] = before
+        """Learn from rows of known classes, or from one of a new class, and write their results.
 
-    def _add_class(self, label: Any) -> None:
-        known, labels = len(self.classes), Labels((*self.classes, label), is_open=True)
+        Those and the targets are positions among the ``final`` classes.
+        """
+        own = slice(done.item(), done.item() + rows.length)
+        targets, weights = examples.targets[own], examples.weights[own]
+        label = final.labels[int(targets[0, 0])]
+        if label in self._classes.index:
+            scores = self._learn_rows(rows, self._own_targets(targets, final), weights, done)
+            self._write(scores, final, results[own])
+            return
+        if self._table.model.peek(rows, self._row_scores):
+            raise self._table.diverged(f" for row {own.start}")
+        self._write(self._row_scores, final, results[own])
+        self._add_class(label)
+        self._learn_rows(rows, self._own_targets(targets, final), weights, done)
+
+    def _write(self, scores: Floats, final: Classes, results: Floats) -> None:
+        places = self._classes.places_in(final)
+        if results.shape[1] == 1:
+            results[:] = np.append(places, -1)[self._best(scores)]
+        else:
+            columns = slice(len(final)) if len(places) == len(final) else places  # it is quicker
+            results[:, columns] = self._chances(scores)
+
+    def _own_targets(self, targets: Floats, final: Classes | None = None) -> Floats:
+        classes, final = self._classes, final or self._classes
+        own = np.zeros(len(final))
+        own[classes.places_in(final)] = classes.own
+        return own[targets.astype(np.intp)]
+
+    def _table_examples(self, X: Inputs, y: ArrayLike, sample_weight: ArrayLike | None) -> Examples:
+        final, positions, _ = self._classes.read(y, self.n_seen)
+        examples = self._examples(X, positions, sample_weight)
+        self._check_room(len(final))
+        for label in final.labels:
+            if label not in self._classes.index:
+                self._add_class(label)
+        places = final.places_in(self._classes)  # they differ if only some labels can be sorted
+        return examples._replace(targets=1.0 * places[examples.targets.astype(np.intp)])
+
+    def _check_room(self, n_classes: int) -> None:
+        """Refuse at once more classes than could ever fit."""
+        columns = 256 if self._is_sparse else self._reader.n_features
+        _checks.fits_in_memory(n_classes * columns, 112, "the table of weights", self._advice)
+
+    def _add_class(self, label: Label) -> None:
+        classes, table = self._classes.joined([label]), self._table
+        model = table.model
+        if classes.own == [1, 0] and table.rule.kind in (UNSIGNED, SIMPLEX):
+            # Its weights cannot be negated, and one class alone has taught them nothing.
+            classes, model = Classes(classes.labels, True), self._new_model(self.updater, 1)
+        self._take(classes, model, grows=len(classes) > 2)
+
+    def _take(self, classes: Classes, model: LinearModel, grows: bool = False) -> None:
+        """Go on with other classes. Whatever can fail does so before anything has changed."""
+        table, n_scores = self._table, _n_scores(len(classes))
+        shapes, scores, order = (self._shape(n_scores),), np.zeros((1, n_scores)), classes.order()
+        bare = BareAuto(size_of(shapes))
         with uninterrupted():
-            if known >= 2:  # scores of (0, w.x) are those of the two that one row stood for
-                self._table.rearrange([None, 0, None] if known == 2 else [*range(known), None])
-            self._labels = labels
+            if grows:
+                model.add_class()
+            table.model, table.shapes, table.arranged, table.bare = model, shapes, order, bare
+            self._classes, self._row_scores = classes, scores
 
-    def _adopt_classes(self, classes: tuple[Any, ...]) -> None:
-        """Take on classes that include the present ones, in any order, keeping their odds."""
-        own, table = self.classes, self._table
-        if len(classes) > 2:
-            rows = {label: row if len(own) > 2 else 0 for row, label in enumerate(own)}
-            table.rearrange([*map(rows.get, classes)])
-        # One row was the difference of two.
-        if len(own) <= 2 and (len(classes) > 2 or (own and own[0] != classes[0])):
-            columns = table.parts.layout.columns()
-            halves = dict(zip(own, (-0.5, 0.5), strict=False))
-            factors = [[halves.get(label, 0.0)] for label in classes] if len(classes) > 2 else -1.0
-            table.write(table.read(columns) * factors, columns)
-        self._labels = Labels(classes, is_open=True)
+    def _settings(self) -> Settings:
+        return super()._settings() | self._classes.settings()
 
-    def _settings(self) -> dict[str, Any]:
-        labels = self._labels
-        found = {"classes": None, "_found": labels.classes}
-        return super()._settings() | (found if labels.is_open else {"classes": labels.classes})
+    def _parts(self) -> _state.Parts:
+        own = {"own": np.array(self._classes.own, np.int64)} if self._classes.is_open else {}
+        return {**super()._parts(), **own}
 
-    def _restore(self, arguments: dict[str, Any], arrays: Arrays) -> None:
+    def _restore(self, arguments: Settings, arrays: Arrays) -> None:
         settings = dict(arguments)
-        found = settings.pop("_found", None)
-        if found is not None and len(found) > 2:
-            settings["classes"] = found
-        super()._restore(settings, arrays)
-        if found is not None:
-            self._labels = Labels(found, is_open=True)
+        found = settings.pop("_found", ())
+        LinearClassifier.__init__(self, **settings)
+        if self._classes.is_open:
+            _state.fill(own := np.zeros(len(found), np.int64), arrays, "own")
+            if not np.array_equal(np.sort(own), np.arange(len(found))):
+                raise ValueError("its classes do not match its rows of weights")
+            self._take(Classes(found, True, own.tolist()), self._table.model)
+        self._restore_parts(arrays)
+
+
+def _n_scores(n_classes: int) -> int:
+    return n_classes if n_classes > 2 else 1

@@ -1,35 +1,29 @@
 """A linear model by the names of its features."""
 
-import functools
-from collections.abc import Callable, Iterable, Iterator
+import collections
+import itertools
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 import numpy as np
 
+from egd._types import Floats, Input, Inputs, Integers
 from egd.features.batch import DenseBatch
-from egd.features.frames import is_frame, is_pandas, labels_of
-from egd.features.hasher import Hasher, rows_of
-from egd.features.keyed_reader import HashedReader, KeyedReader
-from egd.features.reader import Reader, VectorReader
-from egd.features.sparse import Sparse
-from egd.features.words import decoded
-from egd.supervised.importance import WeightsAt, importance
+from egd.features.reader import Described
+from egd.supervised.learner import Supervised
+from egd.supervised.losses import LOGISTIC
+from egd.supervised.method import Coefficients
+from egd.supervised.table import LinearTable, is_column, plain
 
-Feature = tuple[Any, int, float]  # its name, its index and its value
+ByName = dict[Any, Any]  # a float for each name, or an array with an entry for each score
 
 
-class Explained:
+class Explained(Supervised):
     """The methods of a linear learner that show its model."""
 
-    _reader: Reader
-    _lock: Any
-    _weights_at: WeightsAt
-    _table: Any
-    _read: Callable[[Any], Any]
-    _predict: Callable[[Any], float]
-    intercept: Any
+    _table: LinearTable
 
-    def explain(self, x: Any) -> dict[Any, Any]:
+    def explain(self, x: Input) -> ByName:
         """Split the score for one input among its features. Nothing changes.
 
         The score is the prediction before any link: a log-odds for a classifier, and the logarithm
@@ -43,9 +37,9 @@ class Explained:
         Returns
         -------
         dict
-            Each feature's value times its weight, and the ``"intercept"``, largest in size first.
-            They sum to the score, so a wild value that the learner sets aside counts as what
-            stands in for it. Where each class or output has a score, each is an array.
+            Each feature's share, largest in size first. A number's is its weight times its distance
+            from its column's usual value, which is 0 under a numeric step size. ``"intercept"``
+            holds the rest of the score. Where each class or output has a score, each is an array.
 
         Examples
         --------
@@ -56,15 +50,18 @@ class Explained:
         {'rooms': 6.0, 'town=Cork': 1.0, 'intercept': 1.0}
         """
         with self._lock:
-            features = list(_features_of_one(self._reader, x))
-            weights = self._named_weights([index for _, index, _ in features])
-            intercept, factors = self.intercept, self._odd_factors(x)
-        shares: dict[Any, Any] = {}
-        for (name, index, value), weight in zip(features, weights, strict=True):
-            shares[name] = shares.get(name, 0.0) + value * factors.get(index, 1.0) * weight
-        return _largest_first(shares | {"intercept": shares.get("intercept", 0.0) + intercept})
+            names, features, values = self._entries(x)
+            found, places = self._weights_of(features)
+            centred = np.where(found.numbers, is_column(found), found.usual != 0)
+            usual = centred * _effects(found, slice(None), found.usual)
+            shares = _effects(found, places, values) - usual[:, places]
+            rest = found.intercept
+            if self.updater._adapts:
+                self._peek(x)
+                rest = self._arranged(self._row_scores)[0] - shares.sum(axis=1)
+            return self._by_name([*names, "intercept"], np.column_stack([shares, rest]))
 
-    def coefficients(self, X: Any) -> dict[Any, Any]:
+    def coefficients(self, X: Inputs) -> ByName:
         """Return the weight of each feature in a batch, by its name. Nothing changes.
 
         Parameters
@@ -76,14 +73,22 @@ class Explained:
         -------
         dict
             The signed weights, in the units of the raw inputs, largest in size first. Where each
-            class or output has a score, each is an array.
+            class or output has a score, each is an array. A name that stands for many weights, as
+            that of a tiling does, is left out.
         """
+        pairs: dict[tuple[Hashable, int], None] = {}
         with self._lock:
-            indices = _indices_by_name(self._reader, X)
-            weights = self._named_weights(list(indices.values()))
-        return _largest_first(dict(zip(indices, weights, strict=True)))
+            is_dense = self._vector_length > 0 and type(self._reader.batch(X, "X")) is DenseBatch
+            for part in self._reader.describe(X, "X"):
+                pairs |= dict.fromkeys(_named_features(part))
+                if is_dense:  # whose columns of zeros are there too
+                    pairs |= dict.fromkeys(zip(part.names, itertools.count()))
+            counts = collections.Counter(name for name, _ in pairs)
+            single = {name: feature for name, feature in pairs if counts[name] == 1}
+            found, places = self._weights_of(np.array([*single.values()], np.int64))
+            return self._by_name(list(single), plain(found).weights[:, places])
 
-    def importance(self, X: Any) -> dict[Any, float]:
+    def importance(self, X: Inputs) -> dict[Any, float]:
         """Say how much each input moves the score. Nothing changes.
 
         Parameters
@@ -95,105 +100,110 @@ class Explained:
         -------
         dict
             The standard deviation over ``X`` of each input's contribution, largest first. The keys
-            are the names for `Hashed` and for frames, and otherwise the column numbers.
+            are the names of columns where there are any, and otherwise their numbers.
         """
+        numbers: dict[Hashable, int] = {}
+        moments, keys, length = Moments(), None, 0
         with self._lock:
-            return importance(self._reader, self._contrasts_at, X)
+            for part in self._reader.describe(X, "X"):
+                if part.keys != keys:
+                    keys = part.keys
+                    owners = np.array([numbers.setdefault(key, len(numbers)) for key in keys], int)
+                found, places = self._weights_of(part.rows.indices)
+                effects = self._contrasts(_effects(found, places, part.rows.values))
+                moments.add(*_by_row_and_key(part, owners, effects), len(numbers))
+                length += part.rows.length
+        if not length:
+            raise ValueError("X must have at least one row")
+        spreads = zip(numbers, np.sqrt(moments.variances(length)).tolist(), strict=True)
+        return dict(sorted(spreads, key=lambda item: -item[1]))
 
-    def _odd_factors(self, x: Any) -> dict[int, float]:
-        """Return, by index, what scales each odd cell to the value that is scored in its place."""
-        step = self._table.parts.step
-        cells = getattr(getattr(step, "tracker", step), "odd_cells", None)
-        if cells is None:
-            return {}
-        self._predict(x)
-        if not cells.found[0].odd:
-            return {}
-        row = self._read(x)
-        given = row if isinstance(row, np.ndarray) else row.held().values
-        odd = np.flatnonzero(cells.values[: len(given)] != given)
-        return dict(zip(cells.indices[odd], (cells.values[odd] / given[odd]).tolist(), strict=True))
+    def _entries(self, x: Input) -> tuple[list[Hashable], Integers, Floats]:
+        """Return the names, features and values of an input. A gap has the value NaN."""
+        part = self._reader.describe_one(x, "x")
+        features, values = part.rows.indices, part.rows.values
+        names = [part.names[number] for number in part.name_numbers.tolist()]
+        if self._vector_length > 0 and self.updater._adapts:  # where 0 may be far from the usual
+            known = self._table.model.coefficients()
+            zeros = np.setdiff1d(known.features[known.usual.any(axis=0)], features)
+            names += [part.names[feature] for feature in zeros.tolist()]
+            features, values = np.append(features, zeros), np.append(values, np.zeros(len(zeros)))
+        given = ~np.isnan(values)
+        return list(itertools.compress(names, given)), features[given], values[given]
 
-    def _named_weights(self, indices: list[int]) -> list[Any]:
-        weights = self._weights_at(np.array(indices, np.int64))
-        return list(weights.T.copy()) if np.ndim(self.intercept) else weights[0].tolist()
+    def _weights_of(self, features: Integers) -> tuple[Coefficients, Integers]:
+        """Return the weights of the distinct ones among some features, and each one's place."""
+        distinct, places = np.unique(features, return_inverse=True)
+        return self._table.coefficients(distinct.astype(np.int64)), places
 
-    def _contrasts_at(self, indices: np.ndarray) -> np.ndarray:
-        """Return rows of weights whose variances add up to the mean over outputs.
+    def _by_name(self, names: list[Hashable], values: Floats) -> ByName:
+        """Add up the columns of ``values`` that share a name, and put the largest first."""
+        numbers: dict[Hashable, int] = {}
+        owners = np.array([numbers.setdefault(name, len(numbers)) for name in names], int)
+        totals, distinct = _sums(owners, values, len(numbers)).T, list(numbers)
+        items = list(totals.copy()) if len(self._table.shapes[0]) > 1 else totals[:, 0].tolist()
+        order = np.argsort(-np.abs(totals).max(axis=1), kind="stable")
+        return {distinct[k]: items[k] for k in order}
+
+    def _contrasts(self, effects: Floats) -> Floats:
+        """Return rows whose variances add up to the mean over outputs.
 
         Only the differences between the scores of classes matter, so for them the mean is over
         pairs of classes.
         """
-        weights = self._weights_at(indices)
-        if len(weights) > 1 and hasattr(self, "classes"):
-            return (weights - weights.mean(axis=0)) * np.sqrt(2 / (len(weights) - 1))
-        return weights / np.sqrt(len(weights))
+        if len(effects) > 1 and self._loss.kind == LOGISTIC:
+            return (effects - effects.mean(axis=0)) * np.sqrt(2 / (len(effects) - 1))
+        return effects / np.sqrt(len(effects))
 
 
-def _largest_first(values: dict[Any, Any]) -> dict[Any, Any]:
-    sizes = np.abs(np.reshape(list(values.values()), (len(values), -1) if values else (0, 1)))
-    items = list(values.items())
-    return dict(items[k] for k in np.argsort(-sizes.max(axis=1), kind="stable"))
+class Moments:
+    """The variances of the columns of a matrix that comes in pieces, of which zeros are left out."""
+
+    def __init__(self) -> None:
+        self.counts, self.means, self.squares = np.zeros(0), np.zeros((1, 0)), np.zeros(0)
+
+    def add(self, columns: Integers, values: Floats, width: int) -> None:
+        """Take in some entries. ``values`` has a row for each of several such matrices."""
+        if (more := width - len(self.counts)) or len(self.means) < len(values):
+            self.counts, self.squares = (np.pad(a, (0, more)) for a in (self.counts, self.squares))
+            self.means = np.pad(self.means, ((0, len(values) - len(self.means)), (0, more)))
+        met, columns = np.unique(columns, return_inverse=True)
+        counts, before = np.bincount(columns, minlength=len(met)), self.counts[met]
+        means = _sums(columns, values, len(met)) / counts
+        within = _sums(columns, (values - means[:, columns]) ** 2, len(met))
+        shifts, shares = means - self.means[:, met], counts / (before + counts)
+        self.squares[met] += (within + shifts**2 * before * shares).sum(axis=0)
+        self.means[:, met] += shifts * shares
+        self.counts[met] += counts
+
+    def variances(self, length: int) -> Floats:
+        """Return each column's variances, summed over the matrices, which have so many rows."""
+        share = self.counts / length
+        return self.squares / length + share * (1 - share) * (self.means**2).sum(axis=0)
 
 
-def _features_of_one(reader: Reader, x: Any) -> Iterable[Feature]:
-    if isinstance(reader, HashedReader):
-        return _hashed(reader.hasher, reader.fills_gaps, x, "x")
-    if isinstance(reader, KeyedReader):
-        return _stacked(reader, reader.names.align(x, "x") if not reader._by_name else x, "x")
-    indices, values = (array.tolist() for array in reader.read(x, "x").held())
-    labels = _labels(reader, x.index.tolist() if is_pandas(x) else [])
-    return zip([labels[j] for j in indices], indices, values, strict=True)
+def _effects(found: Coefficients, places: Integers | slice, values: Floats) -> Floats:
+    """Return what entries add to each score, over a row without them. A gap adds nothing."""
+    usual, reach, numbers = found.usual[:, places], found.reach[:, places], found.numbers[places]
+    absent = np.where(numbers, 0.0, np.clip(0.0, usual - reach, usual + reach))
+    effects = found.weights[:, places] * (np.clip(values, usual - reach, usual + reach) - absent)
+    return np.where(np.isnan(values), 0.0, effects + found.presence[:, places])
 
 
-def _indices_by_name(reader: Reader, X: Any) -> dict[Any, int]:
-    found: dict[Any, int] = {}
-    if isinstance(reader, HashedReader):
-        for part in reader.hasher.describe(rows_of(X, "X"), "X", reader.fills_gaps):
-            real = ~np.isnan(part.values)
-            names = [part.words[word] for word in part.names[real].tolist()]
-            found.update(zip(names, part.indices[real].tolist(), strict=True))
-        return {decoded(name): index for name, index in found.items()}
-    X = reader.aligned_batch(X, "X")
-    if isinstance(reader, KeyedReader):
-        for t, x in enumerate(reader._states(X)):
-            found.update((name, j) for name, j, _ in _stacked(reader, x, f"row {t} of X"))
-        return found
-    batch = reader.read_aligned(X, "X")
-    batch.check()
-    labels = _labels(reader, labels_of(X) if is_frame(X) else [])
-    if isinstance(batch, DenseBatch):
-        return {label: j for j, label in enumerate(labels)}
-    return {labels[j]: j for j in np.unique(batch.sparse(0, batch.length).indices).tolist()}
+def _sums(owners: Integers, values: Floats, width: int) -> Floats:
+    return np.array([np.bincount(owners, row, width) for row in values], float)
 
 
-def _labels(reader: Reader, given: list[Any]) -> Any:
-    """Name the features by the columns learned from, or else those given, or else by number."""
-    labels = reader.names.known or given
-    named = isinstance(reader, VectorReader) and len(set(labels)) == reader.n_features
-    return labels if named else range(reader.n_features)
+def _by_row_and_key(part: Described, owners: Integers, effects: Floats) -> tuple[Integers, Floats]:
+    """Add up the entries of each key within each row. Return the keys, and those totals."""
+    if part.key_numbers is part.rows.indices:  # each entry is an input of its own
+        return owners[part.key_numbers], effects
+    rows = np.repeat(np.arange(part.rows.length), np.diff(part.rows.bounds))
+    cells, places = np.unique(rows << 32 | owners[part.key_numbers], return_inverse=True)
+    return cells & (2**32 - 1), _sums(places, effects, len(cells))
 
 
-def _hashed(hasher: Hasher, fills: bool, x: Any, name: str) -> Iterator[Feature]:
-    (row,) = hasher.describe([x], name, fills, single=True)
-    for word, index, value in zip(
-        row.names, row.indices.tolist(), row.values.tolist(), strict=True
-    ):
-        if value == value:
-            yield decoded(row.words[word]), index, value
-
-
-def _stacked(reader: KeyedReader, x: Any, name: str) -> list[Feature]:
-    """Return the features of a `Stack`: by name from each `Hashed`, and the others by number."""
-    features: list[Feature] = []
-
-    def read(start: int, hasher: Hasher, own: Any, label: str) -> Sparse:
-        found = _hashed(hasher, reader.fills_gaps, own, label)
-        features.extend((word, start + index, value) for word, index, value in found)
-        return Sparse([])
-
-    parts = zip(reader.features._hashed(), reader.hashers, strict=True)
-    reads = (functools.partial(read, start, hasher) for (start, _), hasher in parts)
-    rest = reader.features._sparse(x, name, reads)
-    numbers = rest.indices.tolist()
-    return [*features, *zip(numbers, numbers, rest.values.tolist(), strict=True)]
+def _named_features(part: Described) -> Iterator[tuple[Hashable, int]]:
+    given = ~np.isnan(part.rows.values)
+    pairs = np.unique(part.name_numbers[given].astype(np.int64) << 32 | part.rows.indices[given])
+    return ((part.names[pair >> 32], pair & (2**32 - 1)) for pair in pairs.tolist())

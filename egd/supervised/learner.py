@@ -1,192 +1,334 @@
-"""What the supervised learners share: checking examples, and running a model's kernels on them."""
+"""What the supervised learners share: checking examples, and running a model on them."""
 
-import contextlib
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+import functools
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy import ndarray  # by name: a look-up in NumPy is slow enough to show in a step
 from numpy.typing import ArrayLike
 
 from egd import _checks, _state
+from egd._base import Learner
 from egd._checks import FLOAT
 from egd._errors import DivergenceError
+from egd._jit import Status, bind
+from egd._pacing import uninterrupted
+from egd._types import Floats, Input, Inputs, Integers
 from egd.features.batch import Batch, DenseBatch
+from egd.features.names import check_index, warn
 from egd.features.reader import Reader, VectorReader, is_sparse
-from egd._base import Learner
-from egd._pacing import blocks, uninterrupted
-from egd.supervised import kernels
-from egd.supervised.kernels import forward_buffer, forward_vector, learn_buffer, learn_vector
-from egd.supervised.progress import progress_bar
+from egd.features.rows import NO_FLAGS, NO_INDICES, Rows
+from egd.supervised import blocks, losses, watching
+from egd.supervised.fitting import Fitting, Schedule
+from egd.supervised.losses import Loss
+from egd.supervised.model import Model
 from egd.supervised.table import ModelTable
-from egd.updaters.base import Updater
+
+_new_tuple = tuple.__new__  # a named tuple's own constructor takes three times as long
 
 
 class Examples(NamedTuple):
-    source: Any  # X, as it was given
+    source: Inputs  # X, as it was given
     batch: Batch
-    targets: np.ndarray
-    weights: np.ndarray
+    targets: Floats  # with a column for each
+    weights: Floats
 
 
 class Supervised(Learner):
     """Base of `LinearRegressor`, `LinearClassifier` and `Network`."""
 
-    _table: ModelTable
-    _vector_length: int  # of the vectors that can go straight to a kernel, or -1 for none
+    _schedule: ClassVar[Schedule] = Schedule()
+    _table: ModelTable[Any]
+    _reader: Reader
+    _loss: Loss
+    _warned: bool = False  # of a batch's order
+    # What a model takes for one row.
+    _bounds: Integers  # of a dense one
+    _vector_length: int  # of an array that needs no reading, or -1
+    _row_targets: Floats
+    _row_weight: Floats
+    _row_scores: Floats
 
-    def __init__(self, reader: Reader, updater: Updater, table: Callable[[], ModelTable]) -> None:
-        self._vector_length = -1
-        self._start(reader, updater, table)
+    def __init__(self, reader: Reader, table: ModelTable[Any], loss: Loss, n_targets: int) -> None:
+        self._reader, self._table, self._loss = reader, table, loss
+        self._bounds = np.array([0, reader.n_features], np.int64)
+        self._vector_length = reader.n_features if type(reader) is VectorReader else -1
+        self._row_targets, self._row_weight = np.zeros((1, n_targets)), np.ones(1)
+        self._row_scores = np.zeros((1, loss.n_scores))
+        self._lock = table.lock
 
     @property
     def n_seen(self) -> int:
         """The number of rows learned from. A row whose sample weight is 0 does not count."""
         return int(self._table.seen[0])
 
-    def _learn(self, x: Any, y: float, weight: Any) -> float:
-        """Learn from one example whose first target is ``y``, and return the answer."""
+    def fit(
+        self,
+        X: Inputs,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        progress: bool = False,
+    ) -> Self:
+        """Start afresh, and learn a table whose order means nothing.
+
+        It makes shuffled passes, as many as lowered the loss on rows held out in a trial. The seed
+        is fixed. `learn` goes on from the result. If it fails, the learner stays as it was.
+
+        Parameters
+        ----------
+        X
+            A batch, as for ``learn_many``.
+        y, sample_weight : array_like
+            One for each row.
+        progress : bool
+            Show a count of the passes.
+
+        Returns
+        -------
+        self
+        """
+        self._fit(X, y, sample_weight, self._schedule, _checks.flag(progress, "progress"))
+        return self
+
+    # One row. The caller holds the lock, and finds the scores in `_row_scores`.
+
+    def _learn(self, x: Input, weight: float) -> None:
+        """Learn from an input, whose targets are in ``_row_targets``."""
         if type(weight) is not float or not 0.0 <= weight < 1e308:
             weight = _checks.number(weight, "sample_weight", 0)
-        learn: Callable[..., float]
-        with self._lock:
-            table = self._table
-            clean = type(x) is ndarray and x.dtype is FLOAT and x.strides == (8,)
-            if clean and len(x) == self._vector_length:
-                row, learn = x, learn_vector
-                answer = table.kernels[learn_vector](x, y, weight)
-                if answer == answer:
-                    return answer
-            else:
-                row, learn = self._read(x), learn_buffer
-                if isinstance(row, ndarray):
-                    table.make_room(len(row))
-                    self._vector_length, learn = len(row), learn_vector
-                elif len(row.indices) > table.widest:
-                    table.make_room(len(row.indices))
-                answer = table.kernels[learn](row, y, weight)
-            while answer != answer and table.grow():
-                answer = table.kernels[learn](row, y, weight)
-            if answer == answer and weight:
-                self._reader.remember(x)
-        if answer != answer:
-            if isinstance(row, ndarray):
-                _checks.floats(row, "x")
-            raise self._table.diverged()
-        return answer
+        table, row, self._row_weight[0] = self._table, self._row(x), weight
+        counter = table.seen if weight else np.zeros(1, np.int64)
+        if table.model.learn(row, self._row_targets, self._row_weight, self._row_scores, counter):
+            _checks.floats(row.part(0, 1).values, "x")
+            raise table.diverged()
+        if weight and (type(x) is not ndarray or not row.is_dense):
+            self._reader.remember(x)
 
-    def _predict(self, x: Any) -> float:
-        """Return the answer for one input. The model's outputs are then its own."""
-        with self._lock:
-            row = self._read(x)
-            dense = isinstance(row, ndarray)
-            answer = self._table.kernels[forward_vector if dense else forward_buffer](row)
-        if answer != answer:
-            if dense:
-                _checks.floats(row, "x")
+    def _peek(self, x: Input) -> None:
+        if self._table.model.peek(row := self._row(x), self._row_scores):
+            _checks.floats(row.part(0, 1).values, "x")
             raise self._overflowed("x")
-        return answer
 
-    def _outputs(self, x: Any) -> np.ndarray:
-        with self._lock:
-            self._predict(x)
-            return self._model.outputs.copy()
+    def _row(self, x: Any) -> Rows:  # noqa: ANN401
+        """Read one input. A dense one may still hold NaN, which the model meets."""
+        clean = type(x) is ndarray and x.dtype is FLOAT and x.strides == (8,)
+        if not (clean and len(x) == self._vector_length):
+            if self._vector_length < 0 or is_sparse(x):
+                return self._reader.read(x, "x")
+            x = self._reader.vector(x, "x")  # type: ignore[attr-defined]
+        return _new_tuple(Rows, (self._bounds, NO_INDICES, x, NO_FLAGS, True))
 
-    def _read(self, x: Any) -> Any:
-        """Return a dense vector, which may hold NaN, or else a buffer that holds a sparse row."""
-        reader = self._reader
-        if type(reader) is VectorReader and (type(x) is ndarray or not is_sparse(x)):
-            return reader.vector(x, "x")
-        return reader.read(x, "x")
+    def _arranged(self, scores: Floats) -> Floats:
+        """Return the model's scores as the learner shows them."""
+        return self._table.arranged.of_scores(scores) if self._table.arranged else scores
 
-    def _examples(self, X: Any, y: Any, sample_weight: ArrayLike | None) -> Examples:
-        batch = self._reader.batch_to_learn(X, "X", sample_weight)
-        targets = _checks.per_row(y, "y", batch.length, len(self._model.targets))
-        _checks.rows_at_least(targets, "y", self._table.parts.loss.least_target)
+    def _outputs(self, scores: Floats, first_row: int | None = None) -> Floats:
+        """Return a new array of the predictions, or probabilities, for the model's scores."""
+        loss, scores = self._loss, self._arranged(scores)
+        if loss.kind < losses.POISSON and len(loss.order) == 1:
+            return scores.copy()
+        outputs = np.empty((len(scores), max(scores.shape[1], 2 * (loss.kind == losses.LOGISTIC))))
+        if (t := self._link_rows(loss, scores, outputs)) < len(scores):
+            raise self._overflowed("x" if first_row is None else f"row {first_row + t} of X")
+        return outputs
+
+    @functools.cached_property
+    def _link_rows(self) -> Callable[[Loss, Floats, Floats], int]:
+        return bind(_link_rows, self._loss, self._row_scores, self._row_scores)
+
+    # Batches. The caller holds the lock.
+
+    def _examples(self, X: Inputs, y: ArrayLike, sample_weight: ArrayLike | None) -> Examples:
+        batch = self._reader.batch_to_learn(X, "X")
+        targets = _checks.per_row(y, "y", batch.length, self._row_targets.size)
+        _checks.rows_at_least(targets, "y", self._loss.least_target)
         if sample_weight is None or np.ndim(sample_weight) == 0:
-            weight = _checks.number(
-                1.0 if sample_weight is None else sample_weight, "sample_weight", 0
-            )
+            given = 1.0 if sample_weight is None else sample_weight
+            weight = _checks.number(given, "sample_weight", 0)
             return Examples(X, batch, targets, np.full(batch.length, weight))
         weights = _checks.per_row(sample_weight, "sample_weight", batch.length)
         _checks.rows_at_least(weights, "sample_weight", 0)
         return Examples(X, batch, targets, weights.ravel())
 
-    @contextlib.contextmanager
-    def _learning(
-        self, examples: Examples, results: np.ndarray, done: np.ndarray, progress: bool
-    ) -> Iterator[Callable[[int], None]]:
-        """Yield a function that learns from a batch up to a row. The lock is held."""
-        source, batch, targets, weights = examples
-        table, shown = self._table, _checks.flag(progress, "progress") if progress else False
-
-        def learn_until(end: int) -> None:
-            for start, stop in blocks(end, batch.rows_block, done):
-                rows = batch.rows(start, stop)
-                table.kernels.run_block(kernels.learn_rows, rows, targets, weights, results, done)
-                if done.item() < stop and not table.grow():
-                    raise table.diverged(f" for row {done.item()}")
-                show(done.item())
-
-        table.make_room(batch.widest)
-        with progress_bar(shown, table.parts.loss, results, targets, weights) as show:
-            try:
-                yield learn_until
-            finally:
-                if done.item():
-                    self._reader.remember_rows(source, batch, done.item())
-
     def _learn_all(
-        self, examples: Examples, results: np.ndarray, done: np.ndarray, progress: bool = False
+        self,
+        examples: Examples,
+        learn_block: Callable[[Rows, int], None],
+        results: Floats,
+        done: Integers,
+        progress: bool,
     ) -> None:
-        """Learn from a whole batch, or from none of it if a row is bad. The lock is held."""
-        batch = examples.batch
-        # The kernel stops at a dense row that is not finite, and the batch is then rolled back.
+        """Learn from a whole batch, or from none of it if a row is bad.
+
+        ``learn_block`` takes some rows and the number of the first, and fills in their results.
+        """
+        source, batch, targets, weights = examples
+        shown = _checks.flag(progress, "progress") if progress else False
+        # A model stops at a dense row that is not finite, and the batch is then rolled back.
         # That is quicker than reading a long batch twice.
-        late = isinstance(batch, DenseBatch) and batch.length > 64
-        saved = None
-        if late and not self._table.parts.layout.n_slots:
-            saved = _state.snapshot(self._parts())
+        is_long = batch.length > 64 * self._row_scores.size
+        if isinstance(batch, DenseBatch) and is_long and batch.length * batch.widest > 2**17:
+            saved = _state.snapshot(self._table.parts())
         else:
             batch.check()
         try:
-            with self._learning(examples, results, done, progress) as learn_until:
-                learn_until(batch.length)
+            with (
+                watching.progress_bar(shown, self._loss, results, targets, weights) as show,
+                blocks.in_order(batch) as read,
+            ):
+                for rows in read:
+                    learn_block(rows, done.item())
+                    show(done.item())
         except DivergenceError:
             try:
                 batch.check()
             except ValueError as error:
-                assert saved is not None
                 with uninterrupted():
-                    _state.restore(self._parts(), saved)
+                    _state.restore(self._table.parts(), saved)
                     done[0] = 0
                 raise error from None
             raise
+        finally:
+            if done.item():
+                self._reader.remember_rows(source, batch, done.item())
+        if batch.length >= watching.LONG_BATCH and self.updater._adapts and not self._warned:
+            self._check_order(examples)
 
-    def _predict_many(self, X: Any, width: int) -> np.ndarray:
-        """Return a column of answers if ``width`` is 1, or else the outputs."""
-        with self._lock:
-            batch = self._reader.batch(X, "X")
-            results, done = np.empty((batch.length, width)), np.zeros(1, np.int64)
-            for start, stop in blocks(batch.length, batch.rows_block, done):
-                self._table.kernels.run_block(
-                    kernels.forward_rows, batch.rows(start, stop), results, done
-                )
-                if done.item() < stop:
-                    batch.check()
-                    raise self._overflowed(f"row {done.item()} of X")
+    def _learn_rows(self, rows: Rows, targets: Floats, weights: Floats, done: Integers) -> Floats:
+        """Learn from a block, and return the model's scores."""
+        table, first = self._table, done.item()
+        scores = np.empty((len(weights), self._row_scores.size))
+        try:
+            status = table.model.learn(rows, targets, weights, scores, done)
+        finally:
+            table.seen[0] += np.count_nonzero(weights[: done.item() - first])
+        if status:
+            raise table.diverged(f" for row {done.item()}")
+        return scores
+
+    def _check_order(self, examples: Examples) -> None:
+        """Warn if a batch has left a model that is worse than a constant on its own rows."""
+
+        def predict(start: int, stop: int) -> Floats:
+            # Rows of no weight change nothing, and need no second kernel to be compiled.
+            rows, none = examples.batch.rows(start, stop), np.zeros(stop - start)
+            targets, done = examples.targets[start:stop], np.zeros(1, np.int64)
+            scores = np.zeros((stop - start, self._row_scores.size))
+            self._table.model.learn(rows, targets, none, scores, done)
+            return self._outputs(scores, start)
+
+        if watching.loses_to_a_constant(self._loss, predict, examples.targets, examples.weights):
+            self._warned = True
+            warn(
+                f"after learn_many, the model is worse than a constant on those {len(examples[2]):,}"
+                " rows. It follows the last rows, as suits a stream that changes. If their order "
+                "means nothing, as in a sorted export, use fit"
+            )
+
+    def _predict_many(self, X: Inputs, finish: Callable[[Floats, int], Floats]) -> Floats:
+        """Return what ``finish`` makes of the scores of each block, given its first row."""
+        batch, width = self._reader.batch(X, "X"), self._row_scores.size
+        results = np.empty((batch.length, finish(np.empty((0, width)), 0).shape[1]))
+
+        def predict(rows: Rows, start: int) -> None:
+            scores, done = np.empty((rows.length, width)), np.zeros(1, np.int64)
+            if self._table.model.predict(rows, scores, done):
+                batch.check()
+                raise self._overflowed(f"row {start + done.item()} of X")
+            results[start : start + len(scores)] = finish(scores, start)
+
+        blocks.each(batch, predict)
         return results
 
-    @property
-    def _model(self) -> Any:
-        """The named tuple that kernels take, as `egd.supervised.kernels` describes."""
-        return self._table.kernels.contents
+    def _scores(self, X: Inputs) -> Floats:
+        """Return the scores of a batch, before any link."""
+        with self._lock:
+            return self._predict_many(X, lambda scores, _: self._arranged(scores))
 
-    def _change_updater(self, updater: Updater, switches: bool) -> None:
-        (self._table.switch if switches else self._table.retune)(updater)
+    # Tables at rest.
 
-    def _method(self) -> str:
-        return self._table.parts.step.name
+    def _fit(
+        self,
+        X: Inputs,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        schedule: Schedule,
+        progress: bool = False,
+    ) -> tuple[int, bool]:
+        """Return the number of passes, and whether the held-out rows chose it."""
+        from tqdm.auto import tqdm
 
-    def _parts(self) -> dict[str, Any]:
-        return self._table.state() | {"reader": self._reader}
+        check_index(X, y=y, sample_weight=sample_weight)
+        with self._lock, tqdm(unit="pass", disable=not progress) as bar:
+            twin = self._twin(schedule.afresh)
+            examples = twin._table_examples(X, y, sample_weight)
+            model, *outcome = twin._fitting(examples, bar.update).run(schedule)
+            twin._reader.remember_rows(X, examples.batch, examples.batch.length)
+            twin._table.seen[0] += np.count_nonzero(examples.weights)
+            twin._adopt(model)
+            with uninterrupted():
+                vars(self._table).update(vars(twin._table), lock=self._lock)
+                vars(self).update(vars(twin), _table=self._table, _lock=self._lock)
+        return outcome[0], bool(outcome[1])
+
+    def _twin(self, afresh: bool) -> Self:
+        """Return a learner of the same settings, with or without the state."""
+        kind, settings = self._built_in(), self._settings()
+        twin: Self = kind.__new__(kind)  # type: ignore[assignment]
+        if afresh:
+            kind.__init__(twin, **{k: v for k, v in settings.items() if not k.startswith("_")})
+        else:
+            twin._restore(settings, _state.export(self._parts()))
+        return twin
+
+    def _fitting(self, examples: Examples, show: Callable[[], object]) -> Fitting:
+        _, batch, targets, weights = examples
+        batch.check()
+        if not weights.any():
+            raise ValueError("fit needs at least one row whose sample_weight is not 0")
+        own = self._own_targets(targets)
+
+        def learn(model: Model, rows: Rows, picks: Integers) -> None:
+            scores, done = np.empty((len(picks), self._row_scores.size)), np.zeros(1, np.int64)
+            if model.learn(rows, own[picks], weights[picks], scores, done):
+                raise self._table.diverged(f" for row {picks[done.item()]}")
+
+        def find_losses(model: Model, rows: Rows, picks: Integers) -> Floats:
+            scores, done = np.empty((len(picks), self._row_scores.size)), np.zeros(1, np.int64)
+            if model.predict(rows, scores, done) != Status.OK:
+                raise self._overflowed(f"row {picks[done.item()]} of X")
+            with np.errstate(all="ignore"):
+                return self._loss.summary(self._outputs(scores), targets[picks])[1]
+
+        table, kept = batch.rows(0, batch.length), np.flatnonzero(weights)
+        return Fitting(table, kept, weights, self._model_to_fit, learn, find_losses, show)
+
+    def _table_examples(self, X: Inputs, y: ArrayLike, sample_weight: ArrayLike | None) -> Examples:
+        """Read a table, and get ready for all of its targets at once."""
+        raise NotImplementedError
+
+    def _own_targets(self, targets: Floats) -> Floats:
+        """Return targets as the model takes them."""
+        return targets
+
+    def _model_to_fit(self) -> Model:
+        """Return a copy of the model, for shuffled passes."""
+        raise NotImplementedError
+
+    def _adopt(self, fitted: Any) -> None:  # noqa: ANN401
+        """Go on with what `_model_to_fit` returned."""
+        raise NotImplementedError
+
+    def _parts(self) -> _state.Parts:
+        return {**self._table.parts(), "reader": self._reader}
+
+
+def _link_rows(loss: Loss, scores: Floats, outputs: Floats) -> int:
+    """Return the number of rows before the first whose outputs overflow."""
+    for t in range(len(scores)):
+        if not losses.link(loss, scores[t], outputs[t]):
+            return t
+        losses.uncross(loss, outputs[t])
+    return len(scores)

@@ -6,58 +6,83 @@ import numpy as np
 
 from egd import _checks, _state
 from egd._arguments import argument
+from egd._base import checked_updater
+from egd._types import Arrays, Floats, Settings
+from egd.features.base_reader import Features
 from egd.features.reader import VectorReader, reader_for
-from egd.supervised.steps.base import Task
-from egd.supervised.steps.layouts import ByOutput
+from egd.supervised import losses
 from egd.supervised.explaining import Explained
-from egd.supervised.learner import Supervised
-from egd.supervised.linear_table import LinearTable
 from egd.supervised.losses import Loss
+from egd.supervised.method import Average, Coefficients, Method
+from egd.supervised.model import LinearModel
+from egd.supervised.table import LinearTable, plain
+from egd.supervised.textbook.model import Textbook
 from egd.updaters.base import Updater
+from egd.updaters.rule import ADDITIVE, UNSIGNED
 from egd.updaters.step_size import Relative
 from egd.updaters.weights import Weights
 
+_WIDE = 2**14  # inputs, beyond which rows are taken to be sparse
 
-class Linear(Explained, Supervised):
+
+class Linear(Explained):
     """Base of `LinearRegressor` and `LinearClassifier`."""
 
     _table: LinearTable
+    _options: Settings  # those that a model takes
+    _is_flat: bool  # whether the weights of one score are a vector
+    _advice: str
 
     features = argument("features", "The number of inputs, or the coder that reads them.")
     fit_intercept = argument("fit_intercept", "Whether the last weight is an intercept.")
     l1 = argument("l1", "The strength of the penalty on the weights' sizes.")
     l2 = argument("l2", "The strength of the penalty on their squares.")
-    average = argument("average", "Whether the weights are an average over the rows.")
 
     def __init__(
         self,
-        features: Any,
+        features: Features,
         updater: Updater,
         loss: Loss,
-        outputs: int | None,
+        options: Settings,
         *,
-        coupled: bool,
-        one_target: bool,
-        **settings: Any,
+        n_targets: int,
+        is_flat: bool,
     ) -> None:
-        """``outputs`` is the number of rows of weights, or None for a vector of them."""
-        reader = reader_for(features)
-        intercept = _checks.flag(settings["fit_intercept"], "fit_intercept")
-        layout = ByOutput(reader.n_features + intercept, intercept, outputs or 1)
-        l1, l2 = (_checks.number(settings[name], name, 0) for name in ("l1", "l2"))
-        task = Task(
-            layout, loss, coupled, False, _checks.flag(settings["average"], "average"), l1, l2
-        )
-        advice = _checks.size_advice(reader.features)
-        if coupled or outputs:
-            advice += f", or fewer {'classes' if coupled else 'outputs'}"
+        self._reader, self._loss, self._is_flat = reader_for(features), loss, is_flat
+        self._options = {
+            "fit_intercept": _checks.flag(options["fit_intercept"], "fit_intercept"),
+            "l1": _checks.number(options["l1"], "l1", 0),
+            "l2": _checks.number(options["l2"], "l2", 0),
+            "average": _checked_average(options["average"]),
+        }
+        self._advice = _checks.size_advice(self._reader.features)
+        if loss.kind == losses.LOGISTIC or not is_flat:
+            self._advice += f", or fewer {'classes' if is_flat else 'outputs'}"
+        model = self._new_model(checked_updater(updater), loss.n_scores)
+        table = LinearTable(updater, model, self._shape(loss.n_scores), self._reader.n_features)
+        self._reader.marks_numbers = isinstance(model, Method)
+        super().__init__(self._reader, table, loss, n_targets)
 
-        def table() -> LinearTable:
-            _admit(updater, task)
-            sparse = not isinstance(reader, VectorReader)
-            return LinearTable(updater, task, advice, sparse, coupled or not outputs, one_target)
+    @property
+    def average(self) -> Average:
+        """Which weights predict. Under an adaptive step size it may be assigned at any time."""
+        return self._options["average"]
 
-        super().__init__(reader, updater, table)
+    @average.setter
+    def average(self, average: Average) -> None:
+        options = self._options | {"average": _checked_average(average)}
+        with self._lock:
+            model = self._table.model
+            if isinstance(model, Method):
+                model.average = options["average"]
+            elif (options["average"] is True) != (self.average is True):
+                if not self.updater._adapts:
+                    raise AttributeError(
+                        "average cannot be changed under a numeric step size: "
+                        "build a learner with average=..."
+                    )
+                self._switch(self.updater, options)
+            self._options = options
 
     @property
     def weights(self) -> Weights:
@@ -65,69 +90,136 @@ class Linear(Explained, Supervised):
         return Weights(self._table)
 
     @property
-    def coef(self) -> np.ndarray:
+    def coef(self) -> Floats:
         """The weights of the features: a read-only snapshot."""
-        return self.weights.value[..., : self._reader.n_features]
+        with self._lock:
+            values = self._table.values()
+        values.flags.writeable = False
+        return values[..., : self._reader.n_features]
 
     @property
-    def intercept(self) -> Any:
+    def intercept(self) -> Any:  # noqa: ANN401
         """The intercept, 0 if none is fitted. With several rows of weights, one for each."""
         with self._lock:
-            shape, last = self._table.shapes[0][:-1], np.array([self._reader.n_features])
-            value = self._weights_at(last).reshape(shape) if self.fit_intercept else np.zeros(shape)
-        return value if value.ndim else float(value)
+            features = None if self._reader.marks_numbers else np.zeros(0, np.int64)
+            value = plain(self._table.coefficients(features)).intercept
+            return value if len(self._table.shapes[0]) > 1 else float(value[0])
 
-    def _weights_at(self, columns: np.ndarray) -> np.ndarray:
-        """Return the weights of some columns, with a row for each output."""
-        with self._lock:
-            return self._table.read(columns)
+    def _shape(self, n_scores: int) -> tuple[int, ...]:
+        width = self._reader.n_features + self._options["fit_intercept"]
+        return (width,) if self._is_flat and n_scores == 1 else (n_scores, width)
 
-    def _admit(self, updater: Updater) -> None:
-        _admit(updater, self._table.task)
+    def _new_model(
+        self, updater: Updater, n_scores: int, options: Settings | None = None
+    ) -> LinearModel:
+        options, n_features = options or self._options, self._reader.n_features
+        rule, loss = updater._rule(((1,),)), self._loss
+        if loss.kind == losses.LOGISTIC:
+            loss = Loss.of(loss.kind, n_scores)
+        self._admit(updater, rule.free)
+        if updater._adapts and not rule.total:
+            _checks.fits_in_memory(n_features, 64, "the table of weights", self._advice)
+            magnitude = getattr(updater, "magnitude", None)
+            return Method(
+                n_features,
+                loss,
+                **options,
+                multiplies=rule.kind != ADDITIVE,
+                signed=rule.kind != UNSIGNED,
+                magnitude=magnitude if isinstance(magnitude, float) else 0.0,
+                alone=updater._step_size() == "adagrad",
+            )
+        return Textbook(
+            n_features,
+            loss,
+            updater,
+            **options | {"average": options["average"] is True},
+            sparse=self._is_sparse,
+            flat=self._is_flat,
+            advice=self._advice,
+        )
 
-    def _settings(self) -> dict[str, Any]:
-        task = self._table.task
-        return {
-            "features": self._reader.features,
-            "updater": self.updater,
-            "fit_intercept": task.layout.intercept,
-            "l1": task.l1,
-            "l2": task.l2,
-            "average": task.average,
-        }
+    @property
+    def _is_sparse(self) -> bool:
+        return not isinstance(self._reader, VectorReader) or self._reader.n_features >= _WIDE
+
+    def _admit(self, updater: Updater, is_free: bool) -> None:
+        """Raise if the loss or a penalty rules out an updater."""
+        penalties = [f"{key}={self._options[key]}" for key in ("l1", "l2") if self._options[key]]
+        if penalties and not is_free:
+            raise ValueError(f"{penalties[0]} needs GD or a signed EG, got {updater!r}")
+        relative = isinstance(updater._step_size(), Relative)
+        if relative and (penalties or not self._loss.allows_relative):
+            name = next(name for name, kind in losses.NAMES.items() if kind == self._loss.kind)
+            raise ValueError(
+                "a Relative step_size cannot be combined with "
+                f"{penalties[0] if penalties else f'loss={name!r}'}: use a number or 'auto'"
+            )
+
+    def _retune(self, updater: Updater) -> None:
+        table = self._table
+        assert isinstance(table.model, Textbook)
+        self._admit(updater, table.rule.free)
+        table.model.retune(updater)
+        table.updater = updater
+
+    def _switch(self, updater: Updater, options: Settings | None = None) -> None:
+        table = self._table
+        model = self._new_model(updater, self._row_scores.size, options)
+        given = table.model.coefficients(None if table.rule.free else np.arange(table.n_features))
+        if given.weights.any() or given.intercept.any() or given.presence.any():
+            model.start(given if isinstance(model, Method) else plain(given))
+        table.updater, table.model = updater, model
+        self._reader.marks_numbers = isinstance(model, Method)
+
+    def _start(self, given: Coefficients, seen: int) -> None:
+        """Go on from weights that rest on so many rows."""
+        model = self._table.model
+        self._table.start(given)
+        self._table.seen[0] = seen
+        if isinstance(model, Textbook):  # so that the mean is worth those rows
+            model.state.rows[0] = seen
+
+    def _model_to_fit(self) -> LinearModel:
+        model = self._new_model(self.updater, self._row_scores.size)
+        model.restore(self._table.model.export())
+        if isinstance(model, Method):  # nothing changes in shuffled rows, and nothing lingers
+            model.average, model.understudy = True, False
+        return model
+
+    def _adopt(self, fitted: LinearModel) -> None:
+        if isinstance(fitted, Method):
+            fitted.average, fitted.understudy = self.average, True
+            fitted.settle()
+        self._table.model = fitted
+
+    def _settings(self) -> Settings:
+        return {"features": self._reader.features, "updater": self.updater, **self._options}
 
     @classmethod
-    def _least_weights(cls, arguments: dict[str, Any]) -> int:
+    def _least_weights(cls, arguments: Settings) -> int:
         features = arguments["features"]
         n_features = _checks.integer(getattr(features, "n_features", features), "features", 1)
         return max(n_features, _checks.integer(arguments.get("outputs") or 1, "outputs", 1))
 
-    def _restore(self, arguments: dict[str, Any], arrays: _state.Arrays) -> None:
+    def _restore(self, arguments: Settings, arrays: Arrays) -> None:
         self._built_in().__init__(self, **arguments)
-        table, room = self._table, np.zeros(2, np.int64)
-        _state.fill(room, arrays, "room")
-        height, n_slots = room.tolist()
-        cells = max(array.size for name, array in arrays.items() if name.startswith("rule.cells"))
-        if n_slots < 0 or n_slots == 1 or height * (n_slots or table.task.layout.width) != cells:
-            raise ValueError(
-                f"its {cells:,} weights do not fill the table that its settings declare"
-            )
-        if (height, n_slots) != (table.parts.layout.height, table.parts.layout.n_slots):
-            table.arrange(table.outputs, height, n_slots)
+        self._restore_parts(arrays)
+
+    def _restore_parts(self, arrays: Arrays) -> None:
         _state.restore(self._parts(), arrays)
+        found = len(self._table.model.coefficients(np.zeros(0, np.int64)).intercept)
+        if found != self._row_scores.size:
+            raise ValueError(f"it has {found:,} rows of weights, and needs {self._row_scores.size}")
 
-    def _stored_weights(self) -> np.ndarray:
-        return self._table.read(self._table.parts.layout.columns())
+    def _stored_weights(self) -> Floats:
+        found = self._table.model.coefficients()
+        return np.append(found.weights, found.intercept)
 
 
-def _admit(updater: Updater, task: Task) -> None:
-    """Raise if a learner's loss or penalty rules out an updater."""
-    relative = isinstance(updater._step_size(), Relative)
-    penalties = [f"{name}={value}" for name, value in (("l1", task.l1), ("l2", task.l2)) if value]
-    if penalties and not updater._rule(((1,),), False).geometry().free:
-        raise ValueError(f"{penalties[0]} needs GD or a signed EG, got {updater!r}")
-    if relative and (penalties or not task.loss.allows_relative):  # type: ignore[attr-defined]
-        other = penalties[0] if penalties else f"loss={type(task.loss).__name__.lower()!r}"
-        raise ValueError(
-            f"a Relative step_size cannot be combined with {other}: use a number or 'auto'"
-        )
+def _checked_average(average: object) -> Average:
+    if not isinstance(average, str):
+        return _checks.flag(average, "average")
+    if average != "auto":
+        raise ValueError(f"average must be True, False or 'auto', got {average!r}")
+    return "auto"

@@ -1,17 +1,20 @@
 """`merge`: one linear learner from several."""
 
 import copy
-from collections.abc import Iterable
-from typing import Any, TypeVar
+from collections.abc import Iterable, Sequence
+from typing import TypeVar
 
 import numpy as np
 
+from egd._types import Floats, Settings
 from egd.features.reader import VectorReader
-from egd.supervised.steps.base import Shard
 from egd.storage.settings import encode_arguments
+from egd.supervised.classes import Classes
 from egd.supervised.classifier import LinearClassifier
 from egd.supervised.linear import Linear
-from egd.supervised.linear_table import LinearTable
+from egd.supervised.method import Coefficients, Method, merged
+from egd.supervised.table import Order
+from egd.updaters.rule import UNSIGNED
 
 Learner = TypeVar("Learner", bound=Linear)
 
@@ -48,51 +51,69 @@ def merge(learners: Iterable[Learner]) -> Learner:
         )
     if not given:
         raise ValueError("learners is empty: merge needs at least one")
-    copies: list[Any] = [copy.deepcopy(learner) for learner in given]
+    copies = [copy.deepcopy(learner) for learner in given]  # which other threads cannot change
     _check_match(copies)
-    known = _align_classes(copies)
     first = max(copies, key=lambda learner: len(learner._reader.names.known))  # any with names
-    merged = copy.deepcopy(first)
-    table, tables = merged._table, [learner._table for learner in copies]
-    orders = [_order(first, learner) for learner in copies]
-    used = [
-        np.argsort(order)[own.parts.layout.columns()]
-        for own, order in zip(tables, orders, strict=True)
-    ]
-    columns = np.unique(np.concatenate(used))
-    values = np.array([own.read(order[columns]) for own, order in zip(tables, orders, strict=True)])
-    shards = [
-        Shard(own.parts.step, order, own.parts.layout.positions(table.outputs, order[columns]))
-        for own, order in zip(tables, orders, strict=True)
-    ]
-    evidence = _evidence(table, shards, columns, values) * known
-    shares = np.where(evidence.any(axis=0), evidence, known)
-    table.write((shares / shares.sum(axis=0) * values).sum(axis=0), columns)
-    positions = table.parts.layout.positions(table.outputs, columns)
-    table.parts.step.absorb(shards, positions, evidence.sum(axis=0))
-    table.seen[0] = sum(learner.n_seen for learner in copies)
-    if table.parts.average is not None:
-        table.parts.average.settle(table.seen)
-    merged._reader.absorb([learner._reader for learner in copies if learner is not first])
-    return merged
+    models = [_by_columns_of(first, learner) for learner in copies]
+    known = np.ones((len(copies), first._row_scores.size))
+    if isinstance(first, LinearClassifier):
+        models, known = _by_classes(first, copies, models)  # type: ignore[arg-type]
+    if isinstance(first._table.model, Method):
+        rows = [max(learner.n_seen, 1e-9) for learner in copies]  # it may hold given weights
+    else:
+        rows = [model.evidence.any() or model.intercept.any() for model in models]
+    result = merged(models, known * np.array(rows)[:, None])
+    if first._table.rule.kind == UNSIGNED:  # two classes' one score may have been split or negated
+        weights, intercept = np.maximum(result.weights, 0), np.maximum(result.intercept, 0)
+        result = result._replace(weights=weights, intercept=intercept)
+    first._start(result, sum(learner.n_seen for learner in copies))
+    first._reader.absorb([learner._reader for learner in copies if learner is not first])
+    return first
 
 
-def _order(first: Linear, learner: Linear) -> np.ndarray:
-    """Return a learner's column for each of the first's."""
-    order, names = np.arange(first._table.task.layout.width), learner._reader.names.known
-    if names and names != first._reader.names.known:
-        if not isinstance(first._reader, VectorReader) or len(set(names)) < len(names):
-            raise ValueError(
-                f"learners must have their columns in one order, got {names!r} against "
-                f"{first._reader.names.known!r}"
-            )
-        places = {name: place for place, name in enumerate(names)}
-        order[: len(names)] = [places[name] for name in first._reader.names.known]
-    return order
+def _by_columns_of(first: Linear, learner: Linear) -> Coefficients:
+    """Return a learner's weights, with its named columns where the first has them."""
+    names, wanted = learner._reader.names.known, first._reader.names.known
+    if not names or names == wanted:
+        return learner._table.coefficients()
+    if not isinstance(first._reader, VectorReader) or len(set(names)) < len(names):
+        raise ValueError(
+            f"learners must have their columns in one order, got {names!r} against {wanted!r}"
+        )
+    places, columns = {name: place for place, name in enumerate(names)}, np.arange(len(names))
+    found, order = learner._table.coefficients(columns), [places[name] for name in wanted]
+    kept = "features", "intercept"
+    return found._replace(**{k: v[..., order] for k, v in found._asdict().items() if k not in kept})
 
 
-def _check_match(learners: list[Linear]) -> None:
-    wanted: dict[str, Any] = {}
+def _by_classes(
+    first: LinearClassifier, learners: Sequence[LinearClassifier], models: list[Coefficients]
+) -> tuple[list[Coefficients], Floats]:
+    """Give the first all the classes, and each model a score for each. Mark those that it had."""
+    each, labels = [learner._classes for learner in learners], first._classes.index
+    met = dict.fromkeys(label for classes in each for label in classes.labels)
+    union = first._classes.joined(label for label in met if label not in labels)
+    orders = [_order(classes, union) for classes in each]
+    classes = Classes(union.labels, first._classes.is_open)
+    first._take(classes, first._new_model(first.updater, len(orders[0].signs)))
+    known = np.array([order.signs != 0 for order in orders], float)
+    return [order.of_weights(model) for order, model in zip(orders, models, strict=True)], known
+
+
+def _order(classes: Classes, union: Classes) -> Order:
+    places = classes.places_in(union)
+    if len(union) <= 2:
+        return Order(np.zeros(1, np.int64), np.array([-1.0 if places[:1].any() else 1.0]))
+    sources, signs = np.zeros(len(union), np.int64), np.zeros(len(union))
+    if len(classes) > 2:
+        sources[places], signs[places] = np.arange(len(places)), 1.0
+    else:  # its one score was the difference of two
+        signs[places] = [-0.5, 0.5][: len(places)]
+    return Order(sources, signs)
+
+
+def _check_match(learners: Sequence[Linear]) -> None:
+    wanted: Settings = {}
     for position, learner in enumerate(learners):
         settings = {k: v for k, v in learner._settings().items() if k != "_found"}
         parts = {name: settings[name] for name in ("features", "updater")}
@@ -105,29 +126,3 @@ def _check_match(learners: list[Linear]) -> None:
                     f"learners must match, but number {position} differs in its {name}: "
                     f"{value!r} against {wanted[name]!r}"
                 )
-
-
-def _align_classes(learners: list[Any]) -> np.ndarray:
-    """Give classifiers the same classes, and mark the rows of weights that each had learned."""
-    known = np.ones((len(learners), 1, 1))
-    if not isinstance(learners[0], LinearClassifier):
-        return known
-    classes = tuple(dict.fromkeys(c for learner in learners for c in learner.classes))
-    if len(classes) > 2:
-        known = np.array([[[c in learner.classes] for c in classes] for learner in learners], float)
-    for learner in learners:
-        if learner.classes != classes:
-            learner._adopt_classes(classes)
-    return known
-
-
-def _evidence(
-    table: LinearTable, shards: list[Shard], columns: np.ndarray, values: np.ndarray
-) -> np.ndarray:
-    """Return how much each learner saw of each weight, as far as that is known."""
-    counts = [shard.method.evidence(shard, columns) for shard in shards]
-    if counts[0] is not None:
-        return np.array(counts)
-    if not table.rule.geometry().free:  # unequal shares could break a fixed total
-        return np.ones(values.shape)
-    return (values != 0) | (table.task.l1 > 0)

@@ -1,152 +1,142 @@
-"""A supervised learner's table: its weights, all that lies behind them, and its kernels."""
+"""A supervised learner's model, shown as the table of weights that `Weights` reads and writes."""
 
 import contextlib
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+import threading
+from collections.abc import Iterator
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from egd import _checks, _state
-from egd._compile.kernels import Kernels
-from egd._pacing import uninterrupted
-from egd._steps import choose
-from egd.supervised.steps.average import Average
-from egd.supervised.steps.base import StepMethod, Task
-from egd.supervised.steps.layouts import Layout
-from egd.supervised.losses import Loss
-from egd.supervised.penalty import PenaltyState
+from egd import _state
+from egd._types import Floats, Integers
+from egd.supervised.method import Coefficients
+from egd.supervised.model import LinearModel, Model
+from egd.supervised.textbook.model import Textbook
+from egd.updaters.bare_step import BareAuto
 from egd.updaters.base import Updater
-from egd.updaters.rule import Rule, Stage
-from egd.updaters.table import Shapes, Table
+from egd.updaters.rule import Rule
+from egd.updaters.shapes import Shapes, size_of
+from egd.updaters.weight_table import WeightTable
 
-_SCRATCH_BYTES = 96  # a weight, for the stage of a dense step and for reading the weights
-
-
-class Parts(NamedTuple):
-    """All of a model's state, for one layout. It is replaced whole, or not at all."""
-
-    layout: Layout
-    rule: Rule
-    step: StepMethod
-    loss: Loss
-    average: Average | None = None  # for a method that has none of its own
-    penalty: PenaltyState | None = None
+Held = TypeVar("Held", bound=Model)
 
 
-class ModelTable(Table):
-    """Base of the tables of a network and of a linear model.
+class Order(NamedTuple):
+    """Makes score ``k`` of ``signs[k]`` times score ``sources[k]``."""
 
-    ``assemble`` makes the parts into the named tuple that `egd.supervised.kernels` describes.
-    """
+    sources: Integers
+    signs: Floats
 
-    parts: Parts
-    kernels: Kernels[Any]
+    def of_scores(self, scores: Floats) -> Floats:
+        return np.take(scores, self.sources, axis=1) * self.signs
+
+    def of_weights(self, given: Coefficients) -> Coefficients:
+        rows = {name: a[self.sources] for name, a in given._asdict().items() if np.ndim(a) == 2}
+        for name in "weights", "presence":
+            rows[name] *= self.signs[:, None]
+        return given._replace(**rows, intercept=given.intercept[self.sources] * self.signs)
+
+    def inverse(self) -> "Order":
+        return Order(np.argsort(self.sources), self.signs)
+
+
+class ModelTable(WeightTable, Generic[Held]):
+    """A learner keeps its table for life, so `Weights` stay valid when the model is replaced."""
+
+    arranged: Order | None = None  # how the learner's scores come from the model's, if they differ
+
+    def __init__(self, updater: Updater, model: Held, rule: Rule, shapes: Shapes) -> None:
+        self.updater, self.model, self.rule, self.shapes = updater, model, rule, shapes
+        self.order, self.bare, self.lock = "C", BareAuto(size_of(shapes)), threading.RLock()
+        self.seen = np.zeros(1, np.int64)  # rows learned from
+
+    def parts(self) -> _state.Parts:
+        return {"model": self.model, "bare": self.bare, "seen": self.seen}
+
+
+class LinearTable(ModelTable[LinearModel]):
+    """It has a row of weights for each score. Its ``rule`` holds none, and only tells the kind."""
 
     def __init__(
-        self, updater: Updater, shapes: Shapes, per_weight: bool, task: Task, advice: str
+        self, updater: Updater, model: LinearModel, shape: tuple[int, ...], n_features: int
     ) -> None:
-        super().__init__(updater, shapes, per_weight, advice)
-        self.task, self.advice = task, advice
-        self.seen = np.zeros(1, np.int64)  # rows learned from
-        self.widest = 0  # the longest row that the stage has room for
-        self.outputs = 1  # rows of weights in use
+        super().__init__(updater, model, updater._rule(((1,),)), (shape,))
+        self.n_features = n_features
 
-    def assemble(self, parts: Parts, outputs: int, stage: Callable[[int], Stage]) -> Any:
-        raise NotImplementedError
+    def coefficients(self, features: Integers | None = None) -> Coefficients:
+        """Return the weights of some sorted features, or of all but those whose weights are 0."""
+        if features is None and not self.rule.free:
+            features = np.arange(self.n_features)
+        found = self.model.coefficients(features)
+        return self.arranged.of_weights(found) if self.arranged else found
 
-    def fresh_parts(self, updater: Updater, rule: Rule, layout: Layout) -> Parts:
-        task: Any = self.task
-        loss = task.loss.fresh(layout.height, choose.adapts(updater))
-        task = task._replace(layout=layout, loss=loss)
-        step = choose.supervised_method(updater, rule, task).of(updater, rule, task)
-        return Parts(layout, rule, step, loss)
+    def start(self, given: Coefficients) -> None:
+        self.model.start(self.arranged.inverse().of_weights(given) if self.arranged else given)
 
-    def check_memory(self, parts: Parts, n_weights: int) -> None:
-        """Refuse parts like these, with so many weights, if using them would not fit."""
-        state = sum(array.nbytes for array in _state.export(parts._asdict()).values())
-        # A dense batch keeps a copy of the state to roll back to, and so does a checkpoint.
-        self.check_size(n_weights, 2 * state // parts.layout.n_weights())
-
-    def check_size(self, n_weights: int, bytes_each: int = 16) -> None:
-        bytes_each += _SCRATCH_BYTES
-        _checks.fits_in_memory(n_weights, bytes_each, "the table of weights", self.advice)
-
-    def install(self, parts: Parts, outputs: int, same_types: bool, **attributes: Any) -> None:
-        """Go on with other parts. Whatever can fail does so before anything has changed."""
-
-        def stage(room: int) -> Stage:
-            old = self.kernels.contents.stage if same_types else None
-            return old if old is not None and len(old.theta) >= room else Stage.of(room)
-
-        model = self.assemble(parts, outputs, stage)
-        with uninterrupted():  # a kernel must never meet parts of the wrong types
-            if same_types:
-                self.kernels.refill(model)
-            else:
-                self.kernels = Kernels(model)
-            self.parts, self.rule, self.outputs = parts, parts.rule, outputs
-            self.debts = None if parts.penalty is None else model.rule
-            vars(self).update(attributes)
-
-    @contextlib.contextmanager
-    def undoable(self) -> Iterator[None]:
-        """Put everything back if a block that changes the state in place fails."""
-        attributes, model, arrays = vars(self).copy(), self.kernels.contents, self.state()
-        saved = _state.snapshot(arrays)
-        with uninterrupted():
-            try:
-                yield
-            except BaseException:
-                vars(self).update(attributes)
-                self.kernels.refill(model)
-                _state.restore(arrays, saved)
-                raise
-
-    def make_room(self, widest: int) -> None:
-        if widest > self.widest:
-            before, self.widest, targets = self.widest, widest, self.kernels.contents.targets
-            try:
-                self.install(self.parts, self.outputs, same_types=True)
-            except BaseException:
-                self.widest = before
-                raise
-            self.kernels.contents.targets[:] = targets
-
-    def grow(self) -> bool:
-        """Make room for more columns if that is what a step lacked, and say whether it was."""
-        return False
-
-    def retune(self, updater: Updater) -> None:
-        parts = self.parts
-        step = type(parts.step).of(updater, parts.rule, self.task)
-        self.install(parts._replace(step=step), self.outputs, same_types=True, updater=updater)
-        parts.rule.follow(updater)
-
-    def switch(self, updater: Updater, per_weight: bool = False) -> None:
-        old, rule = self.parts, self.rule_for(updater)
-        choose.supervised_method(updater, rule, self.task)  # which may refuse
-        self.settled()
-        weights = {
-            name: getattr(old.rule, name) for name in ("cells", "sums") if hasattr(rule, name)
-        }
-        parts = self.fresh_parts(updater, rule._replace(**weights), old.layout)  # type: ignore[attr-defined]
-        _state.restore({"loss": parts.loss}, _state.export({"loss": old.loss}))
-        self.install(parts._replace(penalty=old.penalty), self.outputs, False, updater=updater)
-
-    def rule_for(self, updater: Updater) -> Rule:
-        """Return a rule whose settings are an updater's, to take over the present weights."""
-        return updater._rule(self.shapes, self.per_weight)
+    def values(self) -> Floats:
+        """Return a new array of all the weights."""
+        own = self._own_rule()
+        return own.values().reshape(self.shapes[0]) if own else self._spread(self.coefficients())
 
     def current(self) -> Rule:
-        return self.with_magnitudes(super().current())
+        if own := self._own_rule():
+            return own
+        found, rule = self.coefficients(), self.updater._rule(self.shapes)
+        if not rule.free:
+            return self._laid_out(self._spread(found))
+        rule = rule._replace(cells=self._spread(found).ravel())
+        if not self.updater._adapts_magnitude:
+            return rule
+        width = self.shapes[0][-1]
+        columns = np.append(found.features, np.arange(self.n_features, width))
+        magnitudes = np.full((len(found.weights), width), rule.magnitudes[0])
+        magnitudes[:, columns] = found.magnitudes[:, : len(columns)]
+        return rule._replace(magnitudes=magnitudes.ravel())
 
-    def with_magnitudes(self, rule: Any) -> Rule:
-        """Return a rule for all the weights, whose halves show what the method has chosen."""
-        if rule.geometry().adapts_magnitude:
-            magnitudes = self.parts.step.magnitudes(self.outputs)
-            if magnitudes is not None:
-                return rule._replace(level=np.ones(1), unit=magnitudes.ravel())
-        return rule
+    @contextlib.contextmanager
+    def editing(self) -> Iterator[Rule]:
+        yield (rule := self.current())
+        if not self._own_rule():
+            values = rule.values().reshape(-1, self.shapes[0][-1])
+            weights, intercept = values[:, : self.n_features], values[:, self.n_features :].sum(1)
+            features = np.flatnonzero(weights.any(axis=0) | (not rule.free))
+            self.start(Coefficients.of(features, weights[:, features], intercept))
 
-    def state(self) -> dict[str, Any]:
-        return self.parts._asdict() | {"gradient_norm": self.gradient_norm, "seen": self.seen}
+    def _own_rule(self) -> Rule | None:
+        """Return the model's rule, if that holds the weights just as they are shown."""
+        model = self.model
+        is_plain = isinstance(model, Textbook) and model.is_plain and not self.arranged
+        return model.state.rule if is_plain else None  # type: ignore[attr-defined]
+
+    def _spread(self, found: Coefficients) -> Floats:
+        found, values = plain(found), _state.zeros((len(found.weights), self.shapes[0][-1]))
+        values[:, found.features] = found.weights
+        values[:, self.n_features :] = found.intercept[:, None]
+        return values.reshape(self.shapes[0])
+
+    def _laid_out(self, values: Floats) -> Rule:
+        table = WeightTable(self.updater, self.shapes)
+        table.assign(0, values)
+        return table.rule
+
+
+def is_column(given: Coefficients) -> Floats:
+    """Mark the weights of named numbers that are in most rows, and are no mere flag."""
+    return given.numbers & (given.share > 0.5) & ((given.spread > 0) | (given.usual == 0))
+
+
+def plain(given: Coefficients) -> Coefficients:
+    """Return the nearest model in which being present has no weight of its own.
+
+    A column's goes to the intercept. That of a rarer number, such as a word's count, goes to its
+    weight, by least squares through the origin.
+    """
+    if not given.presence.any():
+        return given
+    column, size = is_column(given), np.hypot(given.usual, given.spread)
+    size = np.where(column | (size == 0), np.inf, size)
+    return given._replace(
+        weights=given.weights + given.presence / size * (given.usual / size),
+        intercept=given.intercept + (given.presence * column).sum(axis=1),
+        presence=np.zeros(given.presence.shape),
+    )

@@ -1,45 +1,29 @@
 """A feed-forward network."""
 
 import itertools
-from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 
 from egd import _checks, _random
 from egd._arguments import argument
+from egd._base import checked_updater
+from egd._types import Arrays, Integers, Settings
 from egd.features.reader import reader_for
-from egd._types import Arrays
-from egd.supervised.steps.base import Task
-from egd.supervised.steps.layouts import ByOutput
-from egd.supervised.losses.squared import Squared
-from egd.supervised.network_model import ACTIVATIONS, NetworkModel
+from egd.supervised.fitting import Schedule
+from egd.supervised.losses import SQUARED, Loss
+from egd.supervised.network.kernels import ACTIVATIONS
+from egd.supervised.network.model import Layers
 from egd.supervised.regressor import Regression
-from egd.supervised.table import ModelTable, Parts
+from egd.supervised.table import ModelTable
 from egd.updaters.base import Updater
-from egd.updaters.eg import EG
-from egd.updaters.rule import Stage
-from egd.updaters.table import size_of
+from egd.updaters.built_in import EG
+from egd.updaters.rule import Rule
+from egd.updaters.shapes import size_of
 from egd.updaters.weights import Weights
 
-
-class _NetworkTable(ModelTable):
-    def __init__(self, updater: Updater, sizes: np.ndarray, kinds: np.ndarray) -> None:
-        shapes = tuple((above, below + 1) for below, above in itertools.pairwise(sizes.tolist()))
-        layout = ByOutput(size_of(shapes), False, 1)
-        task = Task(layout, Squared(), is_network=True)
-        # An "auto" magnitude differs between the layers.
-        super().__init__(updater, shapes, True, task, "use smaller layers")
-        self.sizes, self.kinds, self.widest = sizes, kinds, layout.width  # a row is the gradient
-        parts = self.fresh_parts(updater, self.rule, layout)
-        self.check_memory(parts, parts.layout.n_weights())
-        self.install(parts, 1, same_types=False)
-
-    def assemble(self, parts: Parts, outputs: int, stage: Callable[[int], Stage]) -> NetworkModel:
-        sizes, width = self.sizes, parts.layout.width
-        state = parts.rule, parts.step, stage(parts.step.room(1, width)), parts.layout, parts.loss
-        scratch = sizes.sum(), sizes.sum(), width, 1, 1, 1, 1, sizes[-1], sizes[-1]
-        return NetworkModel(*state, self.seen, sizes, self.kinds, *map(np.zeros, scratch))
+_BYTES_A_WEIGHT = 96  # with the scratch space of a step, and a copy to roll back to
 
 
 class Network(Regression):
@@ -72,8 +56,10 @@ class Network(Regression):
     -0.3
     """
 
-    _options: dict[str, Any]
-    _sizes: np.ndarray
+    _schedule = Schedule(max_passes=200, patience=10)  # a network may sit on a plateau
+    _table: ModelTable[Layers]
+    _options: Settings
+    _sizes: Integers
 
     layers = argument(
         "layers", "The number of inputs, of units in each hidden layer, and of outputs."
@@ -104,13 +90,14 @@ class Network(Regression):
             "init_scale": _checks.number(init_scale, "init_scale", 0),
             "seed": _random.plain(seed),
         }
-        names = [activation] * (len(sizes) - 2) + [output_activation]
-        kinds = np.array([ACTIVATIONS.index(name) for name in names], np.int64)
-        self._sizes = sizes
-        self._n_targets = self._n_predicted = int(sizes[-1]) if sizes[-1] > 1 else 0
-        super().__init__(
-            reader_for(sizes[0]), updater, lambda: _NetworkTable(updater, sizes, kinds)
-        )
+        self._sizes, outputs = sizes, int(sizes[-1])
+        self._is_number = self._is_score = outputs == 1
+        shapes = tuple((above, below + 1) for below, above in itertools.pairwise(sizes.tolist()))
+        advice = "use smaller layers"
+        _checks.fits_in_memory(size_of(shapes), _BYTES_A_WEIGHT, "the table of weights", advice)
+        rule = checked_updater(updater)._rule(shapes, per_weight=True)
+        table = ModelTable(updater, self._new_model(updater, rule), rule, shapes)
+        super().__init__(reader_for(sizes[0]), table, Loss.of(SQUARED, outputs), outputs)
         if init_scale:
             self._scatter(_random.generator(seed), float(init_scale))
 
@@ -130,16 +117,40 @@ class Network(Regression):
             except ValueError as error:
                 raise ValueError(f"init_scale={scale} is too large: {error}") from error
 
-    def _settings(self) -> dict[str, Any]:
+    def _new_model(self, updater: Updater, rule: Rule) -> Layers:
+        hidden = [self._options["activation"]] * (len(self._sizes) - 2)
+        kinds = [ACTIVATIONS.index(name) for name in (*hidden, self._options["output_activation"])]
+        return Layers(updater, rule, self._sizes, np.array(kinds, np.int64))
+
+    def _retune(self, updater: Updater) -> None:
+        self._table.model.retune(updater)
+        self._table.updater = updater
+
+    def _switch(self, updater: Updater) -> None:
+        table = self._table
+        if updater._adapts != self.updater._adapts:  # the two names are one method here
+            table.model = self._new_model(updater, table.rule)
+        table.updater = updater
+
+    def _model_to_fit(self) -> Layers:
+        table = self._table
+        model = self._new_model(self.updater, self.updater._rule(table.shapes, per_weight=True))
+        model.restore(table.model.export())
+        return model
+
+    def _adopt(self, fitted: Layers) -> None:
+        self._table.model, self._table.rule = fitted, fitted.state.rule
+
+    def _settings(self) -> Settings:
         layers = tuple(self._sizes.tolist())
         return {"layers": layers, "updater": self.updater, **self._options}
 
     @classmethod
-    def _least_weights(cls, arguments: dict[str, Any]) -> int:
+    def _least_weights(cls, arguments: Settings) -> int:
         sizes = [_checks.integer(size, "layers", 1) for size in arguments["layers"]]
         return sum(below * above for below, above in itertools.pairwise(sizes))
 
-    def _restore(self, arguments: dict[str, Any], arrays: Arrays) -> None:
+    def _restore(self, arguments: Settings, arrays: Arrays) -> None:
         # The saved weights replace the first draw, which another seed might make too large.
         super()._restore(arguments | {"init_scale": 0.0}, arrays)
         self._options["init_scale"] = arguments["init_scale"]

@@ -1,0 +1,1 @@
+"""A linear model that hands its gradient to the updater's rule, with one step size for all."""
