@@ -292,7 +292,7 @@ class LinearClassifier(Linear):
         bare = BareAuto(size_of(shapes))
         with uninterrupted():
             if grows:
-                model.add_class()
+                model.reclass([*range(n_scores - 1), None])
             table.model, table.shapes, table.arranged, table.bare = model, shapes, order, bare
             self._classes, self._row_scores = classes, scores
 

@@ -157,7 +157,7 @@ class Explained(Supervised):
 
 
 class Moments:
-    """The variances of the columns of a matrix that comes in pieces, of which zeros are left out."""
+    """The variances of the columns of a matrix that comes in pieces, without its zeros."""
 
     def __init__(self) -> None:
         self.counts, self.means, self.squares = np.zeros(0), np.zeros((1, 0)), np.zeros(0)

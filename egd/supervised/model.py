@@ -1,6 +1,6 @@
 """What a supervised learner asks of the model behind it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -48,8 +48,8 @@ class LinearModel(Model, Protocol):
     def start(self, given: Coefficients) -> None:
         """Go on from given weights."""
 
-    def add_class(self) -> None:
-        """Add a class at the end. The odds between the others stay as they were."""
+    def reclass(self, sources: Sequence[int | None]) -> None:
+        """Add a class for the None that ends ``sources``. The others keep their odds."""
 
 
 def step_of(updater: Updater) -> tuple[int, float]:

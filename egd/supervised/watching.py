@@ -1,4 +1,4 @@
-"""How a batch is going: the progress bar, and the check that its order has not spoiled the model."""
+"""How a batch is going: the progress bar, and whether its order has spoiled the model."""
 
 import contextlib
 from collections.abc import Callable, Iterator

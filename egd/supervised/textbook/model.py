@@ -1,6 +1,7 @@
 """A textbook linear model, as a learner sees it."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -107,9 +108,9 @@ class Textbook(Compiled):
             times[positions] = np.maximum(times[positions], state.penalty.clock["time"])
         self._install(state)
 
-    def add_class(self) -> None:
+    def reclass(self, sources: Sequence[int | None]) -> None:
         old = self.state
-        scores, height = max(old.loss.n_scores, 2) + 1, old.layout.height
+        scores, height = len(sources), old.layout.height
         loss = Loss.of(losses.LOGISTIC, scores)
         if scores <= height:
             return self._install(old._replace(loss=loss))
