@@ -1,69 +1,101 @@
 """`Bandit`: choose an action from a context, and learn from that action's reward alone."""
 
-from collections.abc import Hashable, Iterable, Mapping
-from math import inf, nan
-from typing import Any
+import functools
+import itertools
+import secrets
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from math import inf
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from egd import _checks, _random, _state
 from egd._arguments import argument
-from egd.bandit import policy
+from egd._base import checked_updater
+from egd._jit import bind
+from egd._pacing import blocks, counting, uninterrupted
+from egd._types import Arrays, Floats, Input, Inputs, Integers, Label, Seed, Settings
+from egd._vocabulary import Vocabulary, count_in
+from egd.bandit import model, policy, trail
+from egd.bandit.entries import (
+    NO_FEATURES,
+    Actions,
+    Allowed,
+    Entries,
+    coder_for_actions,
+    listed,
+    positions,
+    read_allowed,
+    read_features,
+)
 from egd.bandit.estimate import doubly_robust
-from egd.bandit.policy import Policy
-from egd.bandit.rewards import learn_rows, widen
-from egd._compile.kernels import Kernels
-from egd._vocabulary import Keys, count_in
-from egd._pacing import counting, uninterrupted
+from egd.bandit.filter import Cells
+from egd.bandit.inherited import Inherited
+from egd.bandit.linear import Linear
+from egd.bandit.model import CHANCES, REWARDS, SCORES, WIDTHS, Model
+from egd.features.batch import Batch
+from egd.features.names import check_index, warn
+from egd.features.reader import Features, Reader, VectorReader, reader_for
 from egd.storage.saveable import Saveable
-from egd.supervised.regressor import LinearRegressor
 from egd.updaters.base import Updater
-from egd.updaters.eg import EG
+from egd.updaters.built_in import EG
 
-_FEWEST = 2  # outputs, since a model with one has other types, and would compile a second time
+_WIDEST_DENSE = 1024  # a longer vector is taken to be sparse, so that its zeros cost nothing
+_LEARNED = "the bandit has already learned from this log, so its estimate would be too high"
 
 
 class Bandit(Saveable):
     """A contextual bandit: it predicts each action's reward, and explores while it is unsure.
 
-    Neither the context nor the reward needs scaling. Any number of choices may be made before
-    their rewards come, in any order.
+    Actions may come and go, and may have features, through which they share what is learned.
+    Neither those, the context nor the reward needs scaling. Any number of choices may be made
+    before their rewards come.
 
     Parameters
     ----------
     features : int or callable
-        As for `LinearRegressor`: the length of a context, or a coder such as `Hashed`.
+        As for `LinearRegressor`: the length of a context, or a coder such as `Hashed`. The
+        features of actions are read by the same `Hashed`, or else by a default one.
     actions : int or sequence, optional
         How many there are, or their labels. By default, each joins when ``allowed`` or `learn`
         first names it.
     updater : Updater
-        The update rule of each action's linear model.
+        With a numeric or `Relative` step size, the rule that steps each action's linear model, on
+        the raw values. With a named one, the bandit's own filter learns, whatever the rule is.
     epsilon : float
-        Each allowed action gets at least this probability, over their number. The bandit explores
-        without it, but its logs then say little about other policies.
+        A share of the choices to spread evenly, beyond the 1% that the rule spreads by itself.
     seed : int, optional
-        For the choices.
+        For the choices. Without it, every copy of the bandit draws afresh.
 
     Examples
     --------
     >>> import egd
-    >>> bandit = egd.Bandit(egd.Hashed(), ["tea", "juice"], seed=0)
+    >>> bandit = egd.Bandit(egd.Hashed(), seed=0)
+    >>> menu = {"tea": {"served": "hot"}, "juice": {"served": "cold"}}
     >>> for weather in ["cold", "hot"] * 100:
-    ...     drink, probability = bandit.choose({"weather": weather})
-    ...     bandit.learn({"weather": weather}, drink, (weather == "cold") == (drink == "tea"))
-    >>> bandit.choose({"weather": "hot"})[0]
-    'juice'
+    ...     x = {"weather": weather}
+    ...     drink, probability = bandit.choose(x, menu)
+    ...     liked = menu[drink]["served"] != weather
+    ...     bandit.learn(x, drink, liked, action_features=menu[drink])
+    >>> new = {"cocoa": {"served": "hot"}, "lemonade": {"served": "cold"}}
+    >>> bandit.choose({"weather": "hot"}, new)[0]
+    'lemonade'
     """
 
-    _model: LinearRegressor  # with an output for each action, and at least `_FEWEST`
-    _actions: Keys
-    _policy: Kernels[Policy]
-    _everything: np.ndarray  # the mask that allows every action
+    _actions: Vocabulary
+    _reader: Reader
+    _action_reader: Reader
+    _model: Model
+    _linear: Linear | None  # under a numeric step size it predicts, and the filters give the widths
+    _inherited: Inherited
+    _cells: Cells
+    _updater: Updater
     _epsilon: float
     _seed: int | None
+    _rng: Integers  # the stream of the choices, and whether it was seeded
     _positional = 3
-    _may_hold_nan = LinearRegressor._may_hold_nan
+    _may_hold_nan = ("linear.rule.own.",)
 
     features = argument("features", "The length of a context, or the coder that reads it.")
     updater = argument("updater", "The update rule.")
@@ -71,24 +103,30 @@ class Bandit(Saveable):
 
     def __init__(
         self,
-        features: Any,
-        actions: int | Iterable[Hashable] | None = None,
+        features: Features,
+        actions: int | Iterable[Label] | None = None,
         updater: Updater = EG(),
         *,
         epsilon: float = 0.0,
-        seed: int | None = None,
+        seed: Seed = None,
     ) -> None:
-        self._actions, self.epsilon = Keys(actions, "actions"), epsilon
-        self._seed, count = _random.plain(seed), len(self.actions)
-        self._policy = Kernels(Policy.of(count, _random.stream(seed)))
-        self._everything = np.ones(count, bool)
-        self._model = LinearRegressor(features, updater, outputs=max(count, _FEWEST))
-        self._lock = self._model._lock
+        self._actions, self.epsilon = Vocabulary(actions, "actions"), epsilon
+        self._updater, self._seed = checked_updater(updater), _random.plain(seed)
+        self._rng = np.append(_random.stream(seed), np.uint64(seed is not None))
+        self._reader = reader_for(features)
+        self._action_reader = reader_for(coder_for_actions(features))
+        self._reader.marks_numbers = self._action_reader.marks_numbers = updater._adapts
+        n_features, n_actions = self._reader.n_features, len(self._actions)
+        has_zeros = type(self._reader) is VectorReader and n_features <= _WIDEST_DENSE
+        self._model, self._cells = Model.of(n_features, n_actions, has_zeros), Cells.of(64)
+        self._linear = None if updater._adapts else Linear(updater, n_features, n_actions)
+        self._inherited = Inherited()
+        self._lock = threading.RLock()
 
     @property
-    def actions(self) -> tuple[Any, ...]:
+    def actions(self) -> tuple[Label, ...]:
         """The labels, in the order of predictions and probabilities. A count gives 0, 1 and on."""
-        return self._actions.keys
+        return tuple(self._actions.labels)
 
     @property
     def epsilon(self) -> float:
@@ -102,17 +140,18 @@ class Bandit(Saveable):
     @property
     def n_seen(self) -> int:
         """The number of rewards learned from."""
-        return self._model.n_seen
+        return int(self._model.rewards["seen"][0] + self._model.rewards["earlier"][0])
 
-    def choose(self, x: Any, allowed: Iterable[Hashable] | None = None) -> tuple[Any, float]:
+    def choose(self, x: Input, allowed: Allowed = None) -> tuple[Label, float]:
         """Draw an action for a context. Nothing is learned.
 
         Parameters
         ----------
         x
             The context: a feature vector, or an input for ``features``.
-        allowed : sequence, optional
-            The labels to choose among. By default, all of `actions`.
+        allowed : sequence or mapping, optional
+            The labels to choose among, or a mapping from each of them to its features, as in
+            ``{"a17": {"topic": "sport", "price": 9.5}}``. By default, all of `actions`.
 
         Returns
         -------
@@ -122,42 +161,66 @@ class Bandit(Saveable):
             The chance that it had. Log it, for `estimate`.
         """
         with self._lock:
-            mask = self._prepare(x, allowed)
-            predictions = self._model._model.outputs
-            index, probability = self._policy[policy.choose](predictions, mask, self._epsilon)
-            return self._actions.keys[index], probability
+            return self._take(*self._offer(x, allowed))
 
-    def probabilities(self, x: Any, allowed: Iterable[Hashable] | None = None) -> np.ndarray:
-        """Return the chance that `choose` gives each of `actions`, for the same arguments."""
+    def rank(self, x: Input, k: int, allowed: Allowed = None) -> list[tuple[Label, float]]:
+        """Draw ``k`` distinct actions, each as `choose` would from those that are left.
+
+        Returns
+        -------
+        list of (action, probability)
+            From the top. A probability is the action's chance, given the actions above it.
+        """
         with self._lock:
-            mask = self._prepare(x, allowed)
-            return self._probabilities(self._model._model.outputs[None], mask[None])[0]
+            labels, found = self._offer(x, allowed, k := _checks.integer(k, "k", 1))
+            return [self._take(labels, found) for _ in range(k)]
 
-    def predict(self, x: Any) -> np.ndarray:
-        """Return the expected reward of each of `actions`. It is 0 for one that has had none."""
+    def probabilities(self, x: Input, allowed: Allowed = None) -> Floats:
+        """Return the chance that `choose` gives each of `actions`, or each key of a mapping."""
         with self._lock:
-            return self._model._outputs(x)[: len(self.actions)]
+            labels, found = self._offer(x, allowed)
+            if isinstance(allowed, Mapping):
+                return self._chances(found)
+            return np.bincount(labels, self._chances(found), len(self._actions))
 
-    def learn(self, x: Any, action: Hashable, reward: float) -> None:
-        """Learn what an action earned in a context. Any policy may have chosen it."""
+    def predict(self, x: Input, allowed: Allowed = None) -> Floats:
+        """Return the expected reward of each of `actions`, or of each key of a mapping."""
+        with self._lock:
+            if allowed is not None:
+                found = self._offer(x, allowed)[1]
+            if not isinstance(allowed, Mapping):
+                everything = Actions(np.arange(len(self._actions)), NO_FEATURES)
+                found = self._judge(Entries.of_one(self._reader, x, "x"), everything)
+            return found[REWARDS]
+
+    def learn(
+        self, x: Input, action: Label, reward: float, *, action_features: Input | None = None
+    ) -> None:
+        """Learn what an action earned in a context. Any policy may have chosen it.
+
+        Give the ``action_features`` that it had in ``allowed``, since `choose` remembers nothing.
+        """
         if not (type(reward) is float and -inf < reward < inf):
             reward = _checks.number(reward, "reward")
         with self._lock:
-            model = self._model
-            try:
-                index = self._actions.index[action]
-            except (KeyError, TypeError):
-                new = self._actions.unknown([action], "action")
-                model._predict(x)  # which refuses a bad context
-                self._join(new)
-                index = len(self.actions) - 1
-            targets = model._model.targets
-            targets.fill(nan)
-            targets[index] = reward
-            model._learn(x, nan if index else reward, 1.0)
-            self._policy[policy.observe](index, reward)
+            new: dict[Label, int] = {}
+            labels, features = positions([action], self._actions, new, "action"), NO_FEATURES
+            if action_features is not None:
+                name = f"the action {action!r} (action_features)"
+                features = Entries.of_one(self._action_reader, action_features, name)
+            context = Entries.of_one(self._reader, x, "x")
+            self._join(new)
+            self._learn(context, Actions(labels, features), np.array([reward]))
+            self._reader.remember(x)
 
-    def learn_many(self, X: Any, actions: Iterable[Hashable], rewards: ArrayLike) -> None:
+    def learn_many(
+        self,
+        X: Inputs,
+        actions: Iterable[Label],
+        rewards: ArrayLike,
+        *,
+        action_features: Inputs | None = None,
+    ) -> None:
         """Learn from rows in order, as a loop over `learn` would, in compiled code.
 
         A batch with a bad row is refused whole, and leaves the bandit as it was.
@@ -168,34 +231,47 @@ class Bandit(Saveable):
             The contexts: an array, a sparse matrix, or a batch for ``features``.
         actions, rewards : array_like
             One for each row.
+        action_features : sequence of mappings or frame, optional
+            Those of each row's action.
         """
+        check_index(X, actions=actions, rewards=rewards, action_features=action_features)
         with counting() as done, self._lock:
-            reader = self._model._reader
-            batch = reader.batch_to_learn(X, "X")
-            batch.check()
-            indices, new, y = self._logged(actions, rewards, batch.length)
+            new: dict[Label, int] = {}
+            batch, labels, taken, y = self._read_log(X, actions, rewards, new, to_learn=True)
+            reader, features = self._action_reader, NO_FEATURES
+            if action_features is not None:
+                described = read_features(action_features, labels, reader, "action_features")
+            _warn_if_sorted(y)
             self._join(new)
+            before = self.n_seen
             try:
-                learn_rows(self._model, batch, indices, y, done)
+                for start, stop in blocks(batch.length, batch.block, done):
+                    if action_features is not None:
+                        features = Entries.of_block(reader, described, start, stop)
+                    contexts = Entries.of_block(self._reader, batch, start, stop)
+                    self._learn(
+                        contexts, Actions(taken[start:stop], features), y[start:stop], start
+                    )
+                    done[0] = stop
             finally:
-                if count := done.item():
-                    with uninterrupted():
-                        self._policy.run_block(policy.observe_rows, indices[:count], y[:count])
-                        reader.remember_rows(X, batch, count)
+                with uninterrupted():
+                    done[0] = self.n_seen - before
+                    if done[0]:
+                        self._reader.remember_rows(X, batch, done.item())
 
     def estimate(
         self,
-        X: Any,
-        actions: Iterable[Hashable],
+        X: Inputs,
+        actions: Iterable[Label],
         rewards: ArrayLike,
         probabilities: ArrayLike,
         *,
-        allowed: Iterable[Iterable[Hashable]] | None = None,
+        allowed: Iterable[Allowed] | None = None,
+        learn: bool = False,
     ) -> tuple[float, float, float]:
-        """Estimate the present policy's mean reward from another policy's log. Nothing changes.
+        """Estimate this bandit's mean reward from another policy's log.
 
-        The estimate is doubly robust. It warns if the log says little about this policy. Give it
-        rows that the bandit has not learned from, or it will be too high.
+        The estimate is doubly robust. It warns if the log says little about this policy.
 
         Parameters
         ----------
@@ -203,126 +279,204 @@ class Bandit(Saveable):
             As for `learn_many`.
         probabilities : array_like
             The chance that the log's policy gave each logged action, in (0, 1].
-        allowed : sequence of sequences, optional
-            The labels that each row allowed. By default, all of `actions`.
+        allowed : sequence, optional
+            For each row, what `choose` takes. By default, all of `actions`.
+        learn : bool
+            If false, nothing changes, and a log that was learned from is refused. If true, each
+            row is scored and then learned, and the estimate is the mean along the way.
 
         Returns
         -------
         value, low, high : float
             The estimate, and its 95% interval.
         """
-        with self._lock:
-            known = self._model._predict_many(X, self._model._table.outputs)[:, : len(self.actions)]
-            if not (n := len(known)):
+        check_index(X, actions=actions, rewards=rewards, probabilities=probabilities)
+        learn = _checks.flag(learn, "learn")
+        with counting() as done, self._lock:
+            new: dict[Label, int] = {}
+            batch, _, taken, y = self._read_log(X, actions, rewards, new, to_learn=learn)
+            if not (n := batch.length):
                 raise ValueError("X must have at least one row")
-            indices, new, y = self._logged(actions, rewards, n)
             logged = _checks.per_row(probabilities, "probabilities", n).ravel()
             for row in np.flatnonzero((logged <= 0) | (logged > 1)):
                 raise ValueError(f"probabilities must be in (0, 1], got {logged[row]} in row {row}")
-            lists = [] if allowed is None else [self._listed(labels) for labels in allowed]
-            labels = (label for labels in lists for label in labels)
-            index = self._actions.index | self._actions.unknown([*new, *labels], "allowed")
-            masks = np.zeros((n, len(index)), bool)
-            if allowed is None:
-                masks[:, : len(self.actions)] = self._all()
+            offers = [None] * n if allowed is None else list(allowed)
+            _checks.same_length("allowed", len(offers), n)
+            if self._has_learned(batch, taken, y):
+                if not learn:
+                    raise ValueError(f"{_LEARNED}: pass learn=True to a bandit that has not")
+                warn(_LEARNED)
+            if learn:
+                for _ in self._offers(offers, new) if allowed is not None else ():
+                    pass  # which refuses a bad row before any is learned
+                self._join(new)
+            rows = zip(self._contexts(batch), self._offers(offers, new), strict=True)
+            terms = np.empty((3, n))
+            for t, (context, offer) in enumerate(rows):
+                found = self._judge(context, offer)
+                chances, is_taken = self._chances(found), offer.labels == taken[t]
+                a = int(is_taken.argmax())
+                terms[:, t] = chances @ found[REWARDS], chances[a] * is_taken[a], found[REWARDS, a]
+                if learn:
+                    features = offer.features.row(a) if is_taken[a] else NO_FEATURES
+                    self._learn(context, Actions(taken[t : t + 1], features), y[t : t + 1], t)
+                    done[0] += 1
+            if learn:
+                self._reader.remember_rows(X, batch, n)
+        return doubly_robust(terms[0], terms[1] / logged, terms[2], y)
+
+    def _offer(self, x: Input, allowed: Allowed, least: int = 1) -> tuple[Integers, Floats]:
+        """Judge the actions on offer, and let the new ones join. Return their positions too."""
+        new: dict[Label, int] = {}
+        context = Entries.of_one(self._reader, x, "x")
+        offer = read_allowed(allowed, self._actions, new, self._action_reader)
+        if least > len(offer.labels):
+            raise ValueError(f"k is {least}, but only {len(offer.labels)} actions are allowed")
+        found = self._judge(context, offer)
+        self._join(new)
+        return offer.labels, found
+
+    def _judge(self, context: Entries, offer: Actions) -> Floats:
+        """Return the actions' scores, widths and expected rewards, with room for their chances."""
+        found = np.empty((CHANCES + 1, len(offer.labels)))
+        linear = bool(self._linear or self._inherited.arrays)
+        while self._predict(self._model, self._cells, context, offer, linear, found):
+            self._make_room()
+        if linear:
+            rewards = self._model.rewards[0]
+            if self._linear:
+                self._linear.predict(context, offer, found[REWARDS])
             else:
-                _checks.same_length("allowed", len(lists), n)
-                for mask, row_labels in zip(masks, lists, strict=True):
-                    mask[[index[label] for label in row_labels]] = True
-            predictions = np.pad(known, ((0, 0), (0, len(index) - len(self.actions))))
-            chances = self._probabilities(predictions, masks)
-        taken, expected = (np.arange(n), indices), (chances * predictions).sum(axis=1)
-        return doubly_robust(expected, chances[taken] / logged, y - predictions[taken])
+                seen = rewards.seen
+                self._inherited.blend(context, offer.labels, seen, found[REWARDS], found[WIDTHS])
+            with np.errstate(over="ignore"):
+                scores = (found[REWARDS] - rewards.centre) / (model.unit(rewards) or inf)
+            found[SCORES] = np.clip(scores, -_checks.LIMIT, _checks.LIMIT)
+        return found
 
-    def _prepare(self, x: Any, allowed: Iterable[Hashable] | None) -> np.ndarray:
-        """Leave the predictions in the model's outputs, and return the mask of what is allowed."""
-        self._model._predict(x)
-        if allowed is None:
-            return self._all()
-        labels = self._listed(allowed)
-        if new := self._actions.unknown(labels, "allowed"):
-            self._join(new)
-            self._model._predict(x)
-        mask = np.zeros(len(self._everything), bool)
-        mask[[*map(self._actions.index.__getitem__, labels)]] = True
-        return mask
+    def _take(self, labels: Integers, found: Floats) -> tuple[Label, float]:
+        """Draw one of the actions that were judged, and take it out of the running."""
+        if not self._rng[1]:  # a stream would be the same in every loaded or forked copy
+            stream = np.array([secrets.randbits(64)], np.uint64)
+        a = self._draw(found, self._epsilon, self._rng if self._rng[1] else stream)
+        found[SCORES, a] = -inf
+        return self._actions.labels[labels[a]], found.item(CHANCES, a)
 
-    def _all(self) -> np.ndarray:
-        if not self._actions.keys:
-            raise ValueError("the bandit has no actions yet: name them in allowed")
-        return self._everything
+    def _chances(self, found: Floats) -> Floats:
+        self._draw(found, self._epsilon, self._rng.copy())
+        return found[CHANCES]
 
-    def _listed(self, allowed: Any) -> list[Any]:
-        # The order in which labels join decides the draws, so it must not depend on their hashes.
-        is_set = isinstance(allowed, set | frozenset)
-        labels = sorted(allowed, key=repr) if is_set else _labels(allowed, "allowed")
-        if not labels:
-            raise ValueError("allowed is empty: at least one action must be allowed")
-        first = next(iter(self.actions), labels[0])
-        if isinstance(labels[0], bool | np.bool_) and not isinstance(first, bool):
-            raise TypeError("allowed must hold the labels of actions, got a mask of booleans")
-        return labels
+    def _learn(self, contexts: Entries, actions: Actions, y: Floats, start: int = -1) -> None:
+        """Learn from a block that begins at row ``start`` of a batch, or from a row alone."""
+        if self._linear is None:
+            self._filter(contexts, actions, y)
+            return
+        with uninterrupted():
+            count = self._linear.learn(contexts, actions, y)
+            self._filter(contexts, actions, y[:count])
+        if count < len(y):
+            raise self._linear.table.diverged(f" for row {start + count}" if start >= 0 else "")
 
-    def _logged(
-        self, actions: Any, rewards: ArrayLike, rows: int
-    ) -> tuple[np.ndarray, dict[Any, int], np.ndarray]:
-        """Return the position of each row's action, the actions that are new, and the rewards."""
-        labels = _labels(actions, "actions")
-        _checks.same_length("actions", len(labels), rows)
-        new = self._actions.unknown(labels, "actions", batch=True)
-        indices = np.fromiter(map((self._actions.index | new).__getitem__, labels), np.int64, rows)
-        return indices, new, _checks.per_row(rewards, "rewards", rows).ravel()
+    def _filter(self, contexts: Entries, actions: Actions, y: Floats) -> None:
+        while self._step(self._model, self._cells, contexts, actions, y):
+            self._make_room()
+        if self._inherited.arrays:
+            self._inherited.expire(self._model.rewards[0].seen)
 
-    def _probabilities(self, predictions: np.ndarray, masks: np.ndarray) -> np.ndarray:
-        kernels, results = self._policy, np.empty(masks.shape)
-        if masks.shape[1] > len(self.actions):
-            kernels = Kernels(kernels.contents.widened(masks.shape[1]))
-        kernels[policy.weigh_rows](np.ascontiguousarray(predictions), masks, self._epsilon, results)
-        return results
+    def _make_room(self) -> None:
+        self._cells = Cells.of(2 * self._cells.ids.shape[1])
 
-    def _join(self, new: dict[Any, int]) -> None:
+    def _join(self, new: dict[Label, int]) -> None:
         if new:
-            count = len(self.actions) + len(new)
-            wider, everything = self._policy.contents.widened(count), np.ones(count, bool)
             with uninterrupted():
-                widen(self._model, count)  # the last that can fail
-                self._policy.refill(wider)
-                self._everything = everything
                 self._actions.join(new)
 
-    def _settings(self) -> dict[str, Any]:
-        model = self._model
-        rest = {"updater": model.updater, "epsilon": self._epsilon, "seed": self._seed}
-        return {"features": model.features} | self._actions.settings() | rest
+    def _read_log(
+        self,
+        X: Inputs,
+        actions: Iterable[Label],
+        rewards: ArrayLike,
+        new: dict[Label, int],
+        to_learn: bool,
+    ) -> tuple[Batch, list[Label], Integers, Floats]:
+        """Return the contexts, the actions' labels and positions, and the rewards."""
+        batch = (self._reader.batch_to_learn if to_learn else self._reader.batch)(X, "X")
+        batch.check()
+        labels = listed(actions, "actions")
+        _checks.same_length("actions", len(labels), batch.length)
+        taken = positions(labels, self._actions, new, "actions", batch=True)
+        return batch, labels, taken, _checks.per_row(rewards, "rewards", batch.length).ravel()
 
-    def _parts(self) -> dict[str, Any]:
-        return self._model._parts() | {"policy": self._policy.contents}
+    def _blocks(self, batch: Batch) -> Iterator[tuple[slice, Entries]]:
+        for start in range(0, batch.length, batch.block):
+            stop = min(start + batch.block, batch.length)
+            yield slice(start, stop), Entries.of_block(self._reader, batch, start, stop)
+
+    def _contexts(self, batch: Batch) -> Iterator[Entries]:
+        for rows, block in self._blocks(batch):
+            yield from map(block.row, range(rows.stop - rows.start))
+
+    def _offers(self, offers: list[Allowed], new: dict[Label, int]) -> Iterator[Actions]:
+        """Yield each row's actions. Rows in a run with the same object share one reading."""
+        for _, run in itertools.groupby(offers, id):
+            same = list(run)
+            offer = read_allowed(same[0], self._actions, new, self._action_reader)
+            yield from itertools.repeat(offer, len(same))
+
+    def _has_learned(self, batch: Batch, taken: Integers, y: Floats) -> bool:
+        follower = self._model.trail.follower()
+        count = bind(trail.count_marks, follower, NO_FEATURES, taken, y)
+        return any(count(follower, block, taken[t], y[t]) for t, block in self._blocks(batch))
+
+    @functools.cached_property
+    def _predict(self) -> Callable[..., int]:
+        examples = NO_FEATURES, _NO_ACTIONS, False, np.empty((1, 1))
+        return bind(model.predict, self._model, self._cells, *examples)
+
+    @functools.cached_property
+    def _draw(self) -> Callable[..., int]:
+        return bind(policy.draw, np.empty((1, 1)), 0.0, self._rng)
+
+    @functools.cached_property
+    def _step(self) -> Callable[..., int]:
+        examples = NO_FEATURES, _NO_ACTIONS, np.empty(1)
+        return bind(model.learn, self._model, self._cells, *examples, release_gil=True)
+
+    def _settings(self) -> Settings:
+        rest = {"updater": self._updater, "epsilon": self._epsilon, "seed": self._seed}
+        return {"features": self._reader.features} | self._actions.settings() | rest
+
+    def _parts(self) -> _state.Parts:
+        models = {"model": self._model, "linear": self._linear, "inherited": self._inherited}
+        return models | {"reader": self._reader, "rng": self._rng}
 
     def _method(self) -> str:
-        return self._model._method()
+        step_size = self._updater._step_size()
+        return step_size if isinstance(step_size, str) else "fixed"
 
     @classmethod
-    def _least_weights(cls, arguments: dict[str, Any]) -> int:
-        outputs = count_in(arguments, "actions")
-        return LinearRegressor._least_weights(arguments | {"outputs": outputs})
+    def _least_weights(cls, arguments: Settings) -> int:
+        features = arguments["features"]
+        width = _checks.integer(getattr(features, "n_features", features), "features", 1)
+        height = count_in(arguments, "actions") if arguments["actions"] else 1
+        return (
+            max(width, height) if checked_updater(arguments["updater"])._adapts else width * height
+        )
 
-    def _restore(self, arguments: dict[str, Any], arrays: _state.Arrays) -> None:
+    def _restore(self, arguments: Settings, arrays: Arrays) -> None:
         Bandit.__init__(self, **{k: v for k, v in arguments.items() if k != "_found"})
-        self._join(self._actions.unknown(arguments.get("_found", ()), "actions"))
-        model = self._model
-        model._restore(model._settings() | {"outputs": model._table.outputs}, arrays)
-        _state.restore({"policy": self._policy.contents}, arrays)
-        self._lock = model._lock
-
-    def _check_state(self) -> None:
-        super()._check_state()
-        self._model._check_state()
+        self._actions.join(self._actions.unknown(arguments.get("_found", ()), "actions"))
+        _state.restore(self._parts(), arrays)
 
 
-def _labels(labels: Any, name: str) -> list[Any]:
-    if isinstance(labels, str | bytes | Mapping) or not isinstance(labels, Iterable):
-        raise TypeError(f"{name} must be a sequence of labels, got {labels!r}")
-    for method in "tolist", "to_list", "to_pylist":  # which give plain labels, and are quick
-        if hasattr(labels, method):
-            return getattr(labels, method)()
-    return list(labels)
+_NO_ACTIONS = Actions(np.zeros(0, np.int64), NO_FEATURES)
+
+
+def _warn_if_sorted(rewards: Floats) -> None:
+    """Warn of rewards that only fall, or only rise, where chance would hardly have done that."""
+    falls, rises = (rewards[1:] < rewards[:-1]).any(), (rewards[1:] > rewards[:-1]).any()
+    if len(rewards) >= 100 and falls != rises and rewards[2] != rewards[-3]:
+        warn(
+            "the log is sorted by its rewards, which a bandit takes for a world that changes, and "
+            "learns poorly from. Pass the rows in the order of time, or shuffle them"
+        )

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from egd._types import Floats
 from egd.features.names import warn
 
 _Z_95 = 1.96
@@ -12,14 +13,14 @@ _MOST_UNSEEN = 0.05  # share of the policy's choices that the log may lack witho
 
 
 def doubly_robust(
-    expected: np.ndarray, weights: np.ndarray, surprises: np.ndarray
+    expected: Floats, weights: Floats, predicted: Floats, rewards: Floats
 ) -> tuple[float, float, float]:
     """Return the estimate of Dudík, Langford and Li (2011), and its 95% interval.
 
     For each row: the reward that the model expects of the policy; the policy's probability of the
-    logged action over the log's; and the logged reward less the model's prediction of it.
+    logged action over the log's; the model's prediction for that action; and its reward.
     """
-    n, terms = len(weights), expected + weights * surprises
+    n, terms = len(weights), expected + weights * (rewards - predicted)
     relative = weights / (weights.max() or 1.0)
     effective = relative.sum() ** 2 / max(relative @ relative, 1.0)
     # The weights have a mean of 1, less the share of the policy's choices that the log never makes.
@@ -30,7 +31,12 @@ def doubly_robust(
         _warn(f"it lacks the actions of about {unseen:.0%} of the policy's choices")
     value = float(terms.mean())
     margin = _Z_95 * float(terms.std(ddof=1)) / math.sqrt(n) if n > 1 else math.inf
-    return value, value - margin, value + margin
+    # A heavy row may have missed a rare reward by chance, and its spread then hides that. As in
+    # Wilson's interval, each side allows for about two more such rows.
+    reach = np.array([value - min(rewards.min(), value), max(rewards.max(), value) - value])
+    jumps = _Z_95**2 / (2 * n) * weights.max() * reach
+    below, above = (jumps + np.hypot(jumps, margin)).tolist()
+    return value, value - below, value + above
 
 
 def _warn(reason: str) -> None:

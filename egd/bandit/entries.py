@@ -1,0 +1,118 @@
+"""Contexts, actions and their features, as the bandit's kernels see them."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from egd import _checks
+from egd._types import Floats, Input, Inputs, Integers, Label
+from egd._vocabulary import Vocabulary
+from egd.features.batch import Batch
+from egd.features.hashed import Hashed
+from egd.features.reader import Reader
+from egd.features.rows import NO_INDICES
+
+Allowed: TypeAlias = Iterable[Label] | Mapping[Label, Input | None] | None
+
+
+class Entries(NamedTuple):
+    """Compressed rows, with the key that each entry came from. Without bounds, rows are empty."""
+
+    bounds: Integers
+    indices: Integers
+    keys: Integers
+    values: Floats
+
+    @classmethod
+    def of_one(cls, reader: Reader, x: Input, name: str) -> "Entries":
+        bounds, indices, values, _, _ = reader.read(x, name)
+        return cls(bounds, indices, reader.keys[0] if has_keys(reader) else indices, values)
+
+    @classmethod
+    def of_block(cls, reader: Reader, batch: Batch, start: int, stop: int) -> "Entries":
+        bounds, indices, values, _, _ = batch.sparse(start, stop)
+        return cls(
+            bounds, indices, batch.keys(start, stop) if has_keys(reader) else indices, values
+        )
+
+    def row(self, t: int) -> "Entries":
+        return Entries(self.bounds[t : t + 2], self.indices, self.keys, self.values)
+
+
+NO_FEATURES = Entries(np.zeros(0, np.int64), NO_INDICES, NO_INDICES, np.zeros(0))
+
+
+class Actions(NamedTuple):
+    labels: Integers  # their positions in the vocabulary
+    features: Entries  # a row for each
+
+
+def has_keys(reader: Reader) -> bool:
+    """Say whether a reader is that of `Hashed`. For any other, each feature is its own key."""
+    return hasattr(reader, "keys")
+
+
+def coder_for_actions(features: object) -> Hashed:
+    return features if type(features) is Hashed else Hashed()
+
+
+def listed(labels: object, name: str) -> list[Label]:
+    if isinstance(labels, str | bytes | Mapping) or not isinstance(labels, Iterable):
+        raise TypeError(f"{name} must be a sequence of labels, got {labels!r}")
+    if isinstance(labels, set | frozenset):  # the order decides the draws, so hashes must not
+        return sorted(labels, key=repr)
+    for method in "tolist", "to_list", "to_pylist":  # which give plain labels, and are quick
+        if hasattr(labels, method):
+            return getattr(labels, method)()
+    return list(labels)
+
+
+def positions(
+    labels: list[Label], known: Vocabulary, new: dict[Label, int], name: str, batch: bool = False
+) -> Integers:
+    """Return the labels' positions. One that is not ``known`` is added to ``new``."""
+    index = known.index
+    try:
+        return np.fromiter(map(index.__getitem__, labels), np.int64, len(labels))
+    except (KeyError, TypeError):
+        for label in known.unknown(labels, name, batch):
+            new.setdefault(label, len(known) + len(new))
+    return np.array([new[label] if label in new else index[label] for label in labels], np.int64)
+
+
+def read_allowed(
+    allowed: Allowed, known: Vocabulary, new: dict[Label, int], reader: Reader
+) -> Actions:
+    """Return the distinct actions on offer, in the order given. By default they are all."""
+    if allowed is None:
+        if not known:
+            raise ValueError("the bandit has no actions yet: name them in allowed")
+        return Actions(np.arange(len(known)), NO_FEATURES)
+    labels = list(allowed) if isinstance(allowed, Mapping) else listed(allowed, "allowed")
+    if not labels:
+        raise ValueError("allowed is empty: at least one action must be allowed")
+    places = positions(labels, known, new, "allowed")
+    if not isinstance(allowed, Mapping):
+        first = known.labels[0] if known else labels[0]
+        if isinstance(labels[0], bool | np.bool_) and not isinstance(first, bool):
+            raise TypeError("allowed must hold the labels of actions, got a mask of booleans")
+        distinct = len(set(labels)) == len(labels)
+        return Actions(places if distinct else np.array([*dict.fromkeys(places)]), NO_FEATURES)
+    batch = read_features(list(allowed.values()), labels, reader, "allowed")
+    return Actions(places, Entries.of_block(reader, batch, 0, len(labels)))
+
+
+def read_features(features: Inputs, labels: list[Label], reader: Reader, name: str) -> Batch:
+    """Read a row of features for each label. An error names the action."""
+    if isinstance(features, list | tuple):
+        features = [{} if row is None else row for row in features]
+    try:
+        batch = reader.batch(features, name)
+    except (TypeError, ValueError):
+        rows = () if isinstance(features, Mapping) else reader._states(features)
+        for t, (label, row) in enumerate(zip(labels, rows, strict=False)):
+            reader.read(row, f"the action {label!r} (row {t} of {name})")
+        raise
+    _checks.same_length(name, batch.length, len(labels))
+    return batch
