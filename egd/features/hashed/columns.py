@@ -101,7 +101,7 @@ class Table:
             else:
                 row[:] = own.values
         text = b"\0".join(text for text, _ in self._columns)
-        return written_text(entries, 0, text, 0, kinds, np.ones(len(kinds))), cells
+        return written_text(entries, 0, text, 0, kinds.tobytes(), np.ones(len(kinds))), cells
 
 
 def gather(entries: Entries, source: int, target: int, count: int, cells: Cells, first: int) -> int:

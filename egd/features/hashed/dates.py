@@ -14,6 +14,7 @@ _TICK = datetime.timedelta(microseconds=1)
 _HOUR, _DAY = 3600 * 10**6, 86_400 * 10**6
 _STEP = 12  # months, for a trend that moves in steps
 
+LAST_PYTZ_YEAR = 2036  # after which its zones soon lose their summer time
 UNITS = {"hour": range(24), "weekday": range(7), "month": range(1, 13)}
 
 

@@ -25,14 +25,14 @@ from egd.features.hashed.entries import (
     TOKEN,
     Bytes,
     Entries,
-    murmur,
+    hash_row,
 )
 from egd.features.hashed.schema import ALWAYS, CODES, CROWD, KINDS, KNOWN, SENTENCES
 
 ExternalFunction: Any = types.ExternalFunction
 voidptr = types.voidptr
 _next_item = ExternalFunction("PyDict_Next", int32(voidptr, voidptr, voidptr, voidptr))
-_dict_item = ExternalFunction("PyDict_GetItem", intp(voidptr, voidptr))
+_dict_item = ExternalFunction("PyDict_GetItemWithError", intp(voidptr, voidptr))
 _dict_size = ExternalFunction("PyDict_Size", intp(voidptr))
 _list_size = ExternalFunction("PyList_Size", intp(voidptr))
 _list_item = ExternalFunction("PyList_GetItem", intp(voidptr, intp))
@@ -48,10 +48,10 @@ _copy = ExternalFunction("memcpy", voidptr(voidptr, voidptr, intp))
 # How the last row that `read_dicts` looked at turned out.
 USUAL, NEWS, UNREAD, NO_ROOM = range(4)
 
-# The kernel's array holds what the C functions write, and then the types that it can read. No
-# Python code runs in reading those.
-_POSITION, _KEY, _VALUE, _SIZE, _TYPE = range(5)
-_STRING, _DICT, _LIST, _TUPLE, _NONE, _FLOAT, _BOOLEAN = range(5, 12)
+# The kernel's array holds the first row that it left, what the C functions write, and the types
+# that it can read. No Python code runs in reading those.
+NEXT, _POSITION, _KEY, _VALUE, _SIZE, _TYPE = range(6)
+_STRING, _DICT, _LIST, _TUPLE, _NONE, _FLOAT, _BOOLEAN = range(6, 13)
 _TYPES = str, dict, list, tuple, type(None), float, bool, int, np.float64, np.float32, np.int64
 _TYPE_OFFSET = object.__basicsize__ - np.intp().nbytes  # of ob_type, which is in the stable ABI
 _WHOLE = 2.0**53  # below this, a float is an integer exactly if it looks like one
@@ -60,15 +60,20 @@ _EQUALS, _MINUS, _ZERO = b"=-0"
 # The lower case of each ASCII character that can be in a word, and 0 for the others.
 _IN_WORDS = np.array([ord(c.lower()) * (c.isalnum() or c == "_") for c in map(chr, range(128))])
 
-ReadDicts = Callable[[Entries, Integers, int, int, int, int, int, int, bool], tuple[int, int]]
+ReadDicts = Callable[[Entries, Integers, int, int, int, int, int, int, bool], int]
 
 
 def dict_reader() -> tuple[ReadDicts, Integers]:
     """Return the kernel and its array, unless no GIL keeps other threads from changing a dict."""
     known = np.array([0] * _STRING + [*map(id, _TYPES)], np.intp)
     if numba.config.DISABLE_JIT or sysconfig.get_config_var("Py_GIL_DISABLED"):  # type: ignore[attr-defined]
-        return lambda entries, known, rows, start, *_: (start, UNREAD), known
+        return _read_none, known
     return bind(read_dicts, Entries.empty(), known, 0, 0, 0, 0, 0, 0, False), known
+
+
+def _read_none(entries: Entries, known: Integers, rows: int, start: int, *_: int) -> int:
+    known[NEXT] = start
+    return UNREAD
 
 
 def read_dicts(
@@ -81,11 +86,11 @@ def read_dicts(
     flags: int,
     n_always: int,
     learns: bool,
-) -> tuple[int, int]:
+) -> int:
     """Write each item ``t`` of the list at the address ``rows`` to the row ``t + shift``.
 
-    ``flags`` is the address of a schema's. Return the first item that is left, and why: one with
-    `NEWS` for the schema is left only if it ``learns``.
+    ``flags`` is the address of a schema's. Return how the last item turned out. It stops at one
+    that it cannot read, or, if the schema ``learns``, that has `NEWS` for it.
     """
     outcome = USUAL
     for t in range(start, stop):
@@ -94,8 +99,10 @@ def read_dicts(
             outcome = _read_dict(entries, known, row, t + shift, flags, n_always)
         if outcome >= (NEWS if learns else UNREAD):
             _clear_error()
-            return t, outcome
-    return stop, outcome
+            known[NEXT] = t
+            return outcome
+    known[NEXT] = stop
+    return outcome
 
 
 @inlined
@@ -105,7 +112,7 @@ def _read_dict(
     table, text, size = entries.table, entries.text, known[_SIZE:]
     n, end, known[_POSITION] = entries.starts[t, 0], entries.starts[t, 1], 0
     crowded, news, new_key = _dict_size(flags_of) >= CROWD, False, False
-    while _next_item(row, known.ctypes, known[_KEY:].ctypes, known[_VALUE:].ctypes):
+    while _next_item(row, known[_POSITION:].ctypes, known[_KEY:].ctypes, known[_VALUE:].ctypes):
         key, value = known[_KEY], known[_VALUE]
         key_text = _utf8(key, size.ctypes) if _type_of(key, known) == known[_STRING] else 0
         key_start, key_stop, held = end, end + size[0], _type_of(value, known)
@@ -116,13 +123,12 @@ def _read_dict(
         found = _dict_item(flags_of, key)
         flags = _as_integer(found) if found else 0
         _copy(text[end:].ctypes, key_text, size[0])
-        key_hash, first, listed = murmur(text, key_start, key_stop), n, False
+        first, listed = n, False
         number = math.inf if held == known[_STRING] else _number(value, held, known)
         if number != number or not (flags & CODES or math.isinf(number)):
             kind, count, n, end = NUMBER if number == number else 0, 0, n + 1, key_stop
             entry = table[at(first)]
-            entry.value, entry.kind, entry.name = number, NUMBER, key_hash
-            entry.start, entry.stop = key_start, key_stop
+            entry.value, entry.kind, entry.start, entry.stop = number, NUMBER, key_start, key_stop
         else:
             listed, count = held == known[_LIST] or held == known[_TUPLE], 1
             if listed:
@@ -161,13 +167,11 @@ def _read_dict(
                 else:
                     stop = _write_digits(text, place, int(number))
                 entry, n, end = table[at(n)], n + 1, stop
-                entry.value, entry.kind, entry.name = 1.0, kind, murmur(text, start, stop)
-                entry.start, entry.stop = start, stop
+                entry.value, entry.kind, entry.start, entry.stop = 1.0, kind, start, stop
                 if not flags & SENTENCES:
                     break
         for k in range(first, n):
-            entry = table[at(k)]
-            entry.key, entry.key_start, entry.key_stop = key_hash, key_start, key_stop
+            table[at(k)].key_start, table[at(k)].key_stop = key_start, key_stop
         n_always -= flags & ALWAYS != 0
         if not flags & (kind if kind and n > first else KNOWN):
             if flags & KINDS:
@@ -175,6 +179,7 @@ def _read_dict(
             news |= not (crowded and kind <= NUMBER and not flags)
             new_key |= not flags & KNOWN
     entries.starts[t + 1, 0], entries.starts[t + 1, 1] = n, end
+    hash_row(entries, t)
     if n_always and new_key and not crowded:
         return UNREAD  # a key may have been renamed
     return NEWS if news or n_always else USUAL

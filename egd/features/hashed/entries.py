@@ -1,5 +1,6 @@
 """Named values as kernels see them: rows of entries, each with a name, a key and a value."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -112,26 +113,21 @@ def written(
     text, separator = encoded("\0".join(names)), 0
     if text.count(0) >= len(names):
         text, separator = bytes([_NO_UTF8]).join(map(encoded, names)), _NO_UTF8
-    return written_text(
-        entries, t, text, separator, np.array(kinds, np.int8), np.array(values, float)
-    )
+    return written_text(entries, t, text, separator, bytes(kinds), np.array(values, float))
 
 
 def written_text(
-    entries: Entries, t: int, text: bytes, separator: int, kinds: Integers, values: Floats
+    entries: Entries, t: int, text: bytes, separator: int, kinds: bytes, values: Floats
 ) -> Entries:
     """Like `written`, for names that are already joined, by a byte that none of them holds."""
-    entries = entries.with_room(t, len(kinds), len(text) + 1)
-    start = entries.starts.item(t, 1)
-    entries.text.data[start : start + len(text)] = text
-    entries.text[start + len(text)] = separator
-    if not _splitter:
-        _splitter.append(bind(_split_names, entries, t, separator, kinds, values))
-    _splitter[0](entries, t, separator, kinds, values)
+    while not _splitter()(entries, t, text, separator, kinds, values):
+        entries = entries.with_room(t, len(kinds), len(text) + 1)
     return entries
 
 
-_splitter: list[Callable[..., None]] = []  # compiled on first use; `bind` is too slow for each row
+@functools.cache
+def _splitter() -> Callable[..., bool]:
+    return bind(_split_names, Entries.empty(), 0, b"", 0, b"", np.empty(0))
 
 
 def hashes_of(names: Sequence[str]) -> list[int]:
@@ -139,24 +135,46 @@ def hashes_of(names: Sequence[str]) -> list[int]:
     return entries.block(0, 1)["name"].tolist()
 
 
-def _split_names(entries: Entries, t: int, separator: int, kinds: Integers, values: Floats) -> None:
+def _split_names(
+    entries: Entries, t: int, names: bytes, separator: int, kinds: bytes, values: Floats
+) -> bool:
     text, n, start = entries.text, entries.starts[t, 0], entries.starts[t, 1]
-    key, key_start, key_stop = _u32(0), 0, 0
+    if n + len(kinds) > len(entries.table) or start + len(names) + SLACK >= len(text):
+        return False
+    for k in range(len(names)):
+        text[at(start + k)] = names[at(k)]
+    text[start + len(names)], key_start, key_stop = separator, 0, 0
     for k in range(len(kinds)):
         stop = start
         while text[at(stop)] != separator:
             stop += 1
-        name = murmur(text, start, stop)
         if kinds[k] <= DATE:
-            key, key_start, key_stop = name, start, stop
+            key_start, key_stop = start, stop
         entry = entries.table[at(n)]
-        entry.value, entry.kind, entry.name, entry.key = values[k], kinds[k], name, key
-        entry.start, entry.stop, entry.key_start, entry.key_stop = start, stop, key_start, key_stop
+        entry.value, entry.kind, entry.start, entry.stop = values[k], kinds[k], start, stop
+        entry.key_start, entry.key_stop = key_start, key_stop
         n, start = n + (kinds[k] != KEY), stop + 1
     entries.starts[t + 1, 0], entries.starts[t + 1, 1] = n, start
+    hash_row(entries, t)
+    return True
 
 
 @kernel
+def hash_row(entries: Entries, t: int) -> None:
+    """Hash a row's names and keys. Reading text that was only just written would be slow."""
+    key, key_start = _u32(0), -1
+    for k in range(entries.starts[t, 0], entries.starts[t + 1, 0]):
+        entry = entries.table[at(k)]
+        if entry.key_start != key_start:
+            key_start, key = entry.key_start, murmur(entries.text, entry.key_start, entry.key_stop)
+        is_key = entry.stop == entry.key_stop
+        entry.key, entry.name = (
+            key,
+            key if is_key else murmur(entries.text, entry.start, entry.stop),
+        )
+
+
+@inlined
 def murmur(text: Bytes, start: int, stop: int) -> np.uint32:
     """Return the MurmurHash3 (x86, 32 bits, seed 0) of some text. It reads up to 4 bytes beyond."""
     h, place = _u32(0), start

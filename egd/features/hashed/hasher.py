@@ -14,7 +14,7 @@ from egd.features import frames
 from egd.features.frames import Frame
 from egd.features.hashed import products
 from egd.features.hashed.columns import Table, gather
-from egd.features.hashed.dicts import NEWS, NO_ROOM, dict_reader
+from egd.features.hashed.dicts import NEWS, NEXT, NO_ROOM, UNREAD, USUAL, dict_reader
 from egd.features.hashed.entries import NUMERIC, Entries, written
 from egd.features.hashed.indexing import SCRATCH, to_rows
 from egd.features.hashed.novelty import FEWEST_PREDICTED, Novelty, tally
@@ -26,7 +26,7 @@ from egd.features.rows import Described, Rows
 _BLOCK_ROWS = 256  # are hashed at a time, so that their entries stay in the processor's cache
 _FRAME_ROWS, _FRAME_CELLS = 4099, 1_000_003  # at least; each column of each part has a fixed cost
 _SPARE_BYTES = 2**22  # a larger workspace is let go after a batch
-_REVIEW_ROWS = 100  # single rows, between two looks at what they show
+_REVIEW_ROWS = 250  # single rows, between two looks at what they show
 
 
 class Keyed(NamedTuple):
@@ -57,38 +57,36 @@ class Hasher:
         self._scratch, self._report = np.empty(0, np.int64), np.zeros(4, np.int64)
         self._read_dicts, self._known = dict_reader()
         self._to_rows = bind(to_rows, self._entries, 0, 0, 0, *self._out, 0, self._scratch)
+        self._marks = False  # whether the buffer has room to mark numbers
         self._news: Input | None = None  # the last single row, if its schema should hear of it
 
     def row(self, x: Input, name: str, schema: Schema, number: int | None = None) -> Keyed:
         """Read one mapping into a buffer. ``number`` is how many rows count as learned so far."""
-        rows = [x]
+        rows, entries, flags, source = [x], self._entries, id(schema.flags), 0
         outcome = self._read_dicts(
-            self._entries,
-            self._known,
-            id(rows),
-            0,
-            1,
-            0,
-            id(schema.flags),
-            len(schema.always),
-            False,
-        )[1]
-        if outcome > NEWS:
-            outcome = self._write_rows(rows, 0, name, -1, schema, False, outcome=outcome)
-        self._news, source, out = x if outcome else None, 0, self._out
+            entries, self._known, id(rows), 0, 1, 0, flags, len(schema.always), False
+        )
+        if outcome == UNREAD:
+            outcome = self._write_row(x, 0, name, 0, schema)
+        elif outcome == NO_ROOM:
+            self._entries = entries.doubled(0)
+            return self.row(x, name, schema, number)
+        self._news = x if outcome else None
         if self._interactions or schema.stand_ins:
             source = self._finish(0, 1, name, -1, schema, schema.rows if number is None else number)
-        if (len(out.rows.numbers) > 0) != schema.marks_numbers or not self._to_rows(
-            self._entries, source, 1, self.size, out.rows, out.keys, 0, self._scratch
+        out, keys = self._out
+        if self._marks != schema.marks_numbers or not self._to_rows(
+            self._entries, source, 1, self.size, out, keys, 0, self._scratch
         ):
             self._out = self._index(source, 1, Keyed.empty(1, 1, schema.marks_numbers), 0)
+            self._marks = schema.marks_numbers
         return self._out
 
     def remember(self, schema: Schema) -> None:
         """Tell a schema of the row just read, which has been learned."""
         if self._news is not None:
             with uninterrupted():
-                self._write_rows([self._news], 0, "x", -1, schema, True)
+                self._write_row(self._news, 0, "x", 0, schema, learns=True)
         if schema.watched:
             self._tally(self._entries, 0, 1, schema.novelty, True)
         schema.rows += 1
@@ -179,34 +177,45 @@ class Hasher:
         first: int,
         schema: Schema,
         learns: bool,
-        keys: Collection[str] | None = None,
-        outcome: int = NO_ROOM,
-    ) -> int:
-        """Write rows of ``name`` from ``first`` on, or else itself, and say how the last turned out.
+        keys: Collection[str] = (),
+    ) -> None:
+        """Write rows of ``name`` from ``first`` on, or else itself.
 
         No other thread may hold the list. Rows of a frame have its ``keys``, listed or not.
         """
         self._entries, t = self._entries.with_room(target, rows=len(rows)), 0
         while t < len(rows):
-            if t or outcome == NO_ROOM:  # otherwise the kernel has just refused the first
-                about = id(schema.flags), 0 if keys else len(schema.always), learns
-                t, outcome = self._read_dicts(
-                    self._entries, self._known, id(rows), t, len(rows), target, *about
-                )
+            about = id(schema.flags), 0 if keys else len(schema.always), learns
+            outcome = self._read_dicts(
+                self._entries, self._known, id(rows), t, len(rows), target, *about
+            )
+            t = self._known.item(NEXT)
             if outcome == NO_ROOM:
                 self._entries = self._entries.doubled(target + t)
             elif t < len(rows):
                 where = name if first < 0 else f"row {first + t} of {name}"
-                row = RowValues(_items(rows[t], where), where, max(first, 0) + t, schema)
-                own = keys or row.keys
-                outcome = NEWS * bool(row.sightings or not schema.always.issubset(own))
-                if outcome:
-                    schema.compare(row.sightings, own, where, max(first, 0) + t, whole=False)
-                if outcome and learns:
-                    schema.note(row.sightings, own, whole=bool(keys))
-                self._entries = written(self._entries, target + t, row.names, row.kinds, row.values)
+                self._write_row(rows[t], target + t, where, max(first, 0) + t, schema, learns, keys)
                 t += 1
-        return outcome
+
+    def _write_row(
+        self,
+        x: Input,
+        target: int,
+        where: str,
+        t: int,
+        schema: Schema,
+        learns: bool = False,
+        keys: Collection[str] = (),
+    ) -> int:
+        """Write row ``t`` of a batch in Python, and say whether it has `NEWS` for the schema."""
+        row = RowValues(_items(x, where), where, t, schema)
+        self._entries = written(self._entries, target, row.names, row.kinds, row.values)
+        if not row.sightings and schema.always.issubset(keys or row.keys):
+            return USUAL
+        schema.compare(row.sightings, keys or row.keys, where, t, whole=False)
+        if learns:
+            schema.note(row.sightings, keys or row.keys, whole=bool(keys))
+        return NEWS
 
     def _finish(
         self,

@@ -73,6 +73,8 @@ class RowValues:
                 names.append(key)
                 kinds.append(NUMBER)
                 values.append(value)
+            elif isinstance(value, datetime.date) and not flags & CODES and value == value:
+                self._add_moment(key, value)
             else:
                 self._add_other(key, value, flags)
 
@@ -81,12 +83,23 @@ class RowValues:
         self.kinds.append(kind)
         self.values.append(value)
 
-    def _see(self, key: str, kind: int, **details: Value) -> None:
+    def _add_tokens(self, names: list[str]) -> None:
+        self.names += names
+        self.kinds += [TOKEN] * len(names)
+        self.values += [1.0] * len(names)
+
+    def _see(
+        self,
+        key: str,
+        kind: int,
+        numbers: Mapping[str, float] = {},
+        zone: str | None = None,
+        is_numeral: bool = False,
+    ) -> None:
         """Report a value unless its key has had the like. No flag holds a length or a zone."""
-        schema = self._schema
-        zoned = details.get("zone") and key not in schema.zones
-        if not schema.flags.get(key, 0) & (kind or KNOWN) or kind == ELEMENT or zoned:
-            self.sightings.append(Sighting(key, kind, self._t, **details))
+        usual = self._schema.flags.get(key, 0) & (kind or KNOWN) and kind != ELEMENT
+        if not usual or (zone and key not in self._schema.zones):
+            self.sightings.append(Sighting(key, kind, self._t, numbers, zone, is_numeral))
 
     def _add_other(self, key: str, value: Value, flags: int) -> None:
         coded, dialect = bool(flags & CODES), self._schema.dialect
@@ -163,9 +176,7 @@ class RowValues:
             items = [code_of(token, self._schema.dialect) for token in present]
         if flags & SENTENCES:
             items = _WORD.findall(" ".join(items).lower())
-        self.names += [f"{key}={token}" for token in items]
-        self.kinds += [TOKEN] * len(items)
-        self.values += [1.0] * len(items)
+        self._add_tokens([f"{key}={token}" for token in items])
         return self._see(key, TOKEN if items else 0)
 
     def _add_vector(self, key: str, vector: Collection[float]) -> None:
@@ -179,8 +190,9 @@ class RowValues:
     def _add_moment(self, key: str, moment: Value) -> None:
         schema, zone = self._schema, None
         if isinstance(moment, datetime.datetime) and moment.tzinfo is not None:
-            zone = schema.zones.get(key) or dates.zone_name(moment.tzinfo)
-            moment = dates.local(moment, zone) if zone else moment
+            zone = schema.zones.get(key, own := dates.zone_name(moment.tzinfo))
+            if zone and (zone != own or moment.year > dates.LAST_PYTZ_YEAR):
+                moment = dates.local(moment, zone)
         dated, has_hour = isinstance(moment, datetime.date), hasattr(moment, "hour")
         if dated and schema.dialect.trend:
             trend, has_hour = dates.trend_of(moment, schema.steps_trend), True
@@ -189,11 +201,10 @@ class RowValues:
         else:
             self._add(key, KEY)
             self._see(key, TOKEN, zone=zone)
-        if has_hour:
-            self._add(f"{key}=hour {getattr(moment, 'hour', 0)}", TOKEN)
+        names = [f"{key}=hour {getattr(moment, 'hour', 0)}"] if has_hour else []
         if dated:
-            self._add(f"{key}=weekday {moment.weekday()}", TOKEN)
-            self._add(f"{key}=month {moment.month}", TOKEN)
+            names += f"{key}=weekday {moment.weekday()}", f"{key}=month {moment.month}"
+        self._add_tokens(names)
 
     def _number(self, key: str, value: Value, holder: object = None) -> float:
         if is_missing(value):
