@@ -103,7 +103,7 @@ class Supervised(Learner):
         if table.model.learn(row, self._row_targets, self._row_weight, self._row_scores, counter):
             _checks.floats(row.part(0, 1).values, "x")
             raise table.diverged()
-        if weight and (type(x) is not ndarray or not row.is_dense):
+        if type(x) is not ndarray or not row.is_dense:
             self._reader.remember(x)
 
     def _peek(self, x: Input) -> None:

@@ -198,19 +198,34 @@ class Linear(Explained):
 
     @classmethod
     def _least_weights(cls, arguments: Settings) -> int:
-        features = arguments["features"]
-        n_features = _checks.integer(getattr(features, "n_features", features), "features", 1)
-        return max(n_features, _checks.integer(arguments.get("outputs") or 1, "outputs", 1))
+        outputs = _checks.integer(arguments.get("outputs") or 1, "outputs", 1)
+        if checked_updater(arguments["updater"])._adapts and not hasattr(arguments["updater"], "total"):
+            return outputs  # the default stores only the features that have come
+        return max(super()._least_weights(arguments), outputs)
 
     def _restore(self, arguments: Settings, arrays: Arrays) -> None:
         self._built_in().__init__(self, **arguments)
         self._restore_parts(arrays)
 
     def _restore_parts(self, arrays: Arrays) -> None:
-        _state.restore(self._parts(), arrays)
+        parts, model = dict(self._parts()), self._table.model
+        if (start := _state.under("model.start", arrays)) and isinstance(model, Method):
+            del parts["model"]  # an older format's, of which only the weights are of use
+            model.start(self._given(start), start.get("largest"))  # type: ignore[arg-type]
+        _state.restore(parts, arrays)
         found = len(self._table.model.coefficients(np.zeros(0, np.int64)).intercept)
         if found != self._row_scores.size:
             raise ValueError(f"it has {found:,} rows of weights, and needs {self._row_scores.size}")
+
+    def _given(self, arrays: Arrays) -> Coefficients:
+        features = arrays["features"]
+        if (np.diff(np.r_[-1, features, self._reader.n_features]) <= 0).any():
+            raise ValueError("its weights do not fill the table that its settings declare")
+        shape = self._row_scores.size, len(features)
+        given = Coefficients.of(features, np.zeros(shape), np.zeros(shape[0]))
+        for name in "weights", "intercept", "usual", "spread", "evidence":
+            _state.fill(getattr(given, name), arrays, name, "model.start.")
+        return given
 
     def _stored_weights(self) -> Floats:
         found = self._table.model.coefficients()
