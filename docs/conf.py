@@ -1,7 +1,5 @@
 """Sphinx settings. Build with ``sphinx-build -W docs docs/_build``."""
 
-from typing import Any
-
 import egd
 
 project = "egd"
@@ -25,7 +23,7 @@ autodoc_default_options = {"members": True}
 numpydoc_show_class_members = False
 
 
-def _quickly(*_: Any) -> list[str]:
+def _quickly(*_: object) -> list[str]:
     return ["--quick"]
 
 
