@@ -68,7 +68,7 @@ def play(
     while progress.episodes < episodes and progress.steps < steps:
         status, state, action = OK, progress.state, progress.action
         if progress.episode_steps == 0:
-            status, state = observe(agent, reset(env), CONTINUING)
+            status, state = observe(agent, reset(env), int(CONTINUING))  # one compilation
         if status == OK and (progress.episode_steps == 0 or not plan.looks_ahead):
             status, action = act(agent, state)
         if status != OK:

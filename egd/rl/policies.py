@@ -62,8 +62,8 @@ def describe(policy: Policy, auto: bool) -> None:
             mean.described = middle + unit * mean.value
             spread.described = unit * _sigma(spread, auto)
             continue
-        logits, total = _logits(policy.outputs, dimension), 0.0
-        largest = _largest(logits)
+        logits = policy.outputs[int(dimension.low) : int(dimension.high)]
+        largest, total = _largest(logits), 0.0
         for a in range(len(logits)):
             logits[a].described = np.exp(logits[a].value - largest) if logits[a].allowed else 0.0
             total += logits[a].described
@@ -85,13 +85,15 @@ def draw(policy: Policy, auto: bool, explore: bool, rng: Integers) -> None:
                 drawn += _sigma(policy.outputs[count + d], auto) * _normal(rng)
             action = min(max(middle + unit * drawn, dimension.low), dimension.high)
             policy.action[d] = np.float64(np.float32(action)) if dimension.is_float32 else action
-        elif explore:
-            logits, left = _logits(policy.outputs, dimension), uniform(rng, 0.0, 1.0)
+            continue
+        logits = policy.outputs[int(dimension.low) : int(dimension.high)]
+        if explore:
+            left = uniform(rng, 0.0, 1.0)
             for a in range(len(logits)):
                 if left >= 0.0 and logits[a].described > 0.0:
                     left, policy.action[d] = left - logits[a].described, a
         else:
-            policy.action[d] = greedy.draw(_logits(policy.outputs, dimension), 0.0, rng)
+            policy.action[d] = greedy.draw(logits, 0.0, rng)
 
 
 @inlined
@@ -105,7 +107,7 @@ def score(policy: Policy, auto: bool) -> None:
         if policy.is_gaussian:
             _score_gaussian(policy.outputs[d], policy.outputs[count + d], dimension, action, auto)
             continue
-        logits = _logits(policy.outputs, dimension)
+        logits = policy.outputs[int(dimension.low) : int(dimension.high)]
         least = _largest(logits) - LOGIT_RANGE - math.log(len(logits))
         for a in range(len(logits)):
             logits[a].score = (1.0 if a == action else 0.0) - logits[a].described
@@ -119,11 +121,6 @@ def recall(dimensions: Records, held: Floats, action: Floats) -> bool:
         held[d], slack = action[d], ROUNDING * _frame(dimensions[d])[1]
         inside &= dimensions[d].low - slack <= action[d] <= dimensions[d].high + slack
     return inside
-
-
-@inlined
-def _logits(outputs: Records, dimension: Record) -> Records:
-    return outputs[int(dimension.low) : int(dimension.high)]
 
 
 @inlined

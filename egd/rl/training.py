@@ -157,14 +157,12 @@ def evaluate(
         raise TypeError(
             f"agent must be a Sarsa, QLearning, ExpectedSarsa or ActorCritic, got {agent!r}"
         )
-    longest = _limit(max_episode_steps, "max_episode_steps", 1)
-    if max_episode_steps is None:
-        longest = getattr(getattr(env, "spec", None), "max_episode_steps", None) or NO_LIMIT
-        longest = min(longest + 1, NO_LIMIT)  # which its own time limit comes before
+    if max_episode_steps is None:  # Gymnasium notes its time limit here
+        max_episode_steps = getattr(getattr(env, "spec", None), "max_episode_steps", None)
     plan = Plan(
         episodes=_limit(_checks.integer(episodes, "episodes"), "episodes", 0),
         steps=NO_LIMIT,
-        episode_steps=longest,
+        episode_steps=_limit(max_episode_steps, "max_episode_steps", 1),
         window=0,
         learns=False,
         looks_ahead=False,

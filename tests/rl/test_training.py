@@ -276,7 +276,7 @@ def test_memory_does_not_grow_with_the_steps():
         ({"env": MountainCar}, TypeError, "env"),
         ({"env": "MountainCar-v0"}, TypeError, "env"),
         ({"env": RandomWalk()}, ValueError, "n_actions"),
-        ({"learner": egd.LinearRegressor(2)}, TypeError, "learner"),
+        ({"learner": egd.Horde(2, 2)}, TypeError, "learner"),
         ({"learner": egd.TD(2)}, ValueError, "policy"),
         ({"learner": egd.Sarsa(5, 3)}, ValueError, "length 5"),
     ],
