@@ -1,52 +1,63 @@
 """What the two linear estimators share: their settings, their learner and its weights."""
 
+import functools
 import math
 import numbers
 import warnings
-from typing import Any, Literal
+from typing import Generic, Literal, TypeAlias, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, is_classifier
-from sklearn.utils import check_scalar, check_X_y
+from sklearn.utils import Tags, check_random_state, check_scalar, check_X_y
 from sklearn.utils.validation import check_is_fitted
 
-from egd import EG, LinearRegressor
+from egd import EG, LinearClassifier, LinearRegressor, RandomTiles, Relative
+from egd._types import Floats, Inputs, Settings
+from egd.features.base_reader import Features
+from egd.features.names import check_index
+from egd.features.reader import reader_for
+from egd.sklearn._inputs import Data, by_column, checked_inputs, checked_weight, encoded
 from egd.storage.pickles import Packed
-from egd.sklearn._inputs import Data, by_column, checked_weight, encoded, numeric, raw
 
-_EPOCH_SETTINGS = ("max_iter", "tol", "n_iter_no_change", "shuffle", "average", "random_state")
+StepSize: TypeAlias = float | Relative | Literal["auto", "adagrad"]
+RandomState: TypeAlias = int | np.random.RandomState | None
+Learner = TypeVar("Learner", LinearRegressor, LinearClassifier)
+
+_EPOCH_SETTINGS = "max_iter", "tol", "n_iter_no_change", "shuffle", "random_state"
+_COPIES = "coef_", "intercept_", "_published"
 
 
-class LinearEstimator(BaseEstimator):
-    """Drive an online learner as scikit-learn expects."""
+class LinearEstimator(BaseEstimator, Generic[Learner]):
+    """Drive an online learner as scikit-learn expects.
 
-    learner_: Any
-    coef_: np.ndarray
-    intercept_: np.ndarray
-    # As the last call left them, to tell what has been assigned since.
-    _published: np.ndarray
-    _used: dict[str, Any]
+    The learner holds the model. ``coef_`` and ``intercept_`` are copied from it when first read,
+    and what a user then changes in them is added to its scores, until it next learns.
+    """
+
+    learner_: Learner
+    _used: Settings  # as the last call left them, to tell what has been assigned since
     # The learner's keywords. It cannot change them, so a new one takes over the weights.
     _keywords: tuple[str, ...] = ("fit_intercept", "l1", "l2")
     l1 = l2 = 0.0  # these three are for a pickle from version 0.1
-    features: Any = None
+    features: Features = None
 
     def __init__(
         self,
-        step_size: Any = "auto",
+        step_size: StepSize = "auto",
         *,
-        features: Any = None,
+        features: Features = None,
         magnitude: float | Literal["auto"] = "auto",
         fit_intercept: bool = True,
         l1: float = 0.0,
         l2: float = 0.0,
-        max_iter: int = 1000,
+        max_iter: int | None = None,
         tol: float | None = 1e-3,
-        n_iter_no_change: int = 5,
+        n_iter_no_change: int | None = None,
         shuffle: bool = True,
         average: bool | Literal["auto"] = "auto",
         warm_start: bool = False,
-        random_state: Any = None,
+        random_state: RandomState = None,
     ) -> None:
         self.step_size = step_size
         self.features = features
@@ -62,146 +73,213 @@ class LinearEstimator(BaseEstimator):
         self.warm_start = warm_start
         self.random_state = random_state
 
-    def __sklearn_tags__(self) -> Any:
+    @functools.cached_property
+    def coef_(self) -> Floats:
+        """The weights, in the units of the inputs."""
+        several = is_classifier(self) or len(self.learner_.weights.shape) > 1
+        return (self._published[:, :-1] if several else self._published[0, :-1]).copy()
+
+    @functools.cached_property
+    def intercept_(self) -> Floats:
+        """The intercepts."""
+        return self._published[:, -1].copy()
+
+    @functools.cached_property
+    def _published(self) -> Floats:
+        return self._table(self.learner_.weights.value)
+
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         inputs, named = tags.input_tags, getattr(self.features, "_by_name", False)
-        inputs.sparse = self.features is None
-        inputs.allow_nan = inputs.string = inputs.categorical = inputs.dict = named
+        inputs.sparse = self.features is None or self._draws_tiles()
+        inputs.allow_nan = named or self._draws_tiles() or isinstance(self.features, RandomTiles)
+        inputs.string = inputs.categorical = inputs.dict = named
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "coef_")
+        return "learner_" in vars(self) or "coef_" in vars(self)
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> Settings:
         """A coder's features are mostly unused, so their weights are stored as a checkpoint's."""
         state = dict(super().__getstate__())
-        if self.features is not None:
-            names = [n for n in ("coef_", "_published") if type(state.get(n)) is np.ndarray]
+        names = [name for name in _COPIES if type(state.get(name)) is np.ndarray]
+        if self.features is not None and names:
             state["_packed"] = Packed({name: state.pop(name) for name in names})
         return state
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: Settings) -> None:
         packed = {name: array.copy() for name, array in state.pop("_packed", {}).items()}
         super().__setstate__(state | packed)
         if "learner_" in state and "_used" not in state:  # pickled by version 0.1
-            self._keep(self.learner_)
-            self._published = self._table(self.learner_.weights.value)
+            self._used = self._settings()
 
-    def _new_learner(self, features: Any, updater: EG, **keywords: Any) -> Any:
-        raise NotImplementedError
+    # Settings.
 
-    def _table(self, weights: np.ndarray) -> np.ndarray:
-        """Return a learner's weights with a row for each score, and always an intercept last."""
-        width = self.n_features_in_ if self.features is None else self.features.n_features
-        table = np.zeros((len(np.atleast_2d(weights)), width + 1))
-        table[:, : weights.shape[-1]] = weights
-        return table
-
-    def _keep(self, learner: Any) -> None:
-        self.learner_ = learner
+    def _settings(self) -> Settings:
         names = "features", "magnitude", *self._keywords, *_EPOCH_SETTINGS
-        self._used = {name: getattr(self, name) for name in names}
+        return {name: getattr(self, name) for name in names}
 
-    def _changed(self, names: tuple[str, ...]) -> list[str]:
+    def _changed(self, *names: str) -> list[str]:
         used = getattr(self, "_used", {})
-        return [
-            name for name in names if name in used and not _same(getattr(self, name), used[name])
-        ]
+        return [n for n in names if n in used and not _same(getattr(self, n), used[n])]
 
-    def _fitted(self, name: str) -> Any:
-        """Return a setting as it was when the weights were learned."""
-        return getattr(self, "_used", {}).get(name, getattr(self, name))
+    def _fitted_settings(self) -> Settings:
+        """Return the settings as they were when the weights were learned."""
+        return self._settings() | getattr(self, "_used", {})
 
-    def _publish(self, weights: np.ndarray) -> None:
-        table = self._published = self._table(weights)
-        several = is_classifier(self) or weights.ndim > 1
-        self.coef_ = (table[:, :-1] if several else table[0, :-1]).copy()
-        self.intercept_ = table[:, -1].copy()
+    def _adapts(self) -> bool:
+        return isinstance(self.step_size, str)
 
-    def _scores(self, X: Any) -> np.ndarray:
-        check_is_fitted(self)
-        if self._fitted("features") is None:
-            X = numeric(self, X, reset=False)
-        else:
-            X = encoded(getattr(self, "learner_", None) or LinearRegressor(self.features), X)
-        return X @ by_column(self, "coef_").T + self.intercept_
+    def _draws_tiles(self) -> bool:
+        return isinstance(self.features, str) and self.features == "tiles"
 
-    def _start(self, X: Any, y: Any, sample_weight: Any, resume: bool, **checks: Any) -> Data:
-        """Check the settings and the data. Without ``resume``, forget any earlier weights."""
-        self._check_settings()
-        if not resume:
-            for name in {"learner_", "coef_", "intercept_", "_published", "_used"} & {*vars(self)}:
-                delattr(self, name)
-        reset = not hasattr(self, "learner_")
-        if not reset and not _same(self.features, self._used.get("features")):
-            raise ValueError(
-                f"the weights for features={self._used.get('features')!r} are no start for "
-                f"{self.features!r}: call fit with warm_start=False"
-            )
-        X = numeric(self, X, reset) if self.features is None else raw(self, X, reset)
-        rows = X.shape[0] if hasattr(X, "shape") else len(X)
-        _, y = check_X_y(np.zeros((rows, 1)), y, estimator=self, **checks)
-        return Data(X, y, checked_weight(sample_weight, rows))
+    def _seed(self) -> int:
+        if self.random_state is None or isinstance(self.random_state, numbers.Integral):
+            return int(self.random_state or 0)
+        return int(check_random_state(self.random_state).randint(2**31 - 1))
 
     def _check_settings(self) -> None:
-        check_scalar(self.max_iter, "max_iter", numbers.Integral, min_val=1)
-        check_scalar(self.n_iter_no_change, "n_iter_no_change", numbers.Integral, min_val=1)
-        if self.tol is not None and math.isnan(
+        if not (self.features is None or callable(self.features) or self._draws_tiles()):
+            raise TypeError(f"features must be None, 'tiles' or a coder, got {self.features!r}")
+        for name in "max_iter", "n_iter_no_change":
+            if getattr(self, name) is not None:
+                check_scalar(getattr(self, name), name, numbers.Integral, min_val=1)
+        if self.tol is not None:
             check_scalar(self.tol, "tol", numbers.Real, min_val=0)
-        ):
-            raise ValueError("tol must be a number or None, got nan")
-        for name in ("fit_intercept", "shuffle", "warm_start"):
+            if math.isnan(self.tol):
+                raise ValueError("tol must be a number or None, got nan")
+        for name in "fit_intercept", "shuffle", "warm_start":
             check_scalar(getattr(self, name), name, (bool, np.bool_))
         if self.average not in (True, False, "auto"):
             raise ValueError(f"average must be True, False or 'auto', got {self.average!r}")
 
-    def _learner(self) -> Any:
-        """Return a learner with today's settings, and any weights that have been assigned."""
-        updater = EG(self.step_size, magnitude=self.magnitude)
-        old = getattr(self, "learner_", None)
-        renew = old is None or self._changed(("magnitude", *self._keywords))
-        keywords = {name: getattr(self, name) for name in self._keywords}
-        features = self.n_features_in_ if self.features is None else self.features
-        learner: Any = self._new_learner(features, updater, **keywords) if renew else old
-        table = self._table((old or learner).weights.value)
-        assigned = self._take_assigned(table)
-        learner.step_size = updater.step_size
-        if assigned or (renew and old is not None):
-            shape = learner.weights.shape
-            learner.weights.value = table[:, : shape[-1]].reshape(shape)
-        return learner
+    # Weights.
 
-    def _take_assigned(self, table: np.ndarray) -> bool:
-        """Write into ``table`` the entries of ``coef_`` and ``intercept_`` that were changed."""
-        published = getattr(self, "_published", table)
-        wanted = published.copy()
+    def _table(self, weights: Floats) -> Floats:
+        """Return a learner's weights with a row for each score, and always an intercept last."""
+        rows = np.atleast_2d(weights)
+        return rows if self._fitted_settings()["fit_intercept"] else np.pad(rows, [(0, 0), (0, 1)])
+
+    def _assigned(self, table: Floats) -> Floats:
+        """Return a copy of a table, with ``coef_`` and ``intercept_`` in it if they are set."""
+        wanted = table.copy()
         for name, part in ("coef_", wanted[:, :-1]), ("intercept_", wanted[:, -1]):
-            if hasattr(self, name):
+            if name in vars(self):
                 value = by_column(self, name) if name == "coef_" else np.asarray(self.intercept_)
                 if value.squeeze().shape != part.squeeze().shape:
                     raise ValueError(f"{name} must have shape {part.shape}, got {value.shape}")
                 part[:] = value.reshape(part.shape)
                 if not np.isfinite(part).all():
                     raise ValueError(f"{name} must be finite")
-        changed = wanted != published
-        if not self.fit_intercept and wanted[changed[:, -1], -1].any():
-            raise ValueError("intercept_ must be 0 with fit_intercept=False")
-        np.copyto(table, wanted, where=changed)
-        return bool(changed.any())
+        return wanted
+
+    def _has_copies(self) -> bool:
+        return "coef_" in vars(self) or "intercept_" in vars(self)
+
+    def _scores(self, X: Inputs) -> Floats:
+        """Return a column for each score."""
+        check_is_fitted(self)
+        features = self._fitted_settings()["features"]
+        X = checked_inputs(self, X, features, reset=False)
+        if not hasattr(self, "learner_"):  # the weights were assigned, and nothing was learned
+            rows = X if features is None else encoded(reader_for(features), X)
+            return rows @ np.atleast_2d(by_column(self, "coef_")).T + self.intercept_
+        scores = self.learner_._scores(X)
+        if self._has_copies():
+            change = self._assigned(self._published) - self._published
+            if change.any():
+                scores += self._apply(self.learner_, change, X)
+        return scores
+
+    def _apply(self, learner: Learner, table: Floats, X: Inputs) -> Floats:
+        """Return the scores that a table of weights gives to inputs that are already checked."""
+        rows = X if self._fitted_settings()["features"] is None else encoded(learner._reader, X)
+        return rows @ table[:, :-1].T + table[:, -1]
+
+    # Learning.
+
+    def _start(
+        self, X: Inputs, y: ArrayLike, sample_weight: ArrayLike | None, resume: bool, **checks: bool
+    ) -> Data:
+        """Check the settings and the data. Without ``resume``, forget any earlier weights."""
+        self._check_settings()
+        if not resume:
+            self._forget("learner_", "_used", *_COPIES)
+        if self._changed("features"):
+            raise ValueError(
+                f"the weights for features={self._used['features']!r} are no start for "
+                f"{self.features!r}: call fit with warm_start=False"
+            )
+        check_index(X, y=y, sample_weight=sample_weight)
+        X = checked_inputs(self, X, self.features, reset=not hasattr(self, "learner_"))
+        rows = X.shape[0] if hasattr(X, "shape") else len(X)
+        _, y = check_X_y(np.zeros((rows, 1)), self._targets(y), estimator=self, **checks)
+        return Data(X, y, checked_weight(sample_weight, rows))
+
+    def _forget(self, *names: str) -> None:
+        for name in names:
+            vars(self).pop(name, None)
+
+    def _targets(self, y: ArrayLike) -> ArrayLike:
+        """Put ``y`` in a form that scikit-learn's check leaves as it is."""
+        return y
+
+    def _new_learner(self, features: Features, updater: EG, keywords: Settings) -> Learner:
+        raise NotImplementedError
+
+    def _features(self, data: Data) -> Features:
+        if hasattr(self, "learner_"):
+            return self.learner_.features
+        if self._draws_tiles():
+            y = data.y.astype(str) if is_classifier(self) else data.y
+            return RandomTiles(data.X, y, seed=self._seed())
+        return self.n_features_in_ if self.features is None else self.features
+
+    def _learner(self, data: Data) -> Learner:
+        """Return a learner with today's settings, and any weights that have been assigned."""
+        updater = EG(self.step_size, magnitude=self.magnitude)
+        old = learner = getattr(self, "learner_", None)
+        if learner is None or self._changed("magnitude", *self._keywords):
+            keywords = {name: getattr(self, name) for name in self._keywords}
+            learner = self._new_learner(self._features(data), updater, keywords)
+        moves = old is not None and learner is not old
+        if moves or self._has_copies():
+            table = self._table((old or learner).weights.value).copy()
+            published = vars(self).get("_published", table)
+            wanted = self._assigned(published)
+            changed = wanted != published
+            if not self.fit_intercept and wanted[changed[:, -1], -1].any():
+                raise ValueError("intercept_ must be 0 with fit_intercept=False")
+            if moves or changed.any():
+                shape = learner.weights.shape
+                learner.weights.value = np.where(changed, wanted, table)[:, : shape[-1]].reshape(
+                    shape
+                )
+        if not self._adapts() and learner.updater._adapts:
+            learner.average = False  # a numeric step size is the plain rule
+        learner.step_size = updater.step_size
+        if self._adapts():
+            learner.average = self.average
+        return learner
+
+    def _keep(self, learner: Learner) -> None:
+        self.learner_, self._used = learner, self._settings()
+        self._forget(*_COPIES)
 
     def _learn_once(self, data: Data) -> None:
-        unused = {*self._changed(_EPOCH_SETTINGS), *(["average"] if self.average is True else [])}
+        unused = self._changed(*_EPOCH_SETTINGS)
+        if self.average is True and not self._adapts():
+            unused.append("average")
         if unused:
             message = f"partial_fit makes one pass, in order: {sorted(unused)} apply only to fit"
             warnings.warn(message, stacklevel=3)
-        self._keep(self._learner())
-        try:
-            self.learner_.learn_many(data.X, data.y, sample_weight=data.weight)
-        finally:  # After a divergence or Ctrl-C, the learner keeps the rows that it finished.
-            self._publish(self.learner_.weights.value)
+        if not hasattr(self, "learner_") and self.features is not None and not self._draws_tiles():
+            reader_for(self.features).batch(data.X, "X").check()  # or it would count as fitted
+        self._keep(self._learner(data))
         self.n_iter_ = 1
+        self.learner_.learn_many(data.X, data.y, sample_weight=data.weight)
 
 
-def _same(first: Any, second: Any) -> bool:
+def _same(first: Features, second: Features) -> bool:
     """Compare two settings. A coder has no ``==``, but its ``repr`` has all its arguments."""
     return np.array_equal(first, second) or (callable(first) and repr(first) == repr(second))

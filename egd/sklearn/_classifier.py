@@ -1,7 +1,7 @@
 """Logistic regression by exponentiated gradient, as an estimator."""
 
 from enum import Enum
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,20 +12,24 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from egd import EG, LinearClassifier
+from egd._types import Floats, Inputs, Label, Settings
+from egd.features.base_reader import Features
+from egd.sklearn._base import RandomState, StepSize
 from egd.sklearn._epochs import EpochEstimator
 from egd.sklearn._inputs import Data, checked_weight, class_weights, distinct_labels, exact_labels
 
 
-class EGClassifier(ClassifierMixin, EpochEstimator):
+class EGClassifier(ClassifierMixin, EpochEstimator[LinearClassifier]):
     """Logistic or softmax regression, learned by `egd.LinearClassifier` with the `egd.EG` rule.
 
     Parameters
     ----------
     step_size : float, egd.Relative, "auto" or "adagrad", default "auto"
         As for `egd.EG`.
-    features : coder or None, default None
-        With ``egd.Hashed()``, ``X`` is a raw frame or a list of dicts, with strings, dates and
-        gaps. ``coef_`` then has an entry for each of the coder's features.
+    features : "tiles", coder or None, default None
+        With ``"tiles"``, an `egd.RandomTiles` is drawn from the first data, so that the model finds
+        curves and interactions. With that or ``egd.Hashed()``, ``X`` may be a raw frame or a list
+        of dicts, with strings, dates and gaps. ``coef_`` has an entry for each coded feature.
     magnitude : float or "auto", default "auto"
         As for `egd.EG`.
     fit_intercept : bool, default True
@@ -33,27 +37,27 @@ class EGClassifier(ClassifierMixin, EpochEstimator):
     l1, l2 : float, default 0
         Add ``l1*sum(|w|) + l2/2*sum(w*w)``, without the intercept, to the mean loss. ``l1`` gives
         weights of exactly 0.
-    max_iter : int, default 1000
-        The most epochs that `fit` makes.
+    max_iter : int, optional
+        The most epochs that `fit` makes: by default 10, or 1000 with a numeric step size.
     tol : float or None, default 1e-3
-        `fit` stops once ``n_iter_no_change`` epochs in a row fail to lower the training loss by
-        this much. The loss is the mean log loss, with any penalty.
-        With an automatic step size, `fit` also stops early, and may shrink the weights, if a trial
-        fit shows overfitting on held-out rows. None turns both rules off.
-    n_iter_no_change : int, default 5
-        See ``tol``.
+        `fit` stops once ``n_iter_no_change`` epochs in a row fail to lower a loss by this much.
+        It is a share of the loss on rows that a trial holds out. With a numeric step size it is
+        in the units of the training loss, which is the mean log loss, with any penalty.
+        None makes all of ``max_iter``.
+    n_iter_no_change : int, optional
+        See ``tol``. By default 1, or 5 with a numeric step size.
     shuffle : bool, default True
         Whether `fit` shuffles the rows before each epoch.
     average : bool or "auto", default "auto"
-        Whether `fit` returns an average of the weights along the way, which removes the noise of
-        the last steps. "auto" averages if ``step_size`` is "auto" or "adagrad".
+        As for the learner. With a numeric step size, True makes `fit` return an average of the
+        weights along the way, which removes the noise of the last steps.
     warm_start : bool, default False
         Whether `fit` goes on from the last fit.
     class_weight : dict, "balanced" or None, default None
         A weight for each class. "balanced" gives every class the same total, counting
         ``sample_weight``; it is for `fit` only.
     random_state : int, RandomState or None, default None
-        For the shuffling.
+        For the shuffling and the tiles. None is a fixed seed, but for a numeric step size's epochs.
 
     Attributes
     ----------
@@ -76,7 +80,7 @@ class EGClassifier(ClassifierMixin, EpochEstimator):
     --------
     >>> from egd.sklearn import EGClassifier
     >>> X, y = [[-2.0], [-1.0], [1.0], [2.0]], ["cold", "cold", "warm", "warm"]
-    >>> EGClassifier(random_state=0).fit(X, y).predict([[1.5], [-3.0]]).tolist()
+    >>> EGClassifier().fit(X, y).predict([[1.5], [-3.0]]).tolist()
     ['warm', 'cold']
     """
 
@@ -86,21 +90,21 @@ class EGClassifier(ClassifierMixin, EpochEstimator):
 
     def __init__(
         self,
-        step_size: Any = "auto",
+        step_size: StepSize = "auto",
         *,
-        features: Any = None,
+        features: Features = None,
         magnitude: float | Literal["auto"] = "auto",
         fit_intercept: bool = True,
         l1: float = 0.0,
         l2: float = 0.0,
-        max_iter: int = 1000,
+        max_iter: int | None = None,
         tol: float | None = 1e-3,
-        n_iter_no_change: int = 5,
+        n_iter_no_change: int | None = None,
         shuffle: bool = True,
         average: bool | Literal["auto"] = "auto",
         warm_start: bool = False,
-        class_weight: dict[Any, float] | Literal["balanced"] | None = None,
-        random_state: Any = None,
+        class_weight: dict[Label, float] | Literal["balanced"] | None = None,
+        random_state: RandomState = None,
     ) -> None:
         super().__init__(
             step_size,
@@ -119,8 +123,8 @@ class EGClassifier(ClassifierMixin, EpochEstimator):
         )
         self.class_weight = class_weight
 
-    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Learn in epochs, until the training loss stops falling or overfitting begins.
+    def fit(self, X: Inputs, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Learn a table in shuffled epochs, and stop before overfitting, as the learner's ``fit``.
 
         Parameters
         ----------
@@ -136,12 +140,12 @@ class EGClassifier(ClassifierMixin, EpochEstimator):
         EGClassifier
             This estimator.
         """
-        self._learn_epochs(self._data(X, y, sample_weight, self.warm_start, classes=None))
+        self._learn_table(self._data(X, y, sample_weight, self.warm_start, classes=None))
         return self
 
     def partial_fit(
         self,
-        X: Any,
+        X: Inputs,
         y: ArrayLike,
         classes: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
@@ -177,8 +181,8 @@ class EGClassifier(ClassifierMixin, EpochEstimator):
         self._learn_once(self._data(X, y, sample_weight, True, classes))
         return self
 
-    def decision_function(self, X: Any) -> np.ndarray:
-        """Return the logits, ``X @ coef_.T + intercept_``.
+    def decision_function(self, X: Inputs) -> np.ndarray:
+        """Return the logits.
 
         Parameters
         ----------
@@ -193,7 +197,7 @@ class EGClassifier(ClassifierMixin, EpochEstimator):
         scores = self._scores(X)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Inputs) -> np.ndarray:
         """Return the most probable labels.
 
         Parameters
@@ -209,7 +213,7 @@ class EGClassifier(ClassifierMixin, EpochEstimator):
         best = _logits(self._scores(X)).argmax(axis=1)
         return self.classes_[best]
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Inputs) -> np.ndarray:
         """Return the probability of each class.
 
         Parameters
@@ -224,7 +228,7 @@ class EGClassifier(ClassifierMixin, EpochEstimator):
         """
         return np.exp(self.predict_log_proba(X))
 
-    def predict_log_proba(self, X: Any) -> np.ndarray:
+    def predict_log_proba(self, X: Inputs) -> np.ndarray:
         """Return the logarithm of `predict_proba`, without underflow.
 
         Parameters
@@ -239,7 +243,7 @@ class EGClassifier(ClassifierMixin, EpochEstimator):
         """
         return log_softmax(_logits(self._scores(X)), axis=1)
 
-    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+    def score(self, X: Inputs, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return the accuracy of `predict`.
 
         Parameters
@@ -266,10 +270,17 @@ class EGClassifier(ClassifierMixin, EpochEstimator):
         return float(np.average(predicted == labels, weights=weight))
 
     def _has_classes(self) -> bool:
-        return hasattr(self, "classes_") and (hasattr(self, "coef_") or hasattr(self, "learner_"))
+        return hasattr(self, "classes_") and self.__sklearn_is_fitted__()
 
-    def _data(self, X: Any, y: Any, sample_weight: Any, resume: bool, classes: Any) -> Data:
-        X, y, weight = self._start(X, exact_labels(y), sample_weight, resume)
+    def _data(
+        self,
+        X: Inputs,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        resume: bool,
+        classes: ArrayLike | None,
+    ) -> Data:
+        X, y, weight = self._start(X, y, sample_weight, resume)
         if y.dtype != object or not all(isinstance(label, str | int | Enum) for label in y):
             check_classification_targets(y)
         if self._has_classes():
@@ -291,19 +302,25 @@ class EGClassifier(ClassifierMixin, EpochEstimator):
         self.classes_ = known
         return Data(X, coded, weight)
 
-    def _new_learner(self, features: Any, updater: EG, **keywords: Any) -> LinearClassifier:
+    def _new_learner(self, features: Features, updater: EG, keywords: Settings) -> LinearClassifier:
         classes = list(range(len(self.classes_)))
         return LinearClassifier(features, updater, classes=classes, **keywords)
 
-    def _constant(self, data: Data) -> np.ndarray:
-        logs = np.log(
-            np.bincount(data.y, data.weight, len(self.classes_)) / data.weight.sum() + 1e-9
-        )
-        return np.diff(logs) if len(logs) == 2 else logs - logs.mean()
+    def _targets(self, y: ArrayLike) -> ArrayLike:
+        labels = exact_labels(y)
+        if (
+            isinstance(labels, np.ndarray)
+            and labels.dtype == object
+            and any(x is None for x in labels.flat)
+        ):
+            raise ValueError(
+                f"y has no label in row {[x is None for x in labels.flat].index(True)}"
+            )
+        return labels
 
-    def _losses(self, scores: np.ndarray, data: Data, penalties: np.ndarray) -> np.ndarray:
+    def _loss(self, scores: Floats, data: Data, penalties: Floats) -> float:
         log_likelihoods = log_softmax(_logits(scores), axis=1)[np.arange(len(scores)), data.y]
-        return penalties.sum() - log_likelihoods
+        return float(np.average(penalties.sum() - log_likelihoods, weights=data.weight))
 
 
 def _logits(scores: np.ndarray) -> np.ndarray:

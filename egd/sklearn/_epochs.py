@@ -1,172 +1,106 @@
-"""`fit`: epochs, the average of their weights, and when to stop."""
+"""`fit`: the learner's own, or with a numeric step size, epochs until the training loss settles."""
 
-import copy
 import math
 import numbers
 import warnings
-from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import _safe_indexing, check_random_state
+from sklearn.utils import check_random_state
 
-from egd.sklearn._base import LinearEstimator
-from egd.sklearn._inputs import Data, encoded
+from egd._types import Floats, Integers
+from egd.sklearn._base import Learner, LinearEstimator
+from egd.sklearn._inputs import Data, rows_of
+from egd.supervised.fitting import Schedule
 
+_MAX_ITER, _N_ITER_NO_CHANGE = 1000, 5  # with a numeric step size, as in scikit-learn's SGD
 # An epoch is learned in this many slices. Only one is copied at a time, and the weights after
 # each go into the average.
-_SLICES, _TRIAL_SLICES = 16, 4
-_FOLDS = 5  # a trial fit holds out one of them
-_ENOUGH = 500  # held-out rows, for which as many folds are tried as it takes
-_ERRORS = 2.0  # standard errors, by which the held-out loss must rise to end a trial
-_FACTORS = 0.85 ** np.arange(15, -1, -1)  # by which weights that overfit may be shrunk
-_SAFE = 50  # events for each weight, with which no trial is needed
+_SLICES = 16
 
 
-class EpochEstimator(LinearEstimator):
-    """An estimator that can also learn a whole data set, in epochs."""
+class EpochEstimator(LinearEstimator[Learner]):
+    """An estimator that can also learn a whole data set."""
 
-    def _losses(self, scores: np.ndarray, data: Data, penalties: np.ndarray) -> np.ndarray:
-        """Return each row's loss plus the scores' penalties, in units that ignore y's scale."""
+    def _loss(self, scores: Floats, data: Data, penalties: Floats) -> float:
+        """Return the training loss with the scores' penalties, in units that ignore y's scale."""
         raise NotImplementedError
 
-    def _constant(self, data: Data) -> np.ndarray:
-        """Return the scores of a model that has only intercepts."""
-        raise NotImplementedError
+    def _recentre(self, learner: Learner, table: Floats, data: Data) -> None:
+        """Correct the intercepts in an average of weights."""
 
-    def _objective(self, losses: np.ndarray, weight: np.ndarray) -> float:
-        """Return the number that ``tol`` applies to."""
-        return float(np.average(losses, weights=weight))
-
-    def _learn_epochs(self, data: Data) -> None:
+    def _learn_table(self, data: Data) -> None:
         if not data.weight.any():
             raise ValueError("sample_weight is all zero: at least one weight must be positive")
-        learner = self._learner()
-        constant = self._constant(data) * self.fit_intercept
-        last, factor = self._early_stop(learner, data, constant)
-        epochs = self._epochs(learner, data, check_random_state(self.random_state), _SLICES)
-        for self.n_iter_, (weights, converged) in enumerate(epochs, start=1):
-            done = converged or self.n_iter_ == last
-            if done and last:
-                weights = factor * weights
-                np.atleast_2d(weights)[:, -1] += (1 - factor) * constant
+        learner = self._learner(data)
+        if hasattr(self, "learner_"):  # after an error, a warm start keeps what it has learned
             self._keep(learner)
-            self._publish(weights)
-            if done:
-                break
-        if self._averages() or not np.array_equal(weights, learner.weights.value):
-            learner.weights.value = weights
-        if self.tol is not None and not converged and self.n_iter_ == self.max_iter:
+        if self._adapts():
+            usual = Schedule()
+            schedule = Schedule(
+                max_passes=self.max_iter or usual.max_passes,
+                tol=self.tol,
+                patience=self.n_iter_no_change or usual.patience,
+                shuffle=self.shuffle,
+                seed=self._seed(),
+                afresh=not (hasattr(self, "learner_") or self._has_copies()),
+            )
+            self.n_iter_, settled = learner._fit(*data, schedule)
+            settled |= self.max_iter is None  # the usual limit is a part of the method
+        else:
+            self.n_iter_, settled = self._learn_epochs(learner, data)
+        self._keep(learner)
+        if self.tol is not None and not settled:
             warnings.warn(
-                f"the stopping rule was not met in max_iter={self.max_iter} epochs: "
+                f"the stopping rule was not met in max_iter={self.max_iter or _MAX_ITER} epochs: "
                 "raise max_iter or tol, or pass tol=None",
                 ConvergenceWarning,
                 stacklevel=3,
             )
 
-    def _early_stop(self, learner: Any, data: Data, constant: np.ndarray) -> tuple[int, float]:
-        """Return the best epoch on held-out rows, or 0 if copies of the learner do not overfit.
-
-        With it comes a factor that shrinks the scores towards ``constant``: an overfitted model
-        is often right in direction, and only too sure of itself.
-        """
-        rows = np.flatnonzero(data.weight)
-        if self.tol is None or not isinstance(self.step_size, str):
-            return 0, 1.0
-        enough = _SAFE * math.prod(learner.weights.shape)
-        if len(rows) < 2 * _FOLDS or _events(data.y[rows]) >= enough:
-            return 0, 1.0
-        rng = np.random.RandomState(0)  # so that shuffle=False stays repeatable without a seed
-        folds = np.array_split(rng.permutation(rows), _FOLDS)
-        folds = folds[: math.ceil(_ENOUGH / len(folds[0]))]
-        trials = [self._trial(copy.deepcopy(learner), data, fold, rng) for fold in folds]
-        rows, best, stops = np.concatenate(folds), None, []
-        held = Data(None, data.y[rows], data.weight[rows])
-        shares = held.weight / held.weight.sum()
-        for epoch, scores in enumerate(zip(*trials, strict=False), start=1):
-            apart = np.vstack(scores) - constant
-            for factor in _FACTORS:  # of which the last is 1
-                losses = self._losses(constant + factor * apart, held, np.zeros(1))
-                stops.append((loss := self._objective(losses, shares), epoch, factor))
-            if best is None or loss < best[0]:
-                best = loss, losses
-            rises = losses - best[1]
-            error = np.linalg.norm(shares * (rises - shares @ rises))
-            if loss > best[0] + self.tol and shares @ rises > _ERRORS * error:
-                return min(stops)[1:]
-        # A few rows seldom show a clear rise. Without a penalty, nothing else guards them.
-        overfits = loss > min(stops)[0] + self.tol and not (self.l1 or self.l2)
-        return min(stops)[1:] if overfits else (0, 1.0)
-
-    def _trial(self, learner: Any, data: Data, held: np.ndarray, rng: Any) -> Iterator[np.ndarray]:
-        """Fit without some rows, and yield their scores after each epoch."""
-        X, rest = self._rows(data.X, held), data._replace(weight=data.weight.copy())
-        rest.weight[held] = 0
-        for weights, converged in self._epochs(learner, rest, rng, _TRIAL_SLICES):
-            yield self._apply(learner, self._table(weights), X)
-            if converged:
-                return
-
-    def _epochs(
-        self, learner: Any, data: Data, rng: Any, slices: int
-    ) -> Iterator[tuple[np.ndarray, bool]]:
-        """Learn. After each epoch, yield the weights and whether the training loss has settled."""
+    def _learn_epochs(self, learner: Learner, data: Data) -> tuple[int, bool]:
+        """Return the number of epochs, and whether the training loss settled."""
         X, y, weight = data
-        rows = np.flatnonzero(weight)
+        learner._reader.batch(X, "X").check()  # here, so that an error names the table's own row
+        rows, rng = np.flatnonzero(weight), check_random_state(self.random_state)
         if not isinstance(self.step_size, numbers.Real):
             rows, weight = _spread(weight / weight[rows].mean())
-        mean, count, best, stalled = learner.weights.value, 0, math.inf, 0
-        for _ in range(self.max_iter):
+        averages = self.average != "auto" and self.average
+        mean, count = learner.weights.value, 0
+        epochs, best, stalled, patience = 0, math.inf, 0, self.n_iter_no_change or _N_ITER_NO_CHANGE
+        while epochs < (self.max_iter or _MAX_ITER) and stalled < patience:
             if self.shuffle:
                 rng.shuffle(rows)
-            for part in np.array_split(rows, min(slices, len(rows))):
-                learner.learn_many(self._rows(X, part), y[part], sample_weight=weight[part])
-                if self._averages():
-                    # Later weights count for more, so that the start is soon forgotten.
+            for part in np.array_split(rows, min(_SLICES, len(rows))):
+                learner.learn_many(rows_of(X, part), y[part], sample_weight=weight[part])
+                if averages:  # later weights count for more, so that the start is soon forgotten
                     count += 1
                     mean = mean + (learner.weights.value - mean) * (3 / (count + 2))
-            weights = mean if self._averages() else learner.weights.value
-            if self.l1:
-                weights = self._pruned(learner, weights, data)
+            epochs += 1
+            table = self._table(learner.weights.value)
+            if averages:
+                table = self._pruned(learner, self._table(mean), table, data)
             if self.tol is not None:
-                table = self._table(weights)
                 sizes = np.abs(table[:, :-1])
                 penalties = (sizes * (self.l1 + self.l2 / 2 * sizes)).sum(axis=1)
-                losses = self._losses(self._apply(learner, table, X), data, penalties)
-                loss = self._objective(losses, data.weight)
+                loss = self._loss(self._apply(learner, table, X), data, penalties)
                 stalled = 0 if loss < best - self.tol else stalled + 1
                 best = min(best, loss)
-            yield weights, stalled == self.n_iter_no_change
+        if averages:
+            self._recentre(learner, table, data)
+            learner.weights.value = table[:, : mean.shape[-1]].reshape(mean.shape)
+        return epochs, stalled == patience
 
-    def _pruned(self, learner: Any, weights: np.ndarray, data: Data) -> np.ndarray:
+    def _pruned(self, learner: Learner, mean: Floats, last: Floats, data: Data) -> Floats:
         """Restore the zeros of ``l1``, which averaging blurs, and keep the mean score."""
-        table, blur = learner._table, np.atleast_2d(weights).copy()
-        columns = table.parts.layout.columns()
-        blur[:, columns] *= table.read(columns, published=False) == 0  # the tracker has the zeros
+        blur = mean * (last == 0) * bool(self.l1)
+        blur[:, -1] = 0
         if self.fit_intercept and blur.any():
-            scores = self._apply(learner, self._table(blur), data.X)
-            blur[:, -1] -= np.average(scores, axis=0, weights=data.weight)
-        return weights - blur.reshape(weights.shape)
-
-    def _rows(self, X: Any, rows: np.ndarray) -> Any:
-        return X[rows] if self.features is None else _safe_indexing(X, rows)  # which is far slower
-
-    def _apply(self, learner: Any, table: np.ndarray, X: Any) -> np.ndarray:
-        """Return the scores of inputs that are already checked."""
-        X = X if self.features is None else encoded(learner, X)
-        return X @ table[:, :-1].T + table[:, -1]
-
-    def _averages(self) -> bool:
-        return isinstance(self.step_size, str) if self.average == "auto" else bool(self.average)
+            blur[:, -1] = -np.average(self._apply(learner, blur, data.X), 0, data.weight)
+        return mean - blur
 
 
-def _events(y: np.ndarray) -> int:
-    """Count the rows whose target is not the median: most of a regression's, or a rare class's."""
-    return int(np.min(np.sum(y != np.quantile(y, 0.5, axis=0, method="lower"), axis=0)))
-
-
-def _spread(weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _spread(weight: Floats) -> tuple[Integers, Floats]:
     """Turn each heavy row into several visits of weight 1 or less; return the visits and weights.
 
     Several small steps are less noisy than one large one, and end nearer the weighted optimum.

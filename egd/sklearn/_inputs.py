@@ -3,31 +3,60 @@
 import copy
 import numbers
 import re
+import sys
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
-from sklearn.utils import check_array
+from sklearn.base import BaseEstimator
+from sklearn.utils import _safe_indexing, check_array
 from sklearn.utils.validation import validate_data
 
+from egd._types import Floats, Integers, Label
+from egd.features import frames
+from egd.features.base_reader import Features, Reader
 from egd.features.matrices import as_csr
-from egd.features.reader import reader_for
+
+Table: TypeAlias = Any  # a matrix, or whatever batch the features take
+Column: TypeAlias = Any  # of labels: a sequence, an array, or a column of a frame
 
 # What scikit-learn and NumPy say of a gap, a string, a date, and a list of dicts.
 _NOT_NUMBERS = re.compile(r"contains NaN|string|datetime|could not be promoted|array=\[\{")
 
 
 class Data(NamedTuple):
-    X: Any  # a matrix, or whatever the features take
+    X: Table
     y: np.ndarray
-    weight: np.ndarray
+    weight: Floats
 
 
-def numeric(estimator: Any, X: Any, reset: bool) -> Any:
+def checked_inputs(estimator: BaseEstimator, X: Table, features: Features, reset: bool) -> Table:
+    """Check what is not for the features to check, and note the columns if ``reset``."""
+    X = frames.without_index(list(X) if isinstance(X, Iterator) else X)
+    if features is None:
+        return _numeric(estimator, X, reset)
+    by_name = frames.is_frame(X) or (
+        isinstance(X, list | tuple) and X and isinstance(X[0], Mapping)
+    )
+    if isinstance(features, str) and not by_name:  # tiles of a matrix
+        options = {"accept_sparse": "csr", "ensure_all_finite": "allow-nan"}
+        return validate_data(estimator, checked_matrix(X), reset=reset, **options)
+    if reset:
+        vars(estimator).pop("n_features_in_", None)
+        vars(estimator).pop("feature_names_in_", None)
+        if hasattr(X, "shape"):  # and so has columns, which dicts have not
+            validate_data(estimator, _known(X), skip_check_array=True)
+    return X
+
+
+def _numeric(estimator: BaseEstimator, X: Table, reset: bool) -> Table:
     """Check a matrix of numbers. If it is a raw table, say how to pass one."""
     try:
-        X = validate_data(estimator, checked_matrix(X), accept_sparse="csr", reset=reset)
+        if frames.is_frame(X) and not frames.is_pandas(X):
+            frames.check_no_dates(X, "X")
+        X = validate_data(estimator, checked_matrix(_known(X)), accept_sparse="csr", reset=reset)
         if X.dtype.kind == "M":
             raise TypeError(f"X must hold real numbers, got {X.dtype}")
         return X
@@ -37,35 +66,34 @@ def numeric(estimator: Any, X: Any, reset: bool) -> Any:
         kind = TypeError if isinstance(error, TypeError) else ValueError
         raise kind(
             f"{str(error).splitlines()[0].rstrip('.:')}. For a frame or dicts with strings, dates "
-            f"or gaps, use {type(estimator).__name__}(features=egd.Hashed())"
+            f"or gaps, use {type(estimator).__name__}(features='tiles'), or features=egd.Hashed()"
         ) from error
 
 
-def raw(estimator: Any, X: Any, reset: bool) -> Any:
-    """Check a batch for the estimator's features, before any slice of it is learned."""
-    if not callable(estimator.features):
-        raise TypeError(f"features must be None or a coder, got {estimator.features!r}")
-    X = list(X) if isinstance(X, Iterator) else X
-    if reset:
-        reader_for(estimator.features).batch(X, "X").check()
-        for name in {"n_features_in_", "feature_names_in_"} & {*vars(estimator)}:
-            delattr(estimator, name)
-        if hasattr(X, "shape"):  # and so has columns, which dicts have not
-            validate_data(estimator, X, skip_check_array=True)
+def _known(X: Table) -> Table:
+    """Turn an Arrow record batch, whose columns scikit-learn cannot name, into a table."""
+    if type(X).__name__ == "RecordBatch":
+        return sys.modules["pyarrow"].Table.from_batches([X])
     return X
 
 
-def encoded(learner: Any, X: Any) -> sparse.csr_array:
-    """Return the feature vectors that a learner makes of a batch, with its gaps filled in."""
-    reader = learner._reader
-    with learner._lock:
-        batch = reader.batch(X, "X")
-        batch.check()
-        bounds, indices, values = batch.sparse(0, batch.length)
-    return sparse.csr_array((values, indices, bounds), (batch.length, reader.n_features))
+def rows_of(X: Table, rows: Integers) -> Table:
+    if isinstance(X, np.ndarray) or sparse.issparse(X):
+        return X[rows]  # far quicker than scikit-learn's helper
+    return X.take(rows) if hasattr(X, "itercolumns") else _safe_indexing(X, rows)
 
 
-def checked_matrix(X: Any) -> Any:
+def encoded(reader: Reader, X: Table) -> sparse.csr_array:
+    """Return the feature vectors that a reader makes of a batch."""
+    batch = reader.batch(X, "X")
+    batch.check()
+    rows = batch.sparse(0, batch.length)
+    return sparse.csr_array(
+        (rows.values, rows.indices, rows.bounds), (rows.length, reader.n_features)
+    )
+
+
+def checked_matrix(X: Table) -> Table:
     """Refuse a sparse matrix with a bad index, which SciPy would follow out of bounds."""
     if sparse.issparse(X) and X.ndim == 2:
         X = copy.copy(as_csr(X, "X"))  # the check may replace the matrix's arrays
@@ -73,8 +101,8 @@ def checked_matrix(X: Any) -> Any:
     return X
 
 
-def checked_weight(sample_weight: Any, n: int, name: str = "sample_weight") -> np.ndarray:
-    if sample_weight is None or isinstance(sample_weight, numbers.Real):
+def checked_weight(sample_weight: ArrayLike | None, n: int, name: str = "sample_weight") -> Floats:
+    if sample_weight is None or isinstance(sample_weight, numbers.Number):
         sample_weight = np.full(n, 1.0 if sample_weight is None else sample_weight)
     weight = check_array(
         sample_weight, ensure_2d=False, dtype=np.float64, ensure_non_negative=True, input_name=name
@@ -84,7 +112,7 @@ def checked_weight(sample_weight: Any, n: int, name: str = "sample_weight") -> n
     return weight
 
 
-def by_column(estimator: Any, name: str) -> np.ndarray:
+def by_column(estimator: BaseEstimator, name: str) -> np.ndarray:
     """Return an attribute as an array. If it names its columns, put them in the order of ``X``."""
     value = getattr(estimator, name)
     columns = list(getattr(estimator, "feature_names_in_", ()))
@@ -98,9 +126,11 @@ def by_column(estimator: Any, name: str) -> np.ndarray:
     return np.asarray(value)
 
 
-def exact_labels(y: Any) -> Any:
+def exact_labels(y: Column) -> Column:
     """Keep as objects the labels that NumPy would change: enums, huge integers and mixtures."""
-    if hasattr(y, "to_list") and not isinstance(y.dtype, np.dtype):
+    if hasattr(y, "to_pylist"):
+        y = y.to_pylist()  # NumPy would turn a gap in Arrow's categories into one of them
+    elif hasattr(y, "to_list") and not isinstance(y.dtype, np.dtype):
         y = y.to_list()  # a nullable column would be turned into floats
     if not isinstance(y, list | tuple):
         return y
@@ -108,7 +138,7 @@ def exact_labels(y: Any) -> Any:
     return array if array.ndim != 1 or array.tolist() == list(y) else np.fromiter(y, object)
 
 
-def distinct_labels(y: Any) -> np.ndarray:
+def distinct_labels(y: Column) -> np.ndarray:
     labels = np.asarray(exact_labels(y))
     try:
         return np.unique(labels)
@@ -116,7 +146,7 @@ def distinct_labels(y: Any) -> np.ndarray:
         return np.fromiter(sorted(set(labels.tolist()), key=repr), object)
 
 
-def class_weights(class_weight: Any, classes: list[Any], totals: np.ndarray) -> np.ndarray:
+def class_weights(class_weight: object, classes: list[Label], totals: Floats) -> Floats:
     """Return a weight for each class, given the total sample weight of each."""
     if isinstance(class_weight, str) and class_weight == "balanced":
         return totals.mean() / np.where(totals > 0, totals, np.inf)

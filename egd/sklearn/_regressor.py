@@ -1,29 +1,34 @@
 """Linear regression by exponentiated gradient, as an estimator."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import kl_div
 from sklearn.base import RegressorMixin
 from sklearn.metrics import d2_pinball_score
+from sklearn.utils import Tags
 
 from egd import EG, LinearRegressor
+from egd._types import Floats, Inputs, Settings
+from egd.features.base_reader import Features
+from egd.sklearn._base import RandomState, StepSize
 from egd.sklearn._epochs import EpochEstimator
 from egd.sklearn._inputs import Data
 
 
-class EGRegressor(RegressorMixin, EpochEstimator):
+class EGRegressor(RegressorMixin, EpochEstimator[LinearRegressor]):
     """Linear regression, learned by `egd.LinearRegressor` with the `egd.EG` rule.
 
     Parameters
     ----------
     step_size : float, egd.Relative, "auto" or "adagrad", default "auto"
         As for `egd.EG`.
-    features : coder or None, default None
-        With ``egd.Hashed()``, ``X`` is a raw frame or a list of dicts, with strings, dates and
-        gaps. ``coef_`` then has an entry for each of the coder's features.
+    features : "tiles", coder or None, default None
+        With ``"tiles"``, an `egd.RandomTiles` is drawn from the first data, so that the model finds
+        curves and interactions. With that or ``egd.Hashed()``, ``X`` may be a raw frame or a list
+        of dicts, with strings, dates and gaps. ``coef_`` has an entry for each coded feature.
     magnitude : float or "auto", default "auto"
         As for `egd.EG`.
     fit_intercept : bool, default True
@@ -35,25 +40,24 @@ class EGRegressor(RegressorMixin, EpochEstimator):
     l1, l2 : float, default 0
         Add ``l1*sum(|w|) + l2/2*sum(w*w)``, without the intercept, to the mean loss. ``l1`` gives
         weights of exactly 0.
-    max_iter : int, default 1000
-        The most epochs that `fit` makes.
+    max_iter : int, optional
+        The most epochs that `fit` makes: by default 10, or 1000 with a numeric step size.
     tol : float or None, default 1e-3
-        `fit` stops once ``n_iter_no_change`` epochs in a row fail to lower the training loss by
-        this much. The loss, with any penalty, is relative to that of predicting the mean: for
-        "squared", the root mean squared error over the standard deviation of ``y``.
-        With an automatic step size, `fit` also stops early, and may shrink the weights, if a trial
-        fit shows overfitting on held-out rows. None turns both rules off.
-    n_iter_no_change : int, default 5
-        See ``tol``.
+        `fit` stops once ``n_iter_no_change`` epochs in a row fail to lower a loss by this much.
+        It is a share of the loss on rows that a trial holds out. With a numeric step size it is
+        in the units of the training loss, which is relative to that of predicting the mean, with
+        any penalty. None makes all of ``max_iter``.
+    n_iter_no_change : int, optional
+        See ``tol``. By default 1, or 5 with a numeric step size.
     shuffle : bool, default True
         Whether `fit` shuffles the rows before each epoch.
     average : bool or "auto", default "auto"
-        Whether `fit` returns an average of the weights along the way, which removes the noise of
-        the last steps. "auto" averages if ``step_size`` is "auto" or "adagrad".
+        As for the learner. With a numeric step size, True makes `fit` return an average of the
+        weights along the way, which removes the noise of the last steps.
     warm_start : bool, default False
         Whether `fit` goes on from the last fit.
     random_state : int, RandomState or None, default None
-        For the shuffling.
+        For the shuffling and the tiles. None is a fixed seed, but for a numeric step size's epochs.
 
     Attributes
     ----------
@@ -75,7 +79,7 @@ class EGRegressor(RegressorMixin, EpochEstimator):
     >>> import numpy as np
     >>> from egd.sklearn import EGRegressor
     >>> X = np.random.default_rng(0).normal(size=(100, 300))
-    >>> model = EGRegressor(random_state=0).fit(X, 2 * X[:, 0] - X[:, 1])
+    >>> model = EGRegressor().fit(X, 2 * X[:, 0] - X[:, 1])
     >>> np.flatnonzero(np.abs(model.coef_) > 0.2)
     array([0, 1])
     """
@@ -84,27 +88,27 @@ class EGRegressor(RegressorMixin, EpochEstimator):
 
     _keywords = (*EpochEstimator._keywords, "loss", "quantile")
     loss: str = "squared"  # these three are for a pickle from version 0.1
-    quantile: Any = 0.5
+    quantile: float | Sequence[float] = 0.5
     _outputs: int | None = None  # the columns of y, if it has several
 
     def __init__(
         self,
-        step_size: Any = "auto",
+        step_size: StepSize = "auto",
         *,
-        features: Any = None,
+        features: Features = None,
         magnitude: float | Literal["auto"] = "auto",
         fit_intercept: bool = True,
         loss: Literal["squared", "huber", "quantile", "poisson"] = "squared",
         quantile: float | Sequence[float] = 0.5,
         l1: float = 0.0,
         l2: float = 0.0,
-        max_iter: int = 1000,
+        max_iter: int | None = None,
         tol: float | None = 1e-3,
-        n_iter_no_change: int = 5,
+        n_iter_no_change: int | None = None,
         shuffle: bool = True,
         average: bool | Literal["auto"] = "auto",
         warm_start: bool = False,
-        random_state: Any = None,
+        random_state: RandomState = None,
     ) -> None:
         super().__init__(
             step_size,
@@ -124,15 +128,15 @@ class EGRegressor(RegressorMixin, EpochEstimator):
         self.loss = loss
         self.quantile = quantile
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.positive_only = self.loss == "poisson"
         # Counts may have several columns too, but the check of this tag passes negative ones.
         tags.target_tags.multi_output = not np.ndim(self.quantile) and self.loss != "poisson"
         return tags
 
-    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Learn in epochs, until the training loss stops falling or overfitting begins.
+    def fit(self, X: Inputs, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Learn a table in shuffled epochs, and stop before overfitting, as the learner's ``fit``.
 
         Parameters
         ----------
@@ -148,22 +152,10 @@ class EGRegressor(RegressorMixin, EpochEstimator):
         EGRegressor
             This estimator.
         """
-        data = self._data(X, y, sample_weight, self.warm_start)
-        self._learn_epochs(data)
-        if self.loss == "quantile" and self.fit_intercept and self._averages():
-            # An average of noisy weights lies too near the median. Given the others, the best
-            # intercept is known exactly.
-            errors = _columns(data.y) - self._apply(self.learner_, self._published, data.X)
-            for k, (column, level) in enumerate(
-                zip(errors.T, np.resize(self.quantile, errors.shape[1]), strict=True)
-            ):
-                order = column.argsort()
-                below = data.weight[order].cumsum()
-                self.intercept_[k] += column[order[below.searchsorted(level * below[-1])]]
-            self._publish(self._learner().weights.value)
+        self._learn_table(self._data(X, y, sample_weight, self.warm_start))
         return self
 
-    def partial_fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def partial_fit(self, X: Inputs, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Learn from each row once, in order, going on from any earlier call.
 
         Parameters
@@ -183,8 +175,8 @@ class EGRegressor(RegressorMixin, EpochEstimator):
         self._learn_once(self._data(X, y, sample_weight, resume=True))
         return self
 
-    def predict(self, X: Any) -> np.ndarray:
-        """Return ``X @ coef_ + intercept_``, or its exponential for the Poisson loss.
+    def predict(self, X: Inputs) -> np.ndarray:
+        """Return the learner's predictions: for the Poisson loss, the rates.
 
         Parameters
         ----------
@@ -196,12 +188,13 @@ class EGRegressor(RegressorMixin, EpochEstimator):
         ndarray of shape (n_samples,), or (n_samples, k) for k targets or quantiles
             The predictions. Quantiles that would cross are put in order.
         """
-        scores, levels = self._scores(X), self._fitted("quantile")
-        if np.ndim(levels):
+        scores, used = self._scores(X), self._fitted_settings()
+        if np.ndim(levels := used["quantile"]):
             return np.sort(scores, axis=1)[:, np.argsort(np.argsort(levels))]
-        return np.exp(scores) if self._fitted("loss") == "poisson" else scores
+        scores = scores[:, 0] if scores.shape[1] == 1 else scores
+        return np.exp(scores) if used["loss"] == "poisson" else scores
 
-    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+    def score(self, X: Inputs, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return R²; or, for several quantiles, the mean of their ``d2_pinball_score``.
 
         Parameters
@@ -214,13 +207,13 @@ class EGRegressor(RegressorMixin, EpochEstimator):
         float
             1 for a perfect model, and 0 for the best constant.
         """
-        if not np.ndim(levels := self._fitted("quantile")):
+        if not np.ndim(levels := self._fitted_settings()["quantile"]):
             return super().score(X, y, sample_weight)
         pairs = zip(self.predict(X).T, levels, strict=True)
         scores = [d2_pinball_score(y, z, sample_weight=sample_weight, alpha=q) for z, q in pairs]
         return float(np.mean(scores))
 
-    def _data(self, X: Any, y: Any, sample_weight: Any, resume: bool) -> Data:
+    def _data(self, X: Inputs, y: ArrayLike, sample_weight: ArrayLike | None, resume: bool) -> Data:
         shape = getattr(y, "shape", None) or np.asarray(y).shape
         outputs = shape[1] if len(shape) == 2 and shape[1] > 1 else None
         checks = {"y_numeric": True, "multi_output": outputs is not None}
@@ -236,7 +229,7 @@ class EGRegressor(RegressorMixin, EpochEstimator):
             )
         if outputs and np.ndim(self.quantile):
             raise ValueError(f"with several quantiles, y must have one column, got {outputs}")
-        before = self._outputs, np.shape(self._fitted("quantile"))
+        before = self._outputs, np.shape(self._fitted_settings()["quantile"])
         if hasattr(self, "learner_") and (outputs, np.shape(self.quantile)) != before:
             raise ValueError(
                 "the number of columns in y, or of quantiles, is not that of the last call: "
@@ -245,8 +238,8 @@ class EGRegressor(RegressorMixin, EpochEstimator):
         self._outputs = outputs
         return Data(X, y.astype(np.float64), weight)
 
-    def _new_learner(self, features: Any, updater: EG, **keywords: Any) -> LinearRegressor:
-        if self._changed(("loss",)) and "poisson" in (self.loss, self._used["loss"]):
+    def _new_learner(self, features: Features, updater: EG, keywords: Settings) -> LinearRegressor:
+        if self._changed("loss") and "poisson" in (self.loss, self._used["loss"]):
             raise ValueError(
                 f"the weights for loss={self._used['loss']!r} are no start for {self.loss!r}, "
                 "since only 'poisson' has a log link: call fit with warm_start=False"
@@ -255,25 +248,29 @@ class EGRegressor(RegressorMixin, EpochEstimator):
             keywords["outputs"] = self._outputs
         return LinearRegressor(features, updater, **keywords)
 
-    def _constant(self, data: Data) -> np.ndarray:
-        mean = np.average(_columns(data.y), axis=0, weights=data.weight)
-        return np.log(mean + 1e-300) if self.loss == "poisson" else mean
+    def _recentre(self, learner: LinearRegressor, table: Floats, data: Data) -> None:
+        # An average of noisy weights lies too near the median. Given the others, the best
+        # intercept is known exactly.
+        if self.loss == "quantile" and self.fit_intercept:
+            errors = _columns(data.y) - self._apply(learner, table, data.X)
+            for k, level in enumerate(np.resize(self.quantile, len(table))):
+                order = errors[:, k].argsort()
+                below = data.weight[order].cumsum()
+                table[k, -1] += errors[order[below.searchsorted(level * below[-1])], k]
 
-    def _losses(self, scores: np.ndarray, data: Data, penalties: np.ndarray) -> np.ndarray:
+    def _loss(self, scores: Floats, data: Data, penalties: Floats) -> float:
         y = _columns(data.y)
         mean = np.average(y, axis=0, weights=data.weight)
         # The floor is for a constant y, whose own loss is zero or rounding.
         floor = (1 + 1e-10) * y
         if self.loss == "poisson":
             scores, floor = np.exp(scores), y + 1e-4 * mean
-        units = np.max([np.average(self._loss(y, z), 0, data.weight) for z in (mean, floor)], 0)
-        return np.mean((self._loss(y, scores) + penalties) / np.where(units > 0, units, 1), axis=1)
-
-    def _objective(self, losses: np.ndarray, weight: np.ndarray) -> float:
-        ratio = max(super()._objective(losses, weight), 0)
+        units = np.max([np.average(self._errors(y, z), 0, data.weight) for z in (mean, floor)], 0)
+        losses = (self._errors(y, scores) + penalties) / np.where(units > 0, units, 1)
+        ratio = max(float(np.average(losses.mean(axis=1), weights=data.weight)), 0)
         return ratio**0.5 if self.loss in ("squared", "poisson") else ratio
 
-    def _loss(self, y: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    def _errors(self, y: Floats, predicted: Floats) -> Floats:
         if self.loss == "poisson":
             return kl_div(y, predicted)
         errors = y - predicted

@@ -1,7 +1,7 @@
 """Tile coding as a transformer."""
 
 import math
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,7 +12,8 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from egd import TileCoder
-from egd.sklearn._inputs import by_column
+from egd._types import Flags, Floats, Integers, Settings
+from egd.sklearn._inputs import Table, by_column
 
 _AUTO_SIZE = 2**16
 
@@ -79,7 +80,7 @@ class TileEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         joint: bool = True,
         size: int | Literal["auto"] | None = "auto",
         sparse_output: bool | Literal["auto"] = "auto",
-        random_state: Any = None,
+        random_state: int | np.random.RandomState | None = None,
     ) -> None:
         self.low = low
         self.high = high
@@ -92,7 +93,7 @@ class TileEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         self.sparse_output = sparse_output
         self.random_state = random_state
 
-    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Find the bounds and lay out the tiles.
 
         Parameters
@@ -127,7 +128,7 @@ class TileEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         self._n_features_out = sum(coder.n_features for coder in self.coders_)
         return self
 
-    def transform(self, X: ArrayLike) -> Any:
+    def transform(self, X: ArrayLike) -> Table:
         """Code each row by the tiles that it is in.
 
         Parameters
@@ -173,8 +174,10 @@ class TileEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
             )
         return np.broadcast_to(value, self.n_features_in_)
 
-    def _coder(self, rng: Any, low: Any, high: Any, tiles: Any, wrap: Any) -> TileCoder:
-        settings: dict[str, Any] = {"tiles": tiles, "tilings": self.tilings, "wrap": wrap}
+    def _coder(
+        self, rng: np.random.RandomState, low: Floats, high: Floats, tiles: Integers, wrap: Flags
+    ) -> TileCoder:
+        settings: Settings = {"tiles": tiles, "tilings": self.tilings, "wrap": wrap}
         settings |= {"offsets": self.offsets, "seed": rng.randint(2**31 - 1)}
         if self.size != "auto":
             return TileCoder(low, high, size=self.size, **settings)
