@@ -82,11 +82,14 @@ class Coder(Pickled):
         return self._rows(X)
 
     def _rows(self, X: Inputs) -> list[Sparse]:
-        return [self._sparse(x, f"row {t} of X") for t, x in enumerate(self._matrix(X, "X"))]
+        states = np.ascontiguousarray(self._matrix(X, "X"), FLOAT)
+        return [self._encoded(state, f"row {t} of X") for t, state in enumerate(states)]
 
     def _sparse(self, x: Input, name: str) -> Sparse:
-        state, room = self._vector(x, name), self._room
-        indices, values = np.empty(room, np.int32), np.empty(room)
+        return self._encoded(self._vector(x, name), name)
+
+    def _encoded(self, state: Floats, name: str) -> Sparse:
+        indices, values = np.empty(self._room, np.int32), np.empty(self._room)
         length = self._encode(self._encoder, state, indices, values)
         if length < 0:
             self._check(state, name)

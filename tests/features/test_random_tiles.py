@@ -192,7 +192,8 @@ def test_a_learner_finds_an_interaction_and_names_its_columns():
     frame, y = table(4000)
     model = egd.LinearRegressor(RandomTiles(frame, y)).fit(frame[:3500], y[:3500])
     assert np.std(model.predict_many(frame[3500:]) - y[3500:]) < 0.2 * y.std()
-    assert next(iter(model.importance(frame))) == "age*plan"
+    spreads = model.importance(frame)
+    assert spreads["age*plan"] > 5 * max(spreads["income"], spreads["income*plan"])
     x = frame.iloc[0].to_dict() | {"plan": "pro"}
     shares = model.explain(x)
     assert sum(shares.values()) == pytest.approx(model.predict(x))

@@ -48,9 +48,9 @@ def test_fourier_is_its_definition(seed, d, order):
 
 def test_cosines_get_accumulating_traces_unless_told_otherwise():
     cosines, table = Fourier(0, 1), OneHot(2)
-    assert egd.TD(cosines).trace == egd.Sarsa(cosines, 2).trace == "accumulating"
-    assert egd.TD(Stack([(table, [0]), (cosines, [1])])).trace == "accumulating"
-    assert egd.TD(cosines, trace="replacing").trace == egd.TD(table).trace == "replacing"
+    assert egd.TD(cosines, GD).trace == egd.Sarsa(cosines, 2).trace == "accumulating"
+    assert egd.TD(Stack([(table, [0]), (cosines, [1])]), GD).trace == "accumulating"
+    assert egd.TD(cosines, trace="replacing").trace == egd.TD(table, GD).trace == "replacing"
 
 
 class Square:

@@ -17,7 +17,13 @@ from egd.features.encoder import Encoder, Kind, hash_strides
 from egd.features.hashed import Hashed
 from egd.features.random_tiles import drawing, observations
 from egd.features.random_tiles.drawing import Column
-from egd.features.random_tiles.named import DATE_PARTS, Directory, named_columns, tile_rows
+from egd.features.random_tiles.named import (
+    DATE_PARTS,
+    Directory,
+    category_columns,
+    named_columns,
+    tile_rows,
+)
 from egd.features.random_tiles.observations import Piece
 from egd.features.rows import Rows, seen_table
 from egd.features.sparse import Sparse
@@ -89,7 +95,9 @@ class RandomTiles(Coder):
         hashed = Hashed(_checks.MAX_WEIGHTS, categorical=categorical, text=text)
         if by_name:
             columns, cells = named_columns(hashed, hashed._describe(X, "X"), chosen)
-            settings |= {"categorical": hashed.categorical, "text": hashed.text}
+            # A frame's categories stay so, though a mapping should later bring 7 in place of "7".
+            codes = tuple(dict.fromkeys([*hashed.categorical, *category_columns(X, hashed)]))
+            settings |= {"categorical": codes, "text": hashed.text}
         else:
             columns, cells = _vector_columns(X, chosen, hashed)
             settings["categorical"] = tuple(c.key for c in columns if c.kind == "category")
@@ -154,8 +162,8 @@ class RandomTiles(Coder):
         self._n_features, self._n_inputs = settings["size"], len(columns)
         self._n_numbers = 0 if pieces else len(columns)
         self._by_name = by_name or any(isinstance(key, str) for p in pieces for key in p.path)
-        codes = [c for c, column in enumerate(columns) if column.kind == "category"]
         if not (by_name or pieces):  # a vector has no tokens, so a tiling stands in for them
+            codes = [c for c, column in enumerate(columns) if column.kind == "category"]
             plain = [(c, settings["tilings"] + k, 1, 0) for k, c in enumerate(codes)]
             cuts = np.vstack([cuts, *plain])
         n_tokens = 1 + self._n_features // _TOKEN_SHARE if by_name else 0
@@ -164,9 +172,8 @@ class RandomTiles(Coder):
         if not by_name:
             self._encoder = self._tiles
             return
-        # What came as a category in the sample stays one, though 7 should come in place of "7".
-        categorical = [*settings["categorical"], *(columns[c].key for c in codes)]
-        self._hashed = Hashed(_checks.MAX_WEIGHTS, categorical=categorical, text=settings["text"])
+        reading = {name: settings[name] for name in ("categorical", "text")}
+        self._hashed = Hashed(_checks.MAX_WEIGHTS, **reading)
         self._directory = Directory.of(columns, self._hashed)
 
     def _vector(self, x: Input, name: str) -> Floats:
@@ -230,7 +237,7 @@ class RandomTiles(Coder):
     def _keys_of(
         self, indices: Integers, labels: Sequence[Hashable]
     ) -> tuple[Integers, list[Hashable]]:
-        """Return the names of the columns and tilings, after each feature's place among them."""
+        """Return each feature's place among the names, and those. Tokens share the name None."""
         names: list[Hashable] = [column.key for column in self._columns]
         if len(labels) == len(names) and not self._by_name:
             names = list(labels)
@@ -239,9 +246,9 @@ class RandomTiles(Coder):
             own = list(dict.fromkeys(names[c] for c in members))  # a date's parts have one name
             tilings.append(own[0] if len(own) == 1 else "*".join(map(str, own)))
         places: dict[Hashable, int] = {}
-        groups = [*names[: self._n_numbers], None, *tilings]
+        groups = [*names[: self._n_numbers], *[None] * (self._hashed is not None), *tilings]
         numbers = np.array([places.setdefault(key, len(places)) for key in groups])
-        tiling = self._n_numbers + 1 + (indices - leaf.first_tile) // leaf.buckets
+        tiling = len(groups) - len(tilings) + (indices - leaf.first_tile) // leaf.buckets
         plain = np.minimum(indices, self._n_numbers)
         return numbers[np.where(indices < leaf.first_tile, plain, tiling)], list(places)
 

@@ -3,25 +3,25 @@
 import collections
 import math
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from egd._intrinsics import at
 from egd._jit import inlined
-from egd._types import Flags, Floats, Integers
+from egd._types import Flags, Floats, Inputs, Integers
+from egd.features import frames
 from egd.features.encoder import Encoder, random_tiles
 from egd.features.hashed import Hashed
+from egd.features.hashed.values import key_name
 from egd.features.random_tiles.drawing import Column
-from egd.features.rows import Rows, merge
-
-if TYPE_CHECKING:
-    from egd.features.base_reader import Described
+from egd.features.rows import Described, Rows, merge
 
 # The values of each part of a date. A sample may show few of them, so their scale is fixed.
 DATE_PARTS = {"hour": range(24), "weekday": range(7), "month": range(1, 13)}
 _RAREST = 0.01  # a key in a smaller share of the rows is in no tiling
 _NUMBER, _CATEGORY = -1, -2
+_CATEGORY_TYPES = "category", "Categorical", "Enum", "dictionary"  # of pandas, polars and Arrow
 _DATE_KIND = {"hour": 6.0, "weekday": 2.0, "month": 3.0}
 
 
@@ -74,7 +74,8 @@ def tile_rows(
                 continue
             if cell >= 0:
                 state[at(c)] = cell
-            elif cell == _CATEGORY:  # several tokens are one category, in any order
+            elif cell == _CATEGORY and not rows.numbers[at(k)]:
+                # Several tokens are one category, in any order.
                 state[at(c)] = name_hash + (0.0 if math.isnan(state[at(c)]) else state[at(c)])
             out.indices[at(end)], out.values[at(end)] = leaf.n_axes + name_hash % n_tokens, value
             end += 1
@@ -94,7 +95,7 @@ def _slot(hashes: Integers, wanted: int) -> int:
 
 
 def named_columns(
-    hashed: Hashed, blocks: Iterable["Described"], chosen: Flags
+    hashed: Hashed, blocks: Iterable[Described], chosen: Flags
 ) -> tuple[list[Column], Floats]:
     """Return the columns of a sample's ``chosen`` rows, sorted by name, and the cells of each."""
     numbers, tokens = _entries(blocks, chosen)
@@ -133,7 +134,19 @@ def named_columns(
     return [column for column, _ in found], np.reshape([cells for _, cells in found], (-1, length))
 
 
-def _entries(blocks: Iterable["Described"], chosen: Flags) -> list[dict[str, Floats]]:
+def category_columns(X: Inputs, hashed: Hashed) -> list[str]:
+    """Name the columns that a frame holds as categories, unless they are to be read as text."""
+    columns = frames.columns_of(X) if frames.is_frame(X) else ()
+    kinds = (
+        (key_name(label, "X"), str(own.dtype if hasattr(type(own), "dtype") else own.type))
+        for label, own in columns
+    )
+    return sorted(
+        key for key, kind in kinds if kind.startswith(_CATEGORY_TYPES) and key not in hashed.text
+    )
+
+
+def _entries(blocks: Iterable[Described], chosen: Flags) -> list[dict[str, Floats]]:
     """Gather each entry's row, hash and value: numbers by their names, tokens by their keys."""
     numbers, tokens = collections.defaultdict(list), collections.defaultdict(list)
     places, start = np.where(chosen, chosen.cumsum() - 1, -1), 0
