@@ -14,7 +14,7 @@ import numpy as np
 from numba import float64, int32, intp, types, void
 
 from egd._intrinsics import at
-from egd._jit import bind, inlined
+from egd._jit import bind, inlined, kernel
 from egd._types import Integers
 from egd.features.hashed.entries import (
     CATEGORY,
@@ -27,7 +27,9 @@ from egd.features.hashed.entries import (
     Entries,
     hash_row,
 )
+from egd.features.hashed.indexing import to_rows
 from egd.features.hashed.schema import ALWAYS, CODES, CROWD, KINDS, KNOWN, SENTENCES
+from egd.features.rows import Rows
 
 ExternalFunction: Any = types.ExternalFunction
 voidptr = types.voidptr
@@ -45,11 +47,11 @@ _raised = ExternalFunction("PyErr_Occurred", intp())
 _clear_error = ExternalFunction("PyErr_Clear", void())
 _copy = ExternalFunction("memcpy", voidptr(voidptr, voidptr, intp))
 
-# How the last row that `read_dicts` looked at turned out.
+# How the last row that a kernel looked at turned out.
 USUAL, NEWS, UNREAD, NO_ROOM = range(4)
 
-# The kernel's array holds the first row that it left, what the C functions write, and the types
-# that it can read. No Python code runs in reading those.
+# The kernels' array holds the next row of a list, what the C functions write, and the types
+# that they can read. No Python code runs in reading those.
 NEXT, _POSITION, _KEY, _VALUE, _SIZE, _TYPE = range(6)
 _STRING, _DICT, _LIST, _TUPLE, _NONE, _FLOAT, _BOOLEAN = range(6, 13)
 _TYPES = str, dict, list, tuple, type(None), float, bool, int, np.float64, np.float32, np.int64
@@ -60,20 +62,42 @@ _EQUALS, _MINUS, _ZERO = b"=-0"
 # The lower case of each ASCII character that can be in a word, and 0 for the others.
 _IN_WORDS = np.array([ord(c.lower()) * (c.isalnum() or c == "_") for c in map(chr, range(128))])
 
-ReadDicts = Callable[[Entries, Integers, int, int, int, int, int, int, bool], int]
 
-
-def dict_reader() -> tuple[ReadDicts, Integers]:
-    """Return the kernel and its array, unless no GIL keeps other threads from changing a dict."""
+def known_types() -> Integers:
+    """Return the kernels' array. Without a GIL another thread could change a dict as it is read."""
     known = np.array([0] * _STRING + [*map(id, _TYPES)], np.intp)
-    if numba.config.DISABLE_JIT or sysconfig.get_config_var("Py_GIL_DISABLED"):  # type: ignore[attr-defined]
-        return _read_none, known
-    return bind(read_dicts, Entries.empty(), known, 0, 0, 0, 0, 0, 0, False), known
+    known[_DICT] *= not sysconfig.get_config_var("Py_GIL_DISABLED")
+    return known
 
 
-def _read_none(entries: Entries, known: Integers, rows: int, start: int, *_: int) -> int:
-    known[NEXT] = start
-    return UNREAD
+def bound(function: Callable[..., int], *examples: object) -> Callable[..., int]:
+    """Return one of the kernels. Only compiled code can run them, so any other reads nothing."""
+    interpreted = numba.config.DISABLE_JIT  # type: ignore[attr-defined]
+    return (lambda *_: UNREAD) if interpreted else bind(function, *examples)
+
+
+def read_dict(
+    entries: Entries,
+    known: Integers,
+    row: int,
+    flags: int,
+    n_always: int,
+    size: int,
+    rows: Rows,
+    keys: Integers,
+    scratch: Integers,
+) -> int:
+    """Write the dict at the address ``row`` as the first row, and say how it turned out.
+
+    Given a ``size``, go on as `to_rows` does, which spares a step a second call from Python.
+    """
+    outcome = _read_dict(entries, known, row, np.int64(0), flags, n_always)
+    if outcome == UNREAD:
+        _clear_error()
+    if outcome > NEWS or not size:
+        return outcome
+    first, count = np.int64(0), np.int64(1)  # a literal would cost a compilation of its own
+    return outcome if to_rows(entries, first, count, size, rows, keys, first, scratch) else UNREAD
 
 
 def read_dicts(
@@ -94,21 +118,20 @@ def read_dicts(
     """
     outcome = USUAL
     for t in range(start, stop):
-        row, outcome = _list_item(rows, t), UNREAD
-        if _type_of(row, known) == known[_DICT]:
-            outcome = _read_dict(entries, known, row, t + shift, flags, n_always)
+        outcome = _read_dict(entries, known, _list_item(rows, t), t + shift, flags, n_always)
         if outcome >= (NEWS if learns else UNREAD):
             _clear_error()
-            known[NEXT] = t
             return outcome
-    known[NEXT] = stop
+        known[NEXT] = t + 1
     return outcome
 
 
-@inlined
+@kernel
 def _read_dict(
     entries: Entries, known: Integers, row: int, t: int, flags_of: int, n_always: int
 ) -> int:
+    if _type_of(row, known) != known[_DICT]:
+        return UNREAD
     table, text, size = entries.table, entries.text, known[_SIZE:]
     n, end, known[_POSITION] = entries.starts[t, 0], entries.starts[t, 1], 0
     crowded, news, new_key = _dict_size(flags_of) >= CROWD, False, False

@@ -12,14 +12,14 @@ from egd._pacing import uninterrupted
 from egd._types import Input, Inputs, Integers
 from egd.features import frames
 from egd.features.frames import Frame
-from egd.features.hashed import products
+from egd.features.hashed import dicts, products
 from egd.features.hashed.columns import Table, gather
-from egd.features.hashed.dicts import NEWS, NEXT, NO_ROOM, UNREAD, USUAL, dict_reader
+from egd.features.hashed.dicts import NEWS, NEXT, NO_ROOM, USUAL
 from egd.features.hashed.entries import NUMERIC, Entries, written
 from egd.features.hashed.indexing import SCRATCH, to_rows
 from egd.features.hashed.novelty import FEWEST_PREDICTED, Novelty, tally
 from egd.features.hashed.schema import Schema
-from egd.features.hashed.stand_ins import fill_gaps
+from egd.features.hashed.stand_ins import StandIns, fill_gaps
 from egd.features.hashed.values import RowValues
 from egd.features.rows import Described, Rows
 
@@ -27,6 +27,7 @@ _BLOCK_ROWS = 256  # are hashed at a time, so that their entries stay in the pro
 _FRAME_ROWS, _FRAME_CELLS = 4099, 1_000_003  # at least; each column of each part has a fixed cost
 _SPARE_BYTES = 2**22  # a larger workspace is let go after a batch
 _REVIEW_ROWS = 250  # single rows, between two looks at what they show
+_NONE = np.empty(0, np.int64)
 
 
 class Keyed(NamedTuple):
@@ -54,32 +55,37 @@ class Hasher:
         self.size, self._interactions = size, interactions
         self._patterns = products.patterns_of(interactions)
         self._entries, self._out = Entries.empty(), Keyed.empty(1, 0, False)
-        self._scratch, self._report = np.empty(0, np.int64), np.zeros(4, np.int64)
-        self._read_dicts, self._known = dict_reader()
-        self._to_rows = bind(to_rows, self._entries, 0, 0, 0, *self._out, 0, self._scratch)
+        self._scratch, self._report = _NONE, np.zeros(4, np.int64)
+        self._known = dicts.known_types()
         self._marks = False  # whether the buffer has room to mark numbers
         self._news: Input | None = None  # the last single row, if its schema should hear of it
 
     def row(self, x: Input, name: str, schema: Schema, number: int | None = None) -> Keyed:
         """Read one mapping into a buffer. ``number`` is how many rows count as learned so far."""
-        rows, entries, flags, source = [x], self._entries, id(schema.flags), 0
-        outcome = self._read_dicts(
-            entries, self._known, id(rows), 0, 1, 0, flags, len(schema.always), False
+        staged = self._interactions or schema.stand_ins or self._marks != schema.marks_numbers
+        out = self._out
+        outcome = _read_dict()(
+            self._entries,
+            self._known,
+            id(x),
+            id(schema.flags),
+            len(schema.always),
+            0 if staged else self.size,
+            out.rows,
+            out.keys,
+            self._scratch,
         )
-        if outcome == UNREAD:
-            outcome = self._write_row(x, 0, name, 0, schema)
-        elif outcome == NO_ROOM:
-            self._entries = entries.doubled(0)
+        if outcome == NO_ROOM:
+            self._entries = self._entries.doubled(0)
             return self.row(x, name, schema, number)
+        if outcome > NEWS:
+            outcome, staged = self._write_row(x, 0, name, 0, schema), True
         self._news = x if outcome else None
-        if self._interactions or schema.stand_ins:
+        if staged:
+            if self._marks != schema.marks_numbers:
+                out = Keyed.empty(1, 1, schema.marks_numbers)
             source = self._finish(0, 1, name, -1, schema, schema.rows if number is None else number)
-        out, keys = self._out
-        if self._marks != schema.marks_numbers or not self._to_rows(
-            self._entries, source, 1, self.size, out, keys, 0, self._scratch
-        ):
-            self._out = self._index(source, 1, Keyed.empty(1, 1, schema.marks_numbers), 0)
-            self._marks = schema.marks_numbers
+            self._out, self._marks = self._index(source, 1, out, 0), schema.marks_numbers
         return self._out
 
     def remember(self, schema: Schema) -> None:
@@ -88,7 +94,7 @@ class Hasher:
             with uninterrupted():
                 self._write_row(self._news, 0, "x", 0, schema, learns=True)
         if schema.watched:
-            self._tally(self._entries, 0, 1, schema.novelty, True)
+            _tally()(self._entries, 0, 1, schema.novelty, True)
         schema.rows += 1
         if schema.rows % _REVIEW_ROWS == 0:
             schema.review()
@@ -105,7 +111,7 @@ class Hasher:
         met = schema.novelty.recounted() if watches and schema.watched else None
         for first, source, count in self._blocks(X, name, schema, learns):
             if schema.watched and (learns or met):
-                self._tally(self._entries, source, count, met or schema.novelty, learns)
+                _tally()(self._entries, source, count, met or schema.novelty, learns)
             source = self._finish(source, count, name, first, schema, number + first)
             out = self._index(source, count, out, first)
         if learns and len(X):
@@ -148,7 +154,7 @@ class Hasher:
                 table = Table(frames.part_of(X, first, first + step), name, first, schema)
                 yield from self._table_blocks(table, name, first, schema, learns)
         if self._entries.table.nbytes + self._entries.text.nbytes > _SPARE_BYTES:
-            self._entries, self._scratch = Entries.empty(), np.empty(0, np.int64)
+            self._entries, self._scratch = Entries.empty(), _NONE
 
     def _table_blocks(
         self, table: Table, name: str, first: int, schema: Schema, learns: bool
@@ -186,7 +192,8 @@ class Hasher:
         self._entries, t = self._entries.with_room(target, rows=len(rows)), 0
         while t < len(rows):
             about = id(schema.flags), 0 if keys else len(schema.always), learns
-            outcome = self._read_dicts(
+            self._known[NEXT] = t
+            outcome = _read_dicts()(
                 self._entries, self._known, id(rows), t, len(rows), target, *about
             )
             t = self._known.item(NEXT)
@@ -229,19 +236,17 @@ class Hasher:
     ) -> int:
         """Fill gaps and add products. Return where the rows then are."""
         if schema.stand_ins and (schema.marks_numbers or schema.fills_gaps):
-            target, stand_ins = source + count, schema.packed_stand_ins
-            if "_fill" not in vars(self):
-                self._fill = bind(fill_gaps, self._entries, 0, 0, 0, stand_ins, 0)
+            target, stand_ins = source + count, schema.packed_stand_ins()
             if target + count >= len(self._entries.starts):
                 self._entries = self._entries.with_room(target, rows=count)
-            while self._fill(self._entries, source, target, count, stand_ins, number) < count:
+            while _fill_gaps()(self._entries, source, target, count, stand_ins, number) < count:
                 self._entries = self._entries.doubled(target)
             source = target
         if self._interactions:
             target, about = source + count, (self._patterns, spelled, self._report)
             if target + count >= len(self._entries.starts):
                 self._entries = self._entries.with_room(target, rows=count)
-            while (t := self._multiply(self._entries, source, target, count, *about)) < count:
+            while (t := _multiply()(self._entries, source, target, count, *about)) < count:
                 self._check_products(name if first < 0 else f"row {first + t} of {name}")
                 self._entries = self._entries.doubled(target)
             source = target
@@ -262,8 +267,10 @@ class Hasher:
 
     def _index(self, source: int, count: int, out: Keyed, first: int) -> Keyed:
         """Turn rows of entries into those of ``out`` from ``first`` on, and return it or a larger one."""
-        entries = self._entries
-        while not self._to_rows(entries, source, count, self.size, *out, first, self._scratch):
+        entries, size = self._entries, self.size
+        while not _to_rows()(
+            entries, source, count, size, out.rows, out.keys, first, self._scratch
+        ):
             lengths = np.diff(entries.starts[source : source + count + 1, 0])
             self._scratch = np.empty(2 * SCRATCH * (lengths.max() + 1), np.int64)
             end, rows = int(out.rows.bounds[first]), out.rows
@@ -279,13 +286,37 @@ class Hasher:
                 out = Keyed(larger.rows._replace(bounds=rows.bounds), larger.keys)
         return out
 
-    @functools.cached_property
-    def _multiply(self) -> Callable[..., int]:
-        return bind(products.multiply, self._entries, 0, 0, 0, self._patterns, False, self._report)
 
-    @functools.cached_property
-    def _tally(self) -> Callable[..., None]:
-        return bind(tally, self._entries, 0, 0, Novelty.of([]), False)
+# Each kernel is compiled when it is first needed. `bind` is too slow to call for each row.
+@functools.cache
+def _read_dict() -> Callable[..., int]:
+    examples = Entries.empty(), dicts.known_types(), 0, 0, 0, 0, *Keyed.empty(0, 0, False), _NONE
+    return dicts.bound(dicts.read_dict, *examples)
+
+
+@functools.cache
+def _read_dicts() -> Callable[..., int]:
+    return dicts.bound(dicts.read_dicts, Entries.empty(), dicts.known_types(), *[0] * 6, False)
+
+
+@functools.cache
+def _to_rows() -> Callable[..., bool]:
+    return bind(to_rows, Entries.empty(), 0, 0, 0, *Keyed.empty(0, 0, False), 0, _NONE)
+
+
+@functools.cache
+def _fill_gaps() -> Callable[..., int]:
+    return bind(fill_gaps, Entries.empty(), 0, 0, 0, StandIns.of({}), 0)
+
+
+@functools.cache
+def _multiply() -> Callable[..., int]:
+    return bind(products.multiply, Entries.empty(), 0, 0, 0, products.patterns_of([]), False, _NONE)
+
+
+@functools.cache
+def _tally() -> Callable[..., None]:
+    return bind(tally, Entries.empty(), 0, 0, Novelty.of([]), False)
 
 
 def _items(x: Input, where: str) -> Iterable[tuple[object, object]]:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from egd._intrinsics import at
+from egd._jit import kernel
 from egd._types import Integers
 from egd.features.hashed.entries import NUMERIC, Entries, is_gap
 from egd.features.rows import Rows
@@ -11,6 +12,7 @@ SCRATCH = 4  # integers that `to_rows` needs for each entry of a row, and for on
 _LOW = 2**32 - 1
 
 
+@kernel
 def to_rows(
     entries: Entries,
     first: int,

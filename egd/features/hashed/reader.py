@@ -140,8 +140,9 @@ class HashedReader(NamedReader):
         self.keys = [NO_INDICES, NO_INDICES]  # as `KeyedBatch.keys`, for the buffers
 
     def read(self, x: Input, name: str, slot: int = 0) -> Rows:
-        rows, self.keys[slot] = self._hashers[slot][0].row(x, name, self.schemas[0])
-        self.buffers[slot] = rows
+        keyed = self._hashers[slot][0].row(x, name, self.schemas[0])
+        rows = self.buffers[slot] = keyed.rows
+        self.keys[slot] = keyed.keys
         return rows
 
     def prepare(self, x: Input, name: str, slot: int) -> Floats:

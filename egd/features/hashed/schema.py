@@ -2,7 +2,6 @@
 
 import copy
 import difflib
-import functools
 import json
 import math
 import re
@@ -58,7 +57,12 @@ class Sighting(NamedTuple):
 class Schema:
     """The keys that a learner has learned from, and how each is read. Only `note` adds to it."""
 
-    marks_numbers = fills_gaps = False  # as for a `Reader`
+    # A step reads several of these, and slots keep that quick in a copy too.
+    __slots__ = (
+        *("_factors", "_declared", "_awaited", "_warned", "_packed", "dialect", "marks_numbers"),
+        *("fills_gaps", "rows", "last_new", "flags", "always", "zones", "lengths", "stand_ins"),
+        *("watched", "novelty"),
+    )
 
     def __init__(
         self, interactions: Sequence[Sequence[str]], categorical: Sequence[str], text: Sequence[str]
@@ -67,8 +71,10 @@ class Schema:
         self._declared = dict.fromkeys(categorical, CODES) | dict.fromkeys(text, SENTENCES)
         self._awaited = dict.fromkeys(sorted(self._factors - {EVERY_KEY}), "interactions")
         self._awaited |= dict.fromkeys(categorical, "categorical") | dict.fromkeys(text, "text")
+        self._packed: StandIns | None
         self._warned: set[tuple[str, str]] = set()
         self.dialect = Dialect()
+        self.marks_numbers = self.fills_gaps = False  # as for a `Reader`
         self.restore({})
 
     @property
@@ -76,9 +82,9 @@ class Schema:
         """Whether a date's trend moves in steps, so that scaling it cannot make it run away."""
         return self.marks_numbers and not self.dialect.literal_dates
 
-    @functools.cached_property
     def packed_stand_ins(self) -> StandIns:
-        return StandIns.of(self.stand_ins)
+        self._packed = self._packed or StandIns.of(self.stand_ins)
+        return self._packed
 
     def draft(self) -> "Schema":
         """Return a copy, which takes this one's place once a batch has been learned."""
@@ -119,7 +125,7 @@ class Schema:
         if seen.kind == ELEMENT:
             self.lengths.setdefault(key, len(seen.numbers))
         if not flags & seen.kind and (self.fills_gaps or self._factors & {key, EVERY_KEY}):
-            vars(self).pop("packed_stand_ins", None)
+            self._packed = None
             for name, value in seen.numbers.items():
                 if value == value and len(self.stand_ins) < MOST_KEYS:
                     own = StandIn(key, value, key in self._factors, since=self.rows + seen.row)
@@ -230,7 +236,7 @@ class Schema:
                     self.novelty.counts[column] += counts
         self.flags = {k: f if k in self.always else f & ~ALWAYS for k, f in self.flags.items()}
         self.stand_ins = {name: own._replace(since=-1) for name, own in self.stand_ins.items()}
-        vars(self).pop("packed_stand_ins", None)
+        self._packed = None
 
     def export(self) -> Arrays:
         if not self.rows:
@@ -262,7 +268,7 @@ class Schema:
         self.novelty = Novelty.of(self.watched)
         for name in ("least", "counts") if arrays else ():
             _state.fill(getattr(self.novelty, name), arrays, name, "keys.")
-        vars(self).pop("packed_stand_ins", None)
+        self._packed = None
 
     def _restore_facts(
         self,
