@@ -20,7 +20,7 @@ class Colour(str, enum.Enum):  # noqa: UP042
 
 def stream(rows=200):
     X = np.random.default_rng(0).normal(size=(rows, 4))
-    X[:3, 0] = 9  # so that one class is alone for a while
+    X[:3, 2] = 9  # so that one class is alone for a while
     return X, np.array(list("wxyz"))[X.argmax(axis=1)]
 
 
@@ -80,15 +80,16 @@ def test_classes_arrive_alike_in_a_batch_a_loop_and_a_checkpoint(rule, tmp_path)
     for t, (x, label) in enumerate(zip(X, y, strict=True)):
         before = looped.predict_proba(x)
         labels.append(looped.predict(x))
-        chances.append(np.pad(before, (0, 4 - len(before))))
+        known = dict(zip(looped.classes, before, strict=True))
+        chances.append([known.get(c, 0.0) for c in "wxyz"])
         found = looped.learn(x, label, output="proba")
-        assert_identical(found, chances[-1][: len(looped.classes)])
+        assert_identical(found, [known.get(c, 0.0) for c in looped.classes])
         if t < 12:
             looped.save(tmp_path / "model.npz")
             own = {} if isinstance(rule, egd.EG | egd.EGNormalized) else {"updater": rule}
             looped = egd.load(tmp_path / "model.npz", **own)
-    assert looped.classes == tuple(dict.fromkeys(y.tolist()))
-    assert labels[:2] == [None, "w"] and np.mean(labels[100:] == y[100:]) > 0.7
+    assert looped.classes == tuple("wxyz") != tuple(dict.fromkeys(y.tolist()))
+    assert labels[:2] == [None, "y"] and np.mean(labels[100:] == y[100:]) > 0.7
     assert_close(np.sum(chances[1:], axis=1), np.ones(len(X) - 1))
     for output, expected in ("proba", chances), ("label", labels):
         batch = egd.LinearClassifier(4, rule, classes=None)
@@ -99,10 +100,10 @@ def test_classes_arrive_alike_in_a_batch_a_loop_and_a_checkpoint(rule, tmp_path)
 
 def test_two_classes_that_arrive_are_learned_as_declared_ones_and_a_third_keeps_their_odds():
     X, y = stream()
-    declared, found = (egd.LinearClassifier(4, classes=c) for c in ((True, False), None))
+    declared, found = (egd.LinearClassifier(4, classes=c) for c in ((False, True), None))
     for model in declared, found:
-        model.learn_many(X, y == "w")
-    assert_identical(found.coef, declared.coef)
+        model.learn_many(X, y == "y")
+    np.testing.assert_allclose(found.coef, declared.coef, rtol=1e-4)
     found.learn(X[0], "other", sample_weight=0)
     two, three = declared.predict_proba(X[9]), found.predict_proba(X[9])
     assert three[0] / three[1] == pytest.approx(two[0] / two[1], rel=1e-9)

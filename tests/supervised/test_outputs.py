@@ -87,10 +87,9 @@ def test_a_bad_target_changes_nothing():
 @pytest.mark.parametrize(
     ("rule", "settings"),
     [
-        (egd.EG(), {}),
-        pytest.param(updater("eg", 0.5), {"l1": 1e-3, "l2": 1e-3}, marks=slow),
-        pytest.param(updater("unsigned", 0.5), {}, marks=slow),
-        pytest.param(egd.EG(), {"l1": 1e-4}, marks=slow),
+        (updater("eg", 0.5), {}),
+        (updater("eg", 0.5), {"l1": 1e-3, "l2": 1e-3}),
+        (updater("unsigned", 0.5), {"average": True}),
     ],
     ids=repr,
 )
@@ -105,14 +104,11 @@ def test_side_by_side_equals_output_by_output(classes, rule, settings):
         egd.LinearClassifier(f, rule, classes=classes, **settings) for f in (coder, 4096)
     )
     found = named.learn_many(rows, labels, output="proba")
-    assert named._table.parts.layout.n_slots > 256 and not plain._table.parts.layout.n_slots
-    expected = plain.learn_many(X, labels, output="proba")
-    if settings == {"l1": 1e-4}:  # the gap between snapshots follows the table's size
-        np.testing.assert_allclose(found[500:], expected[500:], atol=0.2)
-    else:
-        assert_close(found, expected)
-        assert_close(named.weights.value, plain.weights.value)
-        assert_close(named.weights.positive, plain.weights.positive)
+    named_slots, plain_slots = (m._table.model.state.layout.n_slots for m in (named, plain))
+    assert named_slots > 256 and not plain_slots
+    assert_close(found, plain.learn_many(X, labels, output="proba"))
+    assert_close(named.weights.value, plain.weights.value)
+    assert_close(named.weights.positive, plain.weights.positive)
 
 
 def test_memory_follows_the_columns_seen():
@@ -122,9 +118,10 @@ def test_memory_follows_the_columns_seen():
     assert sum(array.nbytes for array in _state.export(model._parts()).values()) < 30e6
 
 
-def test_a_grown_table_goes_on_alike_in_a_loop_a_copy_and_a_checkpoint():
+@pytest.mark.parametrize("rule", [egd.EG(), updater("eg", 0.5)], ids=repr)
+def test_a_grown_table_goes_on_alike_in_a_loop_a_copy_and_a_checkpoint(rule):
     rows, labels = texts()
-    batch, looped = (egd.LinearClassifier(egd.Hashed(4096), classes=None) for _ in range(2))
+    batch, looped = (egd.LinearClassifier(egd.Hashed(4096), rule, classes=None) for _ in range(2))
     expected, found = batch.learn_many(rows, labels), []
     for t, (row, label) in enumerate(zip(rows, labels, strict=True)):
         found.append(looped.learn(row, label))

@@ -3,7 +3,7 @@
 With ``e`` the error, ``sigma`` its usual size and ``g`` the gradient of the output::
 
     G += (g e / sigma)**2 - rho G        k = STEP (|w| + m) g / (sigma sqrt(G))
-    w += e k / sqrt(1 + (k @ g)**2)
+    w += e k / sqrt(1 + (1 + t / SETTLING) (k @ g)**2)
 
 Running sums fade by ``rho = MEMORY / (t + MEMORY - 1)``. The floor ``m`` is `FLOOR` over a unit's
 inputs, and ``sigma`` times that in a linear output layer. For GD, ``|w|`` is its layer's mean.
@@ -27,6 +27,7 @@ from egd.updaters.rule import ADDITIVE, UNSIGNED, Rule
 STEP = 0.2
 FLOOR = 4.0
 MEMORY = 8.0
+SETTLING = 500.0  # rows, after which a step may mend less and less of its own error
 CLIP = 8.0  # usual sizes, to which an error is cut
 
 
@@ -81,7 +82,8 @@ def step(
             gains[at(i)] = slope * (g / math.sqrt(square + 1 / LIMIT))
             reach += gains[at(i)] * g
         start = stop
-    size = STEP * surprise / math.hypot(1.0, STEP * weight * reach / sigma)
+    reach *= STEP * weight / sigma * math.sqrt(1.0 + totals.age / SETTLING)
+    size = STEP * surprise / math.hypot(1.0, reach)
     if not (largest < LIMIT / 10 and abs(reach) < np.inf):  # a step is a small share of a weight
         return False
     for i in range(len(gradient)):

@@ -82,9 +82,9 @@ def test_only_the_weights_in_use_are_read(monkeypatch):
     for features in egd.Hashed(), egd.Stack([(egd.Hashed(), ["x", "kind", "words"])]):
         model, sizes = egd.LinearRegressor(features, GD), []
         model.learn_many(ROWS, [1.0, -2.0])
-        read = model._table.read
+        read = model._table.coefficients
         monkeypatch.setattr(
-            model._table, "read", lambda js, read=read, to=sizes: to.append(len(js)) or read(js)
+            model._table, "coefficients", lambda js, f=read, to=sizes: to.append(len(js)) or f(js)
         )
         model.explain(ROWS[0]), model.coefficients(ROWS), model.importance(ROWS)
         assert 0 < max(sizes) < 20
