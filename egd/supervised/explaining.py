@@ -9,6 +9,7 @@ import numpy as np
 
 from egd._types import Floats, Input, Inputs, Integers
 from egd.features.batch import DenseBatch
+from egd.features.frames import is_frame
 from egd.features.reader import Described
 from egd.supervised.learner import Supervised
 from egd.supervised.losses import LOGISTIC
@@ -100,12 +101,14 @@ class Explained(Supervised):
         -------
         dict
             The standard deviation over ``X`` of each input's contribution, largest first. The keys
-            are the names of columns where there are any, and otherwise their numbers.
+            are the names in mappings and frames, and otherwise the column numbers.
         """
         numbers: dict[Hashable, int] = {}
         moments, keys, length = Moments(), None, 0
         with self._lock:
             for part in self._reader.describe(X, "X"):
+                if self._vector_length > 0 and not is_frame(X):
+                    part = part._replace(keys=range(self._vector_length))  # noqa: PLW2901
                 if part.keys != keys:
                     keys = part.keys
                     owners = np.array([numbers.setdefault(key, len(numbers)) for key in keys], int)

@@ -106,7 +106,7 @@ def test_two_classes_that_arrive_are_learned_as_declared_ones_and_a_third_keeps_
     np.testing.assert_allclose(found.coef, declared.coef, rtol=1e-4)
     found.learn(X[0], "other", sample_weight=0)
     two, three = declared.predict_proba(X[9]), found.predict_proba(X[9])
-    assert three[0] / three[1] == pytest.approx(two[0] / two[1], rel=1e-9)
+    assert three[0] / three[1] == pytest.approx(two[0] / two[1], rel=1e-5)  # the state is float32
 
 
 @pytest.mark.parametrize("label", [None, np.nan, np.inf, pd.NA, {"a": 1}], ids=repr)

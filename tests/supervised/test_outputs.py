@@ -145,7 +145,7 @@ def test_weights_can_be_assigned_and_stepped_for_columns_not_seen():
 
 def test_shards_of_many_classes_merge():
     rows, labels = texts()
-    shards = [egd.LinearClassifier(egd.Hashed(4096), classes=None) for _ in range(2)]
+    shards = [egd.LinearClassifier(egd.Hashed(), classes=None) for _ in range(2)]
     for k, shard in enumerate(shards):
         shard.learn_many(rows[k::2], labels[k::2])
     merged = egd.merge(shards)
