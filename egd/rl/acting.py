@@ -16,7 +16,7 @@ from egd.features.reader import FILLED, fill
 from egd.features.rows import Rows
 from egd.rl import greedy as greedies
 from egd.rl import policies, policy_gradient
-from egd.rl.actions import Action, Actions
+from egd.rl.actions import Action, Actions, NumberedActions
 from egd.rl.critic import Critic
 from egd.rl.greedy import UNKNOWN, Greedy
 from egd.rl.learner import CriticLearner
@@ -46,9 +46,16 @@ class ActingLearner(CriticLearner):
             if self._rng == self._unseeded_rng:
                 self._rng[:] = _random.stream(seed)
 
-    def _act(self, state: Input, mask: ArrayLike | None, explore: bool, rng: Integers) -> Action:
+    def _act(
+        self, state: Input, mask: ArrayLike | None = None, *, explore: bool, rng: Integers
+    ) -> Action:
         """Do what ``act`` does, with any random stream."""
-        raise NotImplementedError
+        actions = self._actions
+        if isinstance(actions, NumberedActions):
+            return self._choose(state, mask, explore, rng) + actions.start
+        with self._lock:
+            self._choose(state, mask, explore, rng)
+            return actions.shaped(self._actor.policy.action)  # type: ignore[union-attr]
 
     def _choose(self, state: Input, mask: ArrayLike | None, explore: bool, rng: Integers) -> int:
         """Return the place of a numbered action. An actor's policy holds the whole action."""

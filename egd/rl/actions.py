@@ -57,10 +57,8 @@ class NumberedActions:
             raise TypeError(f"{name} must be integers, got {numbers[row]} in row {row}")
         low, high = self.start, self.start + self.n
         if (outside := needed & ((numbers < low) | (numbers >= high))).any():
-            row = outside.argmax()
-            raise IndexError(
-                f"{name} must be in [{low}, {high}), got {numbers[row]:g} in row {row}"
-            )
+            found = f"{numbers[outside][0]:g} in row {outside.argmax()}"
+            raise IndexError(f"{name} must be in [{low}, {high}), got {found}")
         return numbers.astype(np.int64) - self.start
 
     def plain(self) -> int | range:
@@ -192,7 +190,8 @@ def actions_of(given: Space) -> Actions:
     if is_box(given):
         return ContinuousActions(given.low, given.high)
     if isinstance(given, tuple | list | np.ndarray) and np.iterable(given) and len(given) == 2:
-        box = ContinuousActions(*map(np.atleast_1d, given) if _are_numbers(given) else given)
+        box = ContinuousActions(*given)
+        box.shape = box.shape or (1,)
         if not box.slack.any():
             raise ValueError(f"actions is a pair (low, high): low must be below high, got {given}")
         return box
@@ -200,10 +199,6 @@ def actions_of(given: Space) -> Actions:
         "actions must be a count, a pair (low, high), a Discrete, a MultiDiscrete or a Box of "
         f"floats, got {given!r}"
     )
-
-
-def _are_numbers(bounds: Space) -> bool:
-    return all(np.isscalar(bound) or getattr(bound, "shape", None) == () for bound in bounds)
 
 
 def joined(mask: ArrayLike) -> ArrayLike:

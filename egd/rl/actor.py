@@ -162,7 +162,7 @@ class ActorCritic(ActingLearner):
         int or ndarray
             The action. A continuous one is clipped to the bounds, and has their type.
         """
-        return self._act(state, mask, explore, self._rng)
+        return self._act(state, mask, explore=explore, rng=self._rng)
 
     def learn(
         self,
@@ -235,14 +235,6 @@ class ActorCritic(ActingLearner):
     def predict_many(self, states: Inputs) -> Floats:
         """Return the value of each of a batch of states."""
         return self._many_values(states).ravel()
-
-    def _act(self, state: Input, mask: ArrayLike | None, explore: bool, rng: Integers) -> Action:
-        actions = self._actions
-        if isinstance(actions, NumberedActions):
-            return self._choose(state, mask, explore, rng) + actions.start
-        with self._lock:
-            self._choose(state, mask, explore, rng)
-            return actions.shaped(self._actor.policy.action)
 
     def _recall(self, action: Action) -> None:
         """Check an action, and leave it in the policy to be scored."""

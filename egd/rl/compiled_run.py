@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable
 from types import FunctionType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,25 +13,26 @@ from egd._types import Floats, Integers
 from egd.features.encoder import Encoder, encode
 from egd.rl import episodes
 from egd.rl.acting import choose
-from egd.rl.compiled_env import RESET, CompiledEnv
+from egd.rl.compiled_env import RESET, Compiled, CompiledEnv
 from egd.rl.critic import CONTINUING, OWN_GAMMA, TERMINATED, Critic
-from egd.rl.episodes import OK, PROGRESS, Log, Plan
+from egd.rl.episodes import Log, Plan
 from egd.rl.greedy import Greedy
 from egd.rl.learner import CriticLearner
 from egd.rl.policy_gradient import Actor
+from egd.rl.python_run import OK
 from egd.rl.transition import transition
 
 
-class World(NamedTuple):
-    reset: Any
-    step: Any
+class EnvParts(NamedTuple):
+    reset: Compiled
+    step: Compiled
     state: Floats
     rng: Integers
     chosen: Floats  # a continuous action, where the actor leaves it
     given: Floats  # and a copy, which the environment may change
 
 
-class Mind(NamedTuple):
+class AgentParts(NamedTuple):
     """A learner, and the features of two states. A state is the number of its row."""
 
     critic: Critic
@@ -58,9 +59,9 @@ class CompiledRun:
             )
         env._restart(seed)
         self.learner, self.env, self.rng = learner, env, rng
-        self.progress = np.zeros(1, PROGRESS).view(np.recarray)[0]
+        self.progress = np.zeros(1, episodes.PROGRESS).view(np.recarray)[0]
         chosen = learner._actor.policy.action if learner._actor else np.zeros(0)
-        self.world = World(*env._functions, env._state, env._rng, chosen, chosen.copy())
+        self.parts = EnvParts(*env._functions, env._state, env._rng, chosen, chosen.copy())
         shape = 2, reader.encoder.room
         self.rows = np.zeros(shape, np.int32), np.zeros(shape), np.zeros(2, int), np.zeros(1, int)
         self.kernel: Callable[..., int] | None = None
@@ -70,18 +71,17 @@ class CompiledRun:
         """Say whether all can be compiled, and nothing that a kernel bypasses is overridden."""
         if not isinstance(env, CompiledEnv) or not learner._reader.n_inputs:
             return False
-        halved = getattr(getattr(learner, "_actions", None), "dtype", None) == np.float16
         plain = _are_built_in(env, "reset", "step") and _are_built_in(learner, "learn", "act")
-        return plain and learner._table.rule.own is None and not halved  # Numba has no float16
+        return plain and learner._table.rule.own is None
 
     def advance(self, plan: Plan, log: Log, episodes: int, steps: int) -> None:
         learner, env, rest = self.learner, self.env, (plan, self.progress, log, episodes, steps)
         if self.kernel is None:
-            types = self.world._replace(reset=RESET, step=env._step_type)
+            types = self.parts._replace(reset=RESET, step=env._step_type)
             loop = _loop(_step_by_vector if env._continuous else _step_by_number)
-            self.kernel = bind(loop, types, self._mind(plan), *rest, release_gil=True)
+            self.kernel = bind(loop, types, self._agent(plan), *rest, release_gil=True)
         with learner._lock:
-            status = self.kernel(self.world, self._mind(plan), *rest)
+            status = self.kernel(self.parts, self._agent(plan), *rest)
             if status == Status.BAD_INPUT:
                 learner._reader.read(env._state, "the state from env")
                 raise ValueError("the reward from env must be finite, got NaN or infinity")
@@ -91,10 +91,10 @@ class CompiledRun:
                 raise learner._diverged()
             learner._warn()
 
-    def _mind(self, plan: Plan) -> Mind:
+    def _agent(self, plan: Plan) -> AgentParts:
         learner = self.learner  # whose critic is replaced when its step-size method is
         parts = learner._critic, learner._greedy, learner._actor
-        return Mind(*parts, plan.learns, self.rng, learner._reader.encoder, *self.rows)
+        return AgentParts(*parts, plan.learns, self.rng, learner._reader.encoder, *self.rows)
 
 
 def _are_built_in(owner: object, *names: str) -> bool:
@@ -113,48 +113,48 @@ def _loop(step: Callable[..., object]) -> FunctionType:
 
 
 @inlined
-def _reset(world: World) -> tuple[Floats]:
-    world.reset(world.state, world.rng)
-    return (world.state,)  # a kernel cannot return a bare array
+def _reset(env: EnvParts) -> tuple[Floats]:
+    env.reset(env.state, env.rng)
+    return (env.state,)  # a kernel cannot return a bare array
 
 
 @inlined
-def _step_by_number(world: World, action: int) -> tuple[tuple[Floats], float, int]:
-    reward, terminated = world.step(world.state, action, world.rng)
-    return (world.state,), reward, TERMINATED if terminated else CONTINUING
+def _step_by_number(env: EnvParts, action: int) -> tuple[tuple[Floats], float, int]:
+    reward, terminated = env.step(env.state, action, env.rng)
+    return (env.state,), reward, TERMINATED if terminated else CONTINUING
 
 
 @inlined
-def _step_by_vector(world: World, action: int) -> tuple[tuple[Floats], float, int]:
-    for d in range(len(world.chosen)):
-        world.given[d] = world.chosen[d]
-    reward, terminated = world.step(world.state, world.given, world.rng)
-    return (world.state,), reward, TERMINATED if terminated else CONTINUING
+def _step_by_vector(env: EnvParts, action: int) -> tuple[tuple[Floats], float, int]:
+    for d in range(len(env.chosen)):
+        env.given[d] = env.chosen[d]
+    reward, terminated = env.step(env.state, env.given, env.rng)
+    return (env.state,), reward, TERMINATED if terminated else CONTINUING
 
 
 @inlined
-def _observe(mind: Mind, observation: tuple[Floats], ending: int) -> tuple[int, int]:
-    state = mind.latest[0] = 1 - mind.latest[0]
-    length = encode(mind.encoder, observation[0], mind.indices[state], mind.values[state])
-    mind.lengths[state] = length
+def _observe(agent: AgentParts, observation: tuple[Floats], ending: int) -> tuple[int, int]:
+    state = agent.latest[0] = 1 - agent.latest[0]
+    length = encode(agent.encoder, observation[0], agent.indices[state], agent.values[state])
+    agent.lengths[state] = length
     return OK if length >= 0 else Status.BAD_INPUT.value, state
 
 
 @inlined
-def _row(mind: Mind, state: int) -> tuple[Integers, Floats]:
-    return mind.indices[state][: mind.lengths[state]], mind.values[state][: mind.lengths[state]]
+def _row(agent: AgentParts, state: int) -> tuple[Integers, Floats]:
+    return agent.indices[state][: agent.lengths[state]], agent.values[state][: agent.lengths[state]]
 
 
 @inlined
-def _act(mind: Mind, state: int) -> tuple[int, int]:
-    row = _row(mind, state)
-    status, action = choose(mind.critic, mind.greedy, mind.actor, row, mind.explores, mind.rng)
+def _act(agent: AgentParts, state: int) -> tuple[int, int]:
+    row = _row(agent, state)
+    status, action = choose(agent.critic, agent.greedy, agent.actor, row, agent.explores, agent.rng)
     return status.value, action
 
 
 @inlined
 def _learn(
-    mind: Mind,
+    agent: AgentParts,
     state: int,
     action: int,
     reward: float,
@@ -162,9 +162,9 @@ def _learn(
     next_action: int,
     ending: int,
 ) -> int:
-    now, row, next_row = mind.critic.predictions[0], _row(mind, state), _row(mind, next_state)
+    now, row, next_row = agent.critic.predictions[0], _row(agent, state), _row(agent, next_state)
     now.reward, now.ending, now.given_gamma, now.rho = reward, ending, OWN_GAMMA, 1.0
     mode = flush_denormals()  # here alone: an environment computes as in Python, and may raise
-    status = transition(mind.critic, mind.greedy, mind.actor, row, action, next_row, next_action)
+    status = transition(agent.critic, agent.greedy, agent.actor, row, action, next_row, next_action)
     restore_denormals(mode)
     return status.value

@@ -212,9 +212,6 @@ class Control(ActingLearner):
         """Return one row of action values for each of a batch of states."""
         return self._many_values(states)
 
-    def _act(self, state: Input, mask: ArrayLike | None, explore: bool, rng: Integers) -> int:
-        return self._choose(state, mask, explore, rng) + self._actions.start
-
     def _needs_next_action(self, ending: int | Integers) -> bool | Flags:
         if self._bootstraps_from == BEST:  # only to know whether to cut the traces
             return (ending == CONTINUING) & (self.lam > 0)

@@ -1,7 +1,6 @@
 """The episode loop. It runs as it stands on any environment, and compiled on a `CompiledEnv`.
 
 For that, `egd.rl.compiled_run` puts kernels in place of the five functions that the loop calls.
-A kernel reports trouble by a `Status`, where Python raises.
 """
 
 import math
@@ -11,12 +10,10 @@ import numpy as np
 
 from egd._jit import Status, inlined
 from egd._types import Floats, Integers, Record
-from egd.rl.actions import Action
-from egd.rl.critic import CONTINUING, TERMINATED, TRUNCATED
-from egd.rl.protocols import Agent, Env, Observation, State
+from egd.rl.critic import CONTINUING, TRUNCATED
+from egd.rl.python_run import OK, PythonAgent, PythonEnv, act, learn, observe, reset, step
 
 NO_LIMIT = 2**62
-OK = Status.OK.value  # as a plain integer, which Python compares much faster
 
 PROGRESS = np.dtype(
     [
@@ -62,7 +59,13 @@ class Log(NamedTuple):
 
 
 def play(
-    env: Env, agent: Agent, plan: Plan, progress: Record, log: Log, episodes: int, steps: int
+    env: PythonEnv,
+    agent: PythonAgent,
+    plan: Plan,
+    progress: Record,
+    log: Log,
+    episodes: int,
+    steps: int,
 ) -> int:
     """Go on until ``progress`` has reached so many episodes or steps. Return a `Status`."""
     while progress.episodes < episodes and progress.steps < steps:
@@ -113,34 +116,3 @@ def _count(
         log.episode_returns[progress.episodes] = progress.episode_return
         progress.episodes, progress.cut_off = progress.episodes + 1, cut_off
         progress.episode_steps, progress.episode_return = 0, 0.0
-
-
-def reset(env: Env) -> Observation:
-    return env.reset()
-
-
-def step(env: Env, action: Action) -> tuple[Observation, float, int]:
-    observation, reward, terminated, truncated, info = env.step(action)
-    ending = TERMINATED if terminated else TRUNCATED if truncated else CONTINUING
-    return (observation, info), reward, ending
-
-
-def observe(agent: Agent, observation: Observation, ending: int) -> tuple[int, State]:
-    return OK, agent.observe(observation, ending)
-
-
-def act(agent: Agent, state: State) -> tuple[int, Action]:
-    return OK, agent.act(state)
-
-
-def learn(
-    agent: Agent,
-    state: State,
-    action: Action,
-    reward: float,
-    next_state: State,
-    next_action: Action,
-    ending: int,
-) -> int:
-    agent.learn(state, action, reward, next_state, next_action, ending)
-    return OK

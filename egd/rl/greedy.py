@@ -9,7 +9,7 @@ import numpy as np
 
 from egd import _state
 from egd._intrinsics import at
-from egd._jit import inlined, kernel
+from egd._jit import inlined
 from egd._random import below, uniform
 from egd._types import Integers, Record, Records
 from egd.rl import critic as critics
@@ -67,7 +67,7 @@ def current_epsilon(state: Record, now: Record) -> float:
     return FIRST_EPSILON / (1.0 + state.exploring_steps / HALVING_STEPS)
 
 
-@kernel
+@inlined
 def appraise(options: Records, critic: Critic, row: Row, only: int) -> bool:
     """Find the value of one action, or of all if it is `UNKNOWN`. Say whether they are finite."""
     finite = True
@@ -78,7 +78,7 @@ def appraise(options: Records, critic: Critic, row: Row, only: int) -> bool:
     return finite
 
 
-@kernel
+@inlined
 def draw(options: Records, epsilon: float, rng: Integers) -> int:
     """Return an allowed action: any with the chance ``epsilon``, or else one of the best."""
     if len(options) > 1 and epsilon > 0.0 and uniform(rng, 0.0, 1.0) < epsilon:

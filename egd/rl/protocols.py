@@ -1,39 +1,30 @@
-"""What the episode loop asks of an environment and of an agent."""
+"""What `train` and `evaluate` ask of an environment and of an agent."""
 
+from collections.abc import Callable
 from typing import Any, Protocol, TypeAlias
+
+from numpy.typing import ArrayLike
 
 from egd.rl.actions import Action
 
 Observation: TypeAlias = Any  # whatever an environment shows, and the learner's features read
-State: TypeAlias = Any  # what an agent keeps of one
+Policy: TypeAlias = Callable[[Observation], Action]
 
 
 class Env(Protocol):
-    """An environment in Gymnasium's style. An ``action_space`` is checked if it has one."""
+    """An environment in Gymnasium's style. If it has an ``action_space``, that is checked."""
 
-    def reset(self, *, seed: int | None = None) -> tuple[Observation, Any]:
+    def reset(self, *, seed: int | None = None) -> tuple[Observation, object]:
         """Start an episode, and return ``(observation, info)``."""
 
-    def step(self, action: Action, /) -> tuple[Observation, Any, bool, bool, Any]:
+    def step(self, action: Action, /) -> tuple[Observation, object, bool, bool, object]:
         """Take an action, and return ``(observation, reward, terminated, truncated, info)``."""
 
 
 class Agent(Protocol):
-    """A learner's part in an episode. ``ending`` says whether and how a step ended it."""
+    """A learner that chooses its own actions. A subclass may override either method."""
 
-    def observe(self, observation: Observation, ending: int) -> State:
-        """Return what to keep of an observation, which the environment may later overwrite."""
+    learn: Callable[..., float]  # from a transition, with the next action if the method uses it
 
-    def act(self, state: State) -> Action:
+    def act(self, state: Observation, mask: ArrayLike | None = None) -> Action:
         """Choose an action."""
-
-    def learn(
-        self,
-        state: State,
-        action: Action,
-        reward: float,
-        next_state: State,
-        next_action: Action,
-        ending: int,
-    ) -> None:
-        """Learn from a transition."""

@@ -1,127 +1,114 @@
-"""The episode loop in Python, for any environment and any learner."""
+"""What the episode loop calls in Python, for any environment and any learner.
+
+These functions raise their errors, so the status that they return is always `OK`.
+"""
 
 import math
 from collections.abc import Callable, Mapping
-from types import SimpleNamespace
-from typing import Any, TypeAlias
+from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 from numpy import ndarray  # by name: a look-up in NumPy is slow enough to show in a step
 
 from egd import _checks
+from egd._jit import Status
 from egd._types import Integers
-from egd.rl.acting import ActingLearner
 from egd.rl.actions import Action, joined
 from egd.rl.borrowing import layers
-from egd.rl.control import Control
 from egd.rl.critic import CONTINUING, TERMINATED, TRUNCATED
-from egd.rl.episodes import PROGRESS, Log, Plan, play
 from egd.rl.observations import Snapshot, kept
 from egd.rl.protocols import Env, Observation
 
-Policy: TypeAlias = Callable[[Observation], Action]
-Kept: TypeAlias = tuple[Observation, Integers | None]  # an observation and its mask
+OK = Status.OK.value  # as a plain integer, which Python compares much faster
+Seen: TypeAlias = tuple[Observation, object]  # with the info
+State: TypeAlias = tuple[Observation, Integers | None]  # as it is kept, with its mask
+
+_SEQUENCES = tuple, list
 
 
-class PythonRun:
-    def __init__(self, env: "CheckedEnv", agent: "Player") -> None:
-        self.env, self.agent = env, agent
-        self.progress = SimpleNamespace(**dict.fromkeys(PROGRESS.names or (), 0))
-
-    def advance(self, plan: Plan, log: Log, episodes: int, steps: int) -> None:
-        play(self.env, self.agent, plan, self.progress, log, episodes, steps)
+@dataclass
+class PythonEnv:
+    inner: Env
+    seed: int | None  # for the first reset
+    shift: int  # to add to each action
 
 
-class CheckedEnv:
-    """An `Env` that seeds its first reset, and checks what the one inside returns."""
+@dataclass
+class PythonAgent:
+    """A learner's own methods, so that a subclass's are not bypassed."""
 
-    def __init__(self, env: Env, seed: int | None, shift: int, copies_actions: bool) -> None:
-        """``shift`` is added to each action."""
-        self.env, self.seed, self.shift, self.copies_actions = env, seed, shift, copies_actions
-
-    def reset(self, *, seed: int | None = None) -> tuple[Observation, object]:
-        seed, self.seed = self.seed, None
-        result = self.env.reset() if seed is None else self.env.reset(seed=seed)
-        if not isinstance(result, tuple | list) or len(result) != 2:
-            raise TypeError(f"env.reset must return 2 items, as in Gymnasium, got {result!r}")
-        return result
-
-    def step(self, action: Action) -> tuple[Observation, float, bool, bool, object]:
-        if self.shift:
-            action = action + self.shift
-        elif self.copies_actions and type(action) is ndarray:  # it may change what it is given
-            action = action.copy()
-        result = self.env.step(action)
-        if not isinstance(result, (tuple, list)) or len(result) != 5:
-            raise TypeError(f"env.step must return 5 items, as in Gymnasium, got {result!r}")
-        if type(result[1]) is float and math.isfinite(result[1]):
-            return result
-        return result[0], _checks.number(result[1], "reward"), result[2], result[3], result[4]
+    choose: Callable[..., Action]
+    learn: Callable[..., float]
+    takes_action: bool  # whether `learn` does
+    takes_next_action: bool
+    masks_from: Env | None
 
 
-class Player:
-    """An `Agent` that calls a learner's public methods, which a subclass may have overridden."""
+def reset(env: PythonEnv) -> Seen:
+    seed, env.seed = env.seed, None
+    result = env.inner.reset() if seed is None else env.inner.reset(seed=seed)
+    if not isinstance(result, _SEQUENCES) or len(result) != 2:
+        raise TypeError(f"env.reset must return 2 items, as in Gymnasium, got {result!r}")
+    return result
 
-    def __init__(
-        self,
-        learner: Any,  # noqa: ANN401
-        *,
-        policy: Policy | None,
-        greedy_rng: Integers | None,
-        masks_of: Env | None,
-    ) -> None:
-        """A `TD` learner follows ``policy``. With ``greedy_rng`` for ties, an agent is greedy."""
-        self.learner, self.policy = learner, policy
-        self.greedy_rng, self.masks_of = greedy_rng, masks_of
-        self.values_actions = isinstance(learner, Control)
-        self.acts = isinstance(learner, ActingLearner)
 
-    def observe(self, observation: tuple[Observation, object], ending: int) -> Kept:
-        mask = None if self.masks_of is None else _mask(self.masks_of, *observation, ending)
-        return kept(observation[0]), mask
+def step(env: PythonEnv, action: Action) -> tuple[Seen, float, int]:
+    if type(action) is ndarray:  # an environment may change the array that it is given
+        action = action.copy()
+    result = env.inner.step(action + env.shift if env.shift else action)
+    if not isinstance(result, _SEQUENCES) or len(result) != 5:
+        raise TypeError(f"env.step must return 5 items, as in Gymnasium, got {result!r}")
+    observation, reward, terminated, truncated, info = result
+    if type(reward) is not float or not math.isfinite(reward):
+        reward = _checks.number(reward, "reward")
+    ending = TERMINATED if terminated else TRUNCATED if truncated else CONTINUING
+    return (observation, info), reward, ending
 
-    def act(self, state: Kept) -> Action:
-        observation, mask = state
-        if type(observation) is Snapshot:
-            observation = observation.original
-        if self.policy is not None:
-            return self.policy(observation)
-        if self.greedy_rng is not None:
-            return self.learner._act(observation, mask, False, self.greedy_rng)
-        if mask is None:
-            return self.learner.act(observation)
-        return self.learner.act(observation, mask=mask)
 
-    def learn(
-        self,
-        state: Kept,
-        action: Action,
-        reward: float,
-        next_state: Kept,
-        next_action: Action,
-        ending: int,
-    ) -> None:
-        (here, mask), (there, next_mask) = state, next_state
-        if type(here) is Snapshot:
-            here = here.as_it_was()
-        if type(there) is Snapshot:
-            there = there.original
-        options: dict[str, object] = {
-            "terminated": ending == TERMINATED,
-            "truncated": ending == TRUNCATED,
-        }
-        if self.values_actions:
-            if ending == TERMINATED:
-                next_action = None
-            elif next_mask is not None:
-                options["next_mask"] = next_mask
-            self.learner.learn(here, action, reward, there, next_action, **options)
-        elif self.acts:
-            if mask is not None:
-                options["mask"] = mask
-            self.learner.learn(here, action, reward, there, **options)
-        else:
-            self.learner.learn(here, reward, there, **options)
+def observe(agent: PythonAgent, seen: Seen, ending: int) -> tuple[int, State]:
+    mask = None if agent.masks_from is None else _mask(agent.masks_from, *seen, ending)
+    return OK, (kept(seen[0]), mask)
+
+
+def act(agent: PythonAgent, state: State) -> tuple[int, Action]:
+    observation, mask = state
+    if type(observation) is Snapshot:
+        observation = observation.original
+    return OK, agent.choose(observation) if mask is None else agent.choose(observation, mask=mask)
+
+
+def learn(
+    agent: PythonAgent,
+    state: State,
+    action: Action,
+    reward: float,
+    next_state: State,
+    next_action: Action,
+    ending: int,
+) -> int:
+    (here, mask), (there, next_mask) = state, next_state
+    if type(here) is Snapshot:
+        here = here.as_it_was()
+    if type(there) is Snapshot:
+        there = there.original
+    options: dict[str, object] = {
+        "terminated": ending == TERMINATED,
+        "truncated": ending == TRUNCATED,
+    }
+    if agent.takes_next_action:
+        if ending == TERMINATED:
+            next_action = None
+        elif next_mask is not None:
+            options["next_mask"] = next_mask
+        agent.learn(here, action, reward, there, next_action, **options)
+    elif agent.takes_action:
+        if mask is not None:
+            options["mask"] = mask
+        agent.learn(here, action, reward, there, **options)
+    else:
+        agent.learn(here, reward, there, **options)
+    return OK
 
 
 def _mask(env: Env, observation: Observation, info: object, ending: int) -> Integers | None:

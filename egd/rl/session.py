@@ -2,17 +2,30 @@
 
 import contextlib
 from collections.abc import Callable
-from typing import Any
+from types import SimpleNamespace
+from typing import TYPE_CHECKING
 
 from egd._pacing import portions, reporting
 from egd.features.names import warn
 from egd.rl.compiled_run import CompiledRun
-from egd.rl.episodes import NO_LIMIT, Log, Plan
+from egd.rl.episodes import NO_LIMIT, PROGRESS, Log, Plan, play
 from egd.rl.history import History
-from egd.rl.python_run import PythonRun
+from egd.rl.python_run import PythonAgent, PythonEnv
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
 
 # An episode seems endless after this many steps, and this many times the mean of those before it.
 _ENDLESS_STEPS, _ENDLESS_RATIO = 100_000, 100
+
+
+class PythonRun:
+    def __init__(self, env: PythonEnv, agent: PythonAgent) -> None:
+        self.env, self.agent = env, agent
+        self.progress = SimpleNamespace(**dict.fromkeys(PROGRESS.names or (), 0))
+
+    def advance(self, plan: Plan, log: Log, episodes: int, steps: int) -> None:
+        play(self.env, self.agent, plan, self.progress, log, episodes, steps)
 
 
 class Session:
@@ -102,14 +115,14 @@ class Session:
             stuck = "; or epsilon > 0, if a greedy agent is stuck" * self.plan.values_actions
             warn(f"{seen}: give max_episode_steps=; or steps= alone, if the task has no end{stuck}")
 
-    def _bar(self) -> contextlib.AbstractContextManager[Any]:
+    def _bar(self) -> "tqdm":
         from tqdm.auto import tqdm
 
         if self.plan.steps == NO_LIMIT:
             return tqdm(total=self.plan.episodes, unit="episode")
         return tqdm(total=self.plan.steps, unit="step")
 
-    def _show(self, bar: Any) -> None:  # noqa: ANN401
+    def _show(self, bar: "tqdm") -> None:
         history, progress = self.history(), self.progress
         if len(ended := history._episodes()):
             bar.set_postfix({"return": ended.returns[-1]}, refresh=False)

@@ -1,5 +1,6 @@
 """`train` and `evaluate`."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -8,23 +9,23 @@ import numpy as np
 from egd import _checks, _random
 from egd._types import Integers
 from egd.rl.acting import ActingLearner
-from egd.rl.actions import ContinuousActions, NumberedActions, check_fit, is_discrete
+from egd.rl.actions import Action, ContinuousActions, NumberedActions, check_fit, is_discrete
 from egd.rl.borrowing import borrowed, training_on
 from egd.rl.compiled_env import CompiledEnv
 from egd.rl.compiled_run import CompiledRun
 from egd.rl.control import Control
 from egd.rl.episodes import NO_LIMIT, Plan
 from egd.rl.history import History
-from egd.rl.protocols import Env
-from egd.rl.python_run import CheckedEnv, Player, Policy, PythonRun
-from egd.rl.session import Session
+from egd.rl.protocols import Agent, Env, Policy
+from egd.rl.python_run import PythonAgent, PythonEnv
+from egd.rl.session import PythonRun, Session
 from egd.rl.td import TD
 
 Callback: TypeAlias = Callable[[Any, History], object]
 
 
 def train(
-    learner: TD | ActingLearner,
+    learner: TD | Agent,
     env: Env,
     episodes: int | None = None,
     *,
@@ -120,7 +121,7 @@ def train(
 
 
 def evaluate(
-    agent: ActingLearner,
+    agent: Agent,
     env: Env,
     episodes: int,
     *,
@@ -205,10 +206,14 @@ def _run(
         own_rng = np.zeros(1, np.uint64) if isinstance(learner, TD) else learner._rng
         return CompiledRun(learner, env, seed, own_rng if greedy_rng is None else greedy_rng)
     if isinstance(learner, TD):
-        policy = policy or (lambda _: 0)
-    masks_of = env if action_masks else None
-    player = Player(learner, policy=policy, greedy_rng=greedy_rng, masks_of=masks_of)
-    return PythonRun(CheckedEnv(env, seed, shift, copies_actions=policy is None), player)
+        choose: Callable[..., Action] = policy or (lambda _: 0)
+    elif greedy_rng is None:
+        choose = learner.act
+    else:
+        choose = functools.partial(learner._act, explore=False, rng=greedy_rng)
+    kinds = isinstance(learner, ActingLearner), isinstance(learner, Control)
+    agent = PythonAgent(choose, learner.learn, *kinds, masks_from=env if action_masks else None)
+    return PythonRun(PythonEnv(env, seed, shift), agent)
 
 
 def _shift(learner: TD | ActingLearner, env: Env) -> int:
