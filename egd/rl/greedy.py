@@ -142,7 +142,7 @@ def bootstrap(
             value = options[other].value
             options[other].old_value = value if abs(value) < np.inf else 0.0
     if state.epsilon == AUTO and now.auto:
-        _explore(state, now)
+        _explore(state, now, len(row[0]) == 1)
     for other in range(len(options) if state.clears_others else 0):
         if other != action:
             traces = critic.traces
@@ -150,10 +150,11 @@ def bootstrap(
 
 
 @inlined
-def _explore(state: Record, now: Record) -> None:
+def _explore(state: Record, now: Record, is_table: bool) -> None:
     """Adjust a step for ``epsilon="auto"``, and count it."""
-    # An untried action is chosen in order to explore, so what it costs is not the last one's fault.
-    if now.ending == CONTINUING and now.reward < 0.0 and now.next_value == now.initial_value:
+    # Among costs an untried action is taken to explore, and a table would never undo the blame.
+    untried = now.reward < 0.0 and now.next_value == now.initial_value
+    if is_table and untried and now.ending == CONTINUING:
         now.ending = TRUNCATED
     # Without a discount, putting a reward off for ever would look as good as earning it.
     if now.given_gamma < 0.0 and not now.average_reward:

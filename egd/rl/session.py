@@ -86,10 +86,8 @@ class Session:
         if one_entry and window:
             budget = min(budget, window - steps % window)
         more = 1 if one_entry and not window else min(budget, max(episodes, 256))
-        last_episode, last_step = (
-            min(episodes + more, plan.episodes),
-            min(steps + budget, plan.steps),
-        )
+        last_episode = min(episodes + more, plan.episodes)
+        last_step = min(steps + budget, plan.steps)
         self.log = self.log.with_room(last_episode, window and last_step // window + 1)
         self.run.advance(plan, self.log, last_episode, last_step)
         taken = int(self.progress.steps) - steps
@@ -104,7 +102,7 @@ class Session:
         seen = f"episode {before + 1} has lasted {length:,} steps, and may never end"
         if not self.plan.learns:
             longest = int(self.log.episode_steps[:before].max(initial=0))
-            limit = max(length // _ENDLESS_RATIO, _ENDLESS_RATIO * longest // 10)
+            limit = max(length // _ENDLESS_RATIO, 10 * longest)
             self.plan = self.plan._replace(episode_steps=min(limit, length))
             warn(
                 f"{seen}: the greedy policy is probably in a loop. It was cut off, and later ones "
