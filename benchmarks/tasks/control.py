@@ -1,6 +1,6 @@
 """Compiled environments for the quality benchmark, whose grids take too many steps for Python.
 
-Those named after Gymnasium's follow the same equations, which `check_against_gymnasium` verifies.
+Those named after Gymnasium's follow the same rules. `check_against_gymnasium` verifies the physics.
 """
 
 import functools
@@ -174,20 +174,67 @@ def chain_walk(length: int) -> CompiledEnv:
 
 
 @functools.cache
-def from_table(name: str) -> CompiledEnv:
+def from_table(name: str, **options: bool) -> CompiledEnv:
     """Compile a Gymnasium grid world, whose outcomes are equally likely, from its own table."""
-    env = gymnasium.make(name).unwrapped
+    env = gymnasium.make(name, **options).unwrapped
     table = np.array([[env.P[s][a] * (3 // len(env.P[s][a])) for a in env.P[s]] for s in env.P])
-    start = float(env.reset(seed=0)[0])
+    starts = np.flatnonzero(env.initial_state_distrib)
 
     def reset(state: np.ndarray, rng: np.ndarray) -> None:
-        state[0] = start
+        state[0] = starts[int(uniform(rng, 0.0, len(starts)))]
 
     def step(state: np.ndarray, action: int, rng: np.ndarray) -> tuple[float, bool]:
         _, state[0], reward, terminated = table[int(state[0]), action, int(uniform(rng, 0.0, 3.0))]
         return reward, terminated == 1.0
 
     return CompiledEnv(reset, step, low=[0], high=[len(table) - 1], n_actions=table.shape[1])
+
+
+@functools.cache
+def blackjack() -> CompiledEnv:
+    """Blackjack-v1. The state numbers the hand's total, the dealer's card and a usable ace."""
+
+    @njit
+    def hit(total: int, ace: int, rng: np.ndarray) -> tuple[int, int]:
+        card = min(int(uniform(rng, 1.0, 14.0)), 10)
+        if card == 1 and total <= 10:
+            return total + 11, 1
+        return (total + card - 10, 0) if ace and total + card > 21 else (total + card, ace)
+
+    def reset(state: np.ndarray, rng: np.ndarray) -> None:
+        total, ace = hit(0, 0, rng)
+        total, ace = hit(total, ace, rng)
+        state[0] = 24 * total + 2 * hit(0, 0, rng)[0] + ace
+
+    def step(state: np.ndarray, action: int, rng: np.ndarray) -> tuple[float, bool]:
+        total, shown, ace = int(state[0]) // 24, int(state[0]) % 24 // 2, int(state[0]) % 2
+        if action:
+            total, ace = hit(total, ace, rng)
+            state[0] = 24 * min(total, 22) + 2 * shown + ace
+            return -1.0 * (total > 21), total > 21
+        dealer, ace = shown, int(shown == 11)
+        while dealer < 17:
+            dealer, ace = hit(dealer, ace, rng)
+        return 1.0 if dealer > 21 else float(np.sign(total - dealer)), True
+
+    return CompiledEnv(reset, step, low=[0], high=[24 * 23], n_actions=2)
+
+
+@functools.cache
+def maze(size: int = 15) -> CompiledEnv:
+    """Go round two walls to the far corner of a grid, which alone pays."""
+
+    def reset(state: np.ndarray, rng: np.ndarray) -> None:
+        state[0] = 0
+
+    def step(state: np.ndarray, action: int, rng: np.ndarray) -> tuple[float, bool]:
+        row = min(max(int(state[0]) // size + (action == 0) - (action == 1), 0), size - 1)
+        column = min(max(int(state[0]) % size + (action == 2) - (action == 3), 0), size - 1)
+        if not ((column == size // 3 and row < size - 3) or (column == 2 * size // 3 and row > 2)):
+            state[0] = size * row + column
+        return 1.0 * (state[0] == size**2 - 1), state[0] == size**2 - 1
+
+    return CompiledEnv(reset, step, low=[0], high=[size**2 - 1], n_actions=4)
 
 
 def check_against_gymnasium() -> None:
