@@ -4,8 +4,8 @@ Classification with many features, in scikit-learn
 
 The Wisconsin breast-cancer data (Wolberg, Street and Mangasarian; bundled with scikit-learn) has
 569 rows and 30 measurements. Here they are hidden among up to 10,000 useless columns, each a real
-column with its rows shuffled. Four classifiers, none of them tuned, are scored on
-rows that they have not seen. The one with an L1 penalty is the usual tool for this job.
+column with its rows shuffled. Four classifiers, none of them tuned, are scored on rows that they
+have not seen. The one with an L1 penalty is the usual tool for this job.
 """
 
 import argparse
@@ -23,7 +23,7 @@ import egd
 from egd.sklearn import EGClassifier
 
 MODELS = {
-    "EGClassifier": EGClassifier(random_state=0),
+    "EGClassifier": EGClassifier(),
     "SGDClassifier": SGDClassifier(random_state=0),
     "LogisticRegression": LogisticRegression(),
     "LinearSVC, L1": LinearSVC(penalty="l1", max_iter=10_000, random_state=0),
@@ -49,7 +49,7 @@ def main() -> None:
 
     print(f"Test accuracy, with 95% intervals over {len(result.seeds)} splits")
     print(f"{'useless columns':<20}" + "".join(f"{n:>16,}" for n in useless))
-    for model, means, margins in zip(MODELS, result.mean(), 1.96 * result.sem(), strict=True):
+    for model, means, margins in zip(MODELS, result.mean(), result.margin(), strict=True):
         cells = (f"{mean:.3f} ± {margin:.3f}" for mean, margin in zip(means, margins, strict=True))
         print(f"{model:<20}" + "".join(f"{cell:>16}" for cell in cells))
 

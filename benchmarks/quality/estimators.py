@@ -1,7 +1,6 @@
 """Score the estimators' defaults beside standardised SGD on scikit-learn's bundled data sets."""
 
 import warnings
-from typing import Any
 
 import numpy as np
 from sklearn import datasets
@@ -14,10 +13,10 @@ from sklearn.preprocessing import StandardScaler
 
 from egd.sklearn import EGClassifier, EGRegressor
 
-REPEATS = 5
+REPEATS = 3
 
 
-def score(cls: Any, scaled: bool, X: np.ndarray, y: np.ndarray) -> float:
+def score(cls: type, scaled: bool, X: np.ndarray, y: np.ndarray) -> float:
     """Return the accuracy or R² of five-fold predictions, averaged over the repeats."""
     metric = r2_score if cls in (EGRegressor, SGDRegressor) else accuracy_score
     scores = []
@@ -40,9 +39,9 @@ def main() -> None:
     for name, y in zip(linnerud.target_names, linnerud.target.T, strict=True):
         tasks[f"linnerud, {name.lower()}"] = (SGDRegressor, EGRegressor, linnerud.data, y)
 
-    print("| Data set | SGD, standardised | EG, standardised | EG, raw |\n|---|---|---|---|")
+    print("| Data set | SGD, standardised | EG, raw |\n|---|--:|--:|")
     for name, (sgd, ours, X, y) in tasks.items():
-        scores = score(sgd, True, X, y), score(ours, True, X, y), score(ours, False, X, y)
+        scores = score(sgd, True, X, y), score(ours, False, X, y)
         print(f"| {name} | " + " | ".join(f"{value:.3f}" for value in scores) + " |", flush=True)
 
 

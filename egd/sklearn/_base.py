@@ -4,7 +4,8 @@ import functools
 import math
 import numbers
 import warnings
-from typing import Generic, Literal, TypeAlias, TypeVar
+from dataclasses import KW_ONLY, dataclass, field
+from typing import ClassVar, Generic, Literal, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -28,6 +29,7 @@ _EPOCH_SETTINGS = "max_iter", "tol", "n_iter_no_change", "shuffle", "random_stat
 _COPIES = "coef_", "intercept_", "_published"
 
 
+@dataclass(repr=False, eq=False)
 class LinearEstimator(BaseEstimator, Generic[Learner]):
     """Drive an online learner as scikit-learn expects.
 
@@ -35,43 +37,25 @@ class LinearEstimator(BaseEstimator, Generic[Learner]):
     and what a user then changes in them is added to its scores, until it next learns.
     """
 
-    learner_: Learner
-    _used: Settings  # as the last call left them, to tell what has been assigned since
-    # The learner's keywords. It cannot change them, so a new one takes over the weights.
-    _keywords: tuple[str, ...] = ("fit_intercept", "l1", "l2")
-    l1 = l2 = 0.0  # these three are for a pickle from version 0.1
+    step_size: StepSize = "auto"
+    _: KW_ONLY
     features: Features = None
+    magnitude: float | Literal["auto"] = "auto"
+    fit_intercept: bool = True
+    l1: float = 0.0
+    l2: float = 0.0
+    max_iter: int | None = None
+    tol: float | None = 1e-3
+    n_iter_no_change: int | None = None
+    shuffle: bool = True
+    average: bool | Literal["auto"] = "auto"
+    warm_start: bool = False
+    random_state: RandomState = None
 
-    def __init__(
-        self,
-        step_size: StepSize = "auto",
-        *,
-        features: Features = None,
-        magnitude: float | Literal["auto"] = "auto",
-        fit_intercept: bool = True,
-        l1: float = 0.0,
-        l2: float = 0.0,
-        max_iter: int | None = None,
-        tol: float | None = 1e-3,
-        n_iter_no_change: int | None = None,
-        shuffle: bool = True,
-        average: bool | Literal["auto"] = "auto",
-        warm_start: bool = False,
-        random_state: RandomState = None,
-    ) -> None:
-        self.step_size = step_size
-        self.features = features
-        self.magnitude = magnitude
-        self.fit_intercept = fit_intercept
-        self.l1 = l1
-        self.l2 = l2
-        self.max_iter = max_iter
-        self.tol = tol
-        self.n_iter_no_change = n_iter_no_change
-        self.shuffle = shuffle
-        self.average = average
-        self.warm_start = warm_start
-        self.random_state = random_state
+    learner_: Learner = field(init=False)
+    _used: Settings = field(init=False)  # as the last call left them, to tell what has changed
+    # The learner's keywords. It cannot change them, so a new one takes over the weights.
+    _keywords: ClassVar[tuple[str, ...]] = "fit_intercept", "l1", "l2"
 
     @functools.cached_property
     def coef_(self) -> Floats:

@@ -1,5 +1,6 @@
 """Logistic regression by exponentiated gradient, as an estimator."""
 
+from dataclasses import dataclass, field
 from enum import Enum
 from typing import Literal, Self
 
@@ -14,11 +15,12 @@ from sklearn.utils.validation import check_is_fitted
 from egd import EG, LinearClassifier
 from egd._types import Floats, Inputs, Label, Settings
 from egd.features.base_reader import Features
-from egd.sklearn._base import RandomState, StepSize
+from egd.features.names import check_index
 from egd.sklearn._epochs import EpochEstimator
 from egd.sklearn._inputs import Data, checked_weight, class_weights, distinct_labels, exact_labels
 
 
+@dataclass(repr=False, eq=False, kw_only=True)
 class EGClassifier(ClassifierMixin, EpochEstimator[LinearClassifier]):
     """Logistic or softmax regression, learned by `egd.LinearClassifier` with the `egd.EG` rule.
 
@@ -26,38 +28,13 @@ class EGClassifier(ClassifierMixin, EpochEstimator[LinearClassifier]):
     ----------
     step_size : float, egd.Relative, "auto" or "adagrad", default "auto"
         As for `egd.EG`.
-    features : "tiles", coder or None, default None
-        With ``"tiles"``, an `egd.RandomTiles` is drawn from the first data, so that the model finds
-        curves and interactions. With that or ``egd.Hashed()``, ``X`` may be a raw frame or a list
-        of dicts, with strings, dates and gaps. ``coef_`` has an entry for each coded feature.
-    magnitude : float or "auto", default "auto"
-        As for `egd.EG`.
-    fit_intercept : bool, default True
-        Whether to learn an intercept.
-    l1, l2 : float, default 0
-        Add ``l1*sum(|w|) + l2/2*sum(w*w)``, without the intercept, to the mean loss. ``l1`` gives
-        weights of exactly 0.
-    max_iter : int, optional
-        The most epochs that `fit` makes: by default 10, or 1000 with a numeric step size.
-    tol : float or None, default 1e-3
-        `fit` stops once ``n_iter_no_change`` epochs in a row fail to lower a loss by this much.
-        It is a share of the loss on rows that a trial holds out. With a numeric step size it is
-        in the units of the training loss, which is the mean log loss, with any penalty.
-        None makes all of ``max_iter``.
-    n_iter_no_change : int, optional
-        See ``tol``. By default 1, or 5 with a numeric step size.
-    shuffle : bool, default True
-        Whether `fit` shuffles the rows before each epoch.
-    average : bool or "auto", default "auto"
-        As for the learner. With a numeric step size, True makes `fit` return an average of the
-        weights along the way, which removes the noise of the last steps.
-    warm_start : bool, default False
-        Whether `fit` goes on from the last fit.
+    features, magnitude, fit_intercept, l1, l2
+        As for `EGRegressor`.
+    max_iter, tol, n_iter_no_change, shuffle, average, warm_start, random_state
+        As for `EGRegressor`. The loss is the mean log loss.
     class_weight : dict, "balanced" or None, default None
         A weight for each class. "balanced" gives every class the same total, counting
         ``sample_weight``; it is for `fit` only.
-    random_state : int, RandomState or None, default None
-        For the shuffling and the tiles. None is a fixed seed, but for a numeric step size's epochs.
 
     Attributes
     ----------
@@ -86,42 +63,9 @@ class EGClassifier(ClassifierMixin, EpochEstimator[LinearClassifier]):
 
     __module__ = "egd.sklearn"
 
-    classes_: np.ndarray
+    class_weight: dict[Label, float] | Literal["balanced"] | None = None
 
-    def __init__(
-        self,
-        step_size: StepSize = "auto",
-        *,
-        features: Features = None,
-        magnitude: float | Literal["auto"] = "auto",
-        fit_intercept: bool = True,
-        l1: float = 0.0,
-        l2: float = 0.0,
-        max_iter: int | None = None,
-        tol: float | None = 1e-3,
-        n_iter_no_change: int | None = None,
-        shuffle: bool = True,
-        average: bool | Literal["auto"] = "auto",
-        warm_start: bool = False,
-        class_weight: dict[Label, float] | Literal["balanced"] | None = None,
-        random_state: RandomState = None,
-    ) -> None:
-        super().__init__(
-            step_size,
-            features=features,
-            magnitude=magnitude,
-            fit_intercept=fit_intercept,
-            l1=l1,
-            l2=l2,
-            max_iter=max_iter,
-            tol=tol,
-            n_iter_no_change=n_iter_no_change,
-            shuffle=shuffle,
-            average=average,
-            warm_start=warm_start,
-            random_state=random_state,
-        )
-        self.class_weight = class_weight
+    classes_: np.ndarray = field(init=False)
 
     def fit(self, X: Inputs, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Learn a table in shuffled epochs, and stop before overfitting, as the learner's ``fit``.
@@ -261,6 +205,7 @@ class EGClassifier(ClassifierMixin, EpochEstimator[LinearClassifier]):
             The weighted share of the rows that are right.
         """
         check_is_fitted(self)
+        check_index(X, y=y, sample_weight=sample_weight)
         if np.asarray(self.classes_).dtype != object:
             return super().score(X, y, sample_weight)
         # scikit-learn's metric would change labels such as enums, and find them all wrong.

@@ -1,6 +1,7 @@
 """Linear regression by exponentiated gradient, as an estimator."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Literal, Self
 
 import numpy as np
@@ -13,11 +14,12 @@ from sklearn.utils import Tags
 from egd import EG, LinearRegressor
 from egd._types import Floats, Inputs, Settings
 from egd.features.base_reader import Features
-from egd.sklearn._base import RandomState, StepSize
+from egd.features.names import check_index
 from egd.sklearn._epochs import EpochEstimator
 from egd.sklearn._inputs import Data
 
 
+@dataclass(repr=False, eq=False, kw_only=True)
 class EGRegressor(RegressorMixin, EpochEstimator[LinearRegressor]):
     """Linear regression, learned by `egd.LinearRegressor` with the `egd.EG` rule.
 
@@ -86,47 +88,11 @@ class EGRegressor(RegressorMixin, EpochEstimator[LinearRegressor]):
 
     __module__ = "egd.sklearn"
 
-    _keywords = (*EpochEstimator._keywords, "loss", "quantile")
-    loss: str = "squared"  # these three are for a pickle from version 0.1
+    loss: Literal["squared", "huber", "quantile", "poisson"] = "squared"
     quantile: float | Sequence[float] = 0.5
-    _outputs: int | None = None  # the columns of y, if it has several
 
-    def __init__(
-        self,
-        step_size: StepSize = "auto",
-        *,
-        features: Features = None,
-        magnitude: float | Literal["auto"] = "auto",
-        fit_intercept: bool = True,
-        loss: Literal["squared", "huber", "quantile", "poisson"] = "squared",
-        quantile: float | Sequence[float] = 0.5,
-        l1: float = 0.0,
-        l2: float = 0.0,
-        max_iter: int | None = None,
-        tol: float | None = 1e-3,
-        n_iter_no_change: int | None = None,
-        shuffle: bool = True,
-        average: bool | Literal["auto"] = "auto",
-        warm_start: bool = False,
-        random_state: RandomState = None,
-    ) -> None:
-        super().__init__(
-            step_size,
-            features=features,
-            magnitude=magnitude,
-            fit_intercept=fit_intercept,
-            l1=l1,
-            l2=l2,
-            max_iter=max_iter,
-            tol=tol,
-            n_iter_no_change=n_iter_no_change,
-            shuffle=shuffle,
-            average=average,
-            warm_start=warm_start,
-            random_state=random_state,
-        )
-        self.loss = loss
-        self.quantile = quantile
+    _keywords = (*EpochEstimator._keywords, "loss", "quantile")
+    _outputs = 0  # the columns of y, if it has several
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -207,6 +173,7 @@ class EGRegressor(RegressorMixin, EpochEstimator[LinearRegressor]):
         float
             1 for a perfect model, and 0 for the best constant.
         """
+        check_index(X, y=y, sample_weight=sample_weight)
         if not np.ndim(levels := self._fitted_settings()["quantile"]):
             return super().score(X, y, sample_weight)
         pairs = zip(self.predict(X).T, levels, strict=True)
@@ -215,8 +182,8 @@ class EGRegressor(RegressorMixin, EpochEstimator[LinearRegressor]):
 
     def _data(self, X: Inputs, y: ArrayLike, sample_weight: ArrayLike | None, resume: bool) -> Data:
         shape = getattr(y, "shape", None) or np.asarray(y).shape
-        outputs = shape[1] if len(shape) == 2 and shape[1] > 1 else None
-        checks = {"y_numeric": True, "multi_output": outputs is not None}
+        outputs = shape[1] if len(shape) == 2 and shape[1] > 1 else 0
+        checks = {"y_numeric": True, "multi_output": outputs > 0}
         X, y, weight = self._start(X, y, sample_weight, resume, **checks)
         if not isinstance(y, np.ndarray) or y.dtype.kind not in "biuf":
             raise ValueError(
@@ -229,7 +196,7 @@ class EGRegressor(RegressorMixin, EpochEstimator[LinearRegressor]):
             )
         if outputs and np.ndim(self.quantile):
             raise ValueError(f"with several quantiles, y must have one column, got {outputs}")
-        before = self._outputs, np.shape(self._fitted_settings()["quantile"])
+        before = self._outputs or 0, np.shape(self._fitted_settings()["quantile"])
         if hasattr(self, "learner_") and (outputs, np.shape(self.quantile)) != before:
             raise ValueError(
                 "the number of columns in y, or of quantiles, is not that of the last call: "

@@ -1,6 +1,7 @@
 """Tile coding as a transformer."""
 
 import math
+from dataclasses import KW_ONLY, dataclass
 from typing import Literal, Self
 
 import numpy as np
@@ -18,6 +19,7 @@ from egd.sklearn._inputs import Table, by_column
 _AUTO_SIZE = 2**16
 
 
+@dataclass(repr=False, eq=False)
 class TileEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """Turn continuous columns into sparse tile features, so that a linear model can fit curves.
 
@@ -66,32 +68,17 @@ class TileEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
 
     __module__ = "egd.sklearn"
 
-    sparse_output: bool | Literal["auto"] = "auto"  # for a pickle from version 0.1
-
-    def __init__(
-        self,
-        low: ArrayLike | None = None,
-        high: ArrayLike | None = None,
-        *,
-        tiles: ArrayLike = 8,
-        tilings: int = 8,
-        offsets: Literal["asymmetric", "random"] = "asymmetric",
-        wrap: ArrayLike = False,
-        joint: bool = True,
-        size: int | Literal["auto"] | None = "auto",
-        sparse_output: bool | Literal["auto"] = "auto",
-        random_state: int | np.random.RandomState | None = None,
-    ) -> None:
-        self.low = low
-        self.high = high
-        self.tiles = tiles
-        self.tilings = tilings
-        self.offsets = offsets
-        self.wrap = wrap
-        self.joint = joint
-        self.size = size
-        self.sparse_output = sparse_output
-        self.random_state = random_state
+    low: ArrayLike | None = None
+    high: ArrayLike | None = None
+    _: KW_ONLY
+    tiles: ArrayLike = 8
+    tilings: int = 8
+    offsets: Literal["asymmetric", "random"] = "asymmetric"
+    wrap: ArrayLike = False
+    joint: bool = True
+    size: int | Literal["auto"] | None = "auto"
+    sparse_output: bool | Literal["auto"] = "auto"
+    random_state: int | np.random.RandomState | None = None
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Find the bounds and lay out the tiles.

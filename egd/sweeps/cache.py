@@ -22,7 +22,7 @@ from egd._types import Settings
 from egd.rl.history import History
 from egd.storage.files import replacing
 from egd.sweeps import environments, sources
-from egd.sweeps.result import Grid, Outcome
+from egd.sweeps.grids import Grid, Outcome
 from egd.sweeps.sources import Versions
 
 # A function's own runs may fill a memo or a log that it can reach. That is no change to the

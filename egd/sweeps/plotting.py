@@ -2,79 +2,136 @@
 
 import numbers
 import textwrap
-from typing import TYPE_CHECKING, NamedTuple
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from egd._errors import require
 from egd._types import Flags, Floats, Integers
+from egd.rl.history import History
+from egd.sweeps.grids import Grid, all_end_episodes, describe, label, padded, point_at
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.typing import ColorType
 
+
+Result: TypeAlias = Any  # a `SweepResult`, whose module imports this one
+
+_STRETCHES = 50  # of a learning curve against steps
 _COLOURS = 10  # that Matplotlib has, after which lines differ by their dashes
 _DASHES = "-", "--", ":"
 _LEGEND_SHARES = 0.7, 0.95  # the most that a legend takes of the axes' width, and of their height
 
 
-class Line(NamedTuple):
-    label: str
-    mean: Floats
-    margin: Floats
-    diverged: Flags  # whose last axis is the seeds'
+def plot(result: Result, x: str | None, ax: "Axes | None") -> "Axes":
+    grid, histories = result.grid, result.histories
+    if x not in (None, *grid) and not (x == "steps" and histories is not None):
+        raise ValueError(
+            f"x must be one of the grid's keys {list(grid)}, or 'steps' for runs that return a "
+            f"History, got {x!r}"
+        )
+    ax = ax or require("matplotlib.pyplot", "plot").gca()
+    if x is not None and x in grid:
+        _profiles(ax, result, x)
+    elif histories is not None:
+        _returns(ax, result, histories.ravel().tolist(), by_steps=x == "steps")
+    elif result.values.ndim == len(grid) + 2 or not grid:
+        _curves(ax, result, start=0)
+    else:
+        _profiles(ax, result, max(reversed(grid), key=lambda key: len(grid[key])))
+    return ax
 
 
-def curves(ax: "Axes", lines: list[Line], x: Integers) -> None:
-    """Draw each point's output against ``x``."""
-    for number, line in enumerate(lines):
-        _draw(ax, x, line, number, marker="o" if len(x) == 1 else None)
-    _finish(ax, "index in the output", lines)
+def _returns(ax: "Axes", result: Result, histories: list[History | None], by_steps: bool) -> None:
+    """Draw learning curves."""
+    runs = [run for run in histories if run is not None]
+    width, values, xlabel, ylabel = 1, result.values, "step", "return"
+    if (window := runs[0].window) and not all_end_episodes(runs):
+        rates = [None if run is None else run.returns / run.steps for run in histories]
+        width, values, ylabel = window, padded(rates, result.diverged.shape), "reward per step"
+    elif by_steps or window or len(set(map(len, runs))) > 1:
+        # The stretches are so wide that an episode of every run ends in each.
+        longest = max(run._episodes().steps.max(initial=1) for run in runs)
+        width = int(max(longest, max(run.steps.sum() for run in runs) // _STRETCHES))
+        values = result.by_steps(width)
+    else:
+        xlabel = "episode"
+    _curves(ax, replace(result, values=values), start=width, stride=width)
+    ax.set(xlabel=xlabel, ylabel=f"{ylabel}, {ax.get_ylabel()}")
 
 
-def profiles(
-    ax: "Axes", lines: list[Line], name: str, values: list[object], ticks: list[str]
-) -> None:
+def _curves(ax: "Axes", result: Result, start: int, stride: int = 1) -> None:
+    """Draw each point's output against its position."""
+    labels = _labels(result.grid)
+    arrays = result.mean(), result.margin(), result.diverged
+    means, margins, diverged = (array.reshape(len(labels), -1) for array in arrays)
+    x = start + stride * np.arange(means.shape[1])
+    for number, line in enumerate(zip(labels, means, margins, diverged, strict=True)):
+        _draw(ax, x, *line, number, marker="o" if len(x) == 1 else None)
+    _finish(ax, "index in the output", len(result.seeds))
+
+
+def _profiles(ax: "Axes", result: Result, name: str) -> None:
     """Draw the mean against one argument, with a cross at the top where runs diverged."""
+    values, axis, scalar = result.grid[name], list(result.grid).index(name), result._scalar()
     if all(isinstance(value, numbers.Real) and np.isfinite(float(value)) for value in values):
         x = np.array(values, dtype=float)
         if x.min() > 0 and x.max() >= 20 * x.min():
             ax.set_xscale("log")
     else:
-        x = np.arange(len(values), dtype=float)
-        ax.set_xticks(
-            x, [textwrap.fill(tick, max(60 // len(x), 6), break_long_words=False) for tick in ticks]
-        )
+        x, room = np.arange(len(values), dtype=float), max(60 // len(values), 6)
+        ax.set_xticks(x, [textwrap.fill(label(v), room, break_long_words=False) for v in values])
+    labels = _labels({key: others for key, others in result.grid.items() if key != name})
     order = np.argsort(x)
-    for number, (label, mean, margin, diverged) in enumerate(lines):
-        color = _draw(ax, x[order], Line(label, mean[order], margin[order], diverged), number, "o")
-        failed = x[diverged.any(axis=-1)]
+    means, margins = (
+        np.moveaxis(array, axis, -1).reshape(len(labels), -1)[:, order]
+        for array in (scalar.mean(), scalar.margin())
+    )
+    diverged = np.moveaxis(result.diverged, axis, -2).reshape(*means.shape, -1)
+    for number, line in enumerate(zip(labels, means, margins, diverged, strict=True)):
+        color = _draw(ax, x[order], *line, number, marker="o")
+        failed = x[diverged[number].any(axis=-1)]
         if failed.size:
             height = np.full(failed.size, 0.97 - 0.03 * (number % _COLOURS))
             ax.plot(failed, height, "x", color=color, transform=ax.get_xaxis_transform())
-    _finish(ax, name, lines)
+    _finish(ax, name, len(result.seeds))
+
+
+def _labels(grid: Grid) -> list[str]:
+    """Name each point by the arguments that vary, or by all if there is only one point."""
+    varying = {name: values for name, values in grid.items() if len(values) > 1} or grid
+    return [describe(point_at(varying, at)) for at in np.ndindex(*map(len, varying.values()))]
 
 
 def _draw(
-    ax: "Axes", x: Floats | Integers, line: Line, number: int, marker: str | None
+    ax: "Axes",
+    x: Floats | Integers,
+    name: str,
+    mean: Floats,
+    margin: Floats,
+    diverged: Flags,
+    number: int,
+    marker: str | None,
 ) -> "ColorType":
-    label, mean, margin, diverged = line
     if diverged.any():
-        label = f"{label} ({diverged.sum()} of {diverged.size} runs diverged)".strip()
+        name = f"{name} ({diverged.sum()} of {diverged.size} runs diverged)".strip()
     dashes = _DASHES[number // _COLOURS % len(_DASHES)]
-    color = ax.plot(x, mean, marker=marker, linestyle=dashes, label=label)[0].get_color()
+    color = ax.plot(x, mean, marker=marker, linestyle=dashes, label=name)[0].get_color()
     ax.fill_between(x, mean - margin, mean + margin, color=color, alpha=0.2, linewidth=0)
     return color
 
 
-def _finish(ax: "Axes", xlabel: str, lines: list[Line]) -> None:
+def _finish(ax: "Axes", xlabel: str, n_seeds: int) -> None:
     """Label the axes, and add a legend that fits inside them."""
-    ax.set(xlabel=xlabel, ylabel=f"mean of {lines[0].diverged.shape[-1]} seeds")
+    ax.set(xlabel=xlabel, ylabel=f"mean of {n_seeds} seeds")
     handles, labels = ax.get_legend_handles_labels()
     if not labels:
         return
     most = _COLOURS * len(_DASHES)  # further lines look like the first, so a key would mislead
     title = f"the first {most} of {len(labels)} lines" if len(labels) > most else None
-    handles, labels = handles[:most], [textwrap.fill(label, 48) for label in labels[:most]]
+    handles, labels = handles[:most], [textwrap.fill(text, 48) for text in labels[:most]]
     columns = 1 + (len(labels) > most / 2)
     legend = ax.legend(handles, labels, ncols=columns, title=title)
     excess = max(legend.get_window_extent().size / ax.get_window_extent().size / _LEGEND_SHARES)

@@ -1,26 +1,20 @@
 """The outcome of a sweep, and its summaries."""
 
-import reprlib
-from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, SupportsIndex
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from egd._errors import require
 from egd._types import Flags, Floats
 from egd.rl.history import History
 from egd.sweeps import plotting
+from egd.sweeps.grids import Grid, Outcome, all_end_episodes, label, padded, point_at
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-Grid = dict[str, list[Any]]
-Outcome = Floats | History | None  # what a run returned, or None if it diverged
-
 _MOST_ROWS = 40  # of the printed table
-_STRETCHES = 50  # of a learning curve against steps
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -131,7 +125,7 @@ class SweepResult:
                 f"({self.diverged.sum()} of {self.diverged.size} diverged); try smaller step sizes"
             )
         losses = np.where(usable, -scores if maximize else scores, np.inf)
-        return _point(self.grid, np.unravel_index(losses.argmin(), losses.shape))
+        return point_at(self.grid, np.unravel_index(losses.argmin(), losses.shape))
 
     def by_steps(self, width: int) -> Floats:
         """Return each run's learning curve against steps, as `History.by_steps` gives it.
@@ -149,7 +143,7 @@ class SweepResult:
         if self.histories is None:
             raise ValueError("by_steps needs a sweep whose function returns a History")
         curves = [None if run is None else run.by_steps(width) for run in self.histories.flat]
-        return _padded(curves, self.diverged.shape)
+        return padded(curves, self.diverged.shape)
 
     def plot(self, x: str | None = None, *, ax: "Axes | None" = None) -> "Axes":
         """Plot the means, with bands of `margin` on each side, and mark what diverged.
@@ -169,61 +163,7 @@ class SweepResult:
         -------
         matplotlib.axes.Axes
         """
-        runs = [] if self.histories is None else [h for h in self.histories.flat if h is not None]
-        if x not in (None, *self.grid) and not (runs and x == "steps"):
-            raise ValueError(
-                f"x must be one of the grid's keys {list(self.grid)}, or 'steps' for runs that "
-                f"return a History, got {x!r}"
-            )
-        ax = ax or require("matplotlib.pyplot", "plot").gca()
-        if x is not None and x in self.grid:
-            self._plot_against(ax, x)
-        elif runs:
-            self._plot_returns(ax, runs, by_steps=x == "steps")
-        elif self.values.ndim == len(self.grid) + 2 or not self.grid:
-            self._plot_curves(ax, 0, 1)
-        else:
-            self._plot_against(ax, max(reversed(self.grid), key=lambda key: len(self.grid[key])))
-        return ax
-
-    def _plot_returns(self, ax: "Axes", runs: list[History], by_steps: bool) -> None:
-        window = runs[0].window
-        if not (by_steps or window or len(set(map(len, runs))) > 1):
-            self._plot_curves(ax, 1, 1)
-            xlabel, ylabel = "episode", "return"
-        elif window and not _all_end_episodes(runs):
-            rates = [
-                None if run is None else run.returns / run.steps for run in np.ravel(self.histories)
-            ]
-            replace(self, values=_padded(rates, self.diverged.shape))._plot_curves(
-                ax, window, window
-            )
-            xlabel, ylabel = "step", "reward per step"
-        else:  # in stretches so wide that an episode of every run ends in each
-            longest = max(run._episodes().steps.max(initial=1) for run in runs)
-            width = int(max(longest, max(run.steps.sum() for run in runs) // _STRETCHES))
-            replace(self, values=self.by_steps(width))._plot_curves(ax, width, width)
-            xlabel, ylabel = "step", "return"
-        ax.set(xlabel=xlabel, ylabel=f"{ylabel}, {ax.get_ylabel()}")
-
-    def _plot_curves(self, ax: "Axes", start: int, stride: int) -> None:
-        """Draw each point's output against its position."""
-        labels = _labels(self.grid)
-        arrays = (a.reshape(len(labels), -1) for a in (self.mean(), self.margin(), self.diverged))
-        lines = list(map(plotting.Line, labels, *arrays))
-        plotting.curves(ax, lines, start + stride * np.arange(len(lines[0].mean)))
-
-    def _plot_against(self, ax: "Axes", name: str) -> None:
-        """Draw the mean against one argument, with a line for each combination of the others."""
-        values, axis, scalar = self.grid[name], list(self.grid).index(name), self._scalar()
-        labels = _labels({key: others for key, others in self.grid.items() if key != name})
-        means, margins = (
-            np.moveaxis(array, axis, -1).reshape(len(labels), -1)
-            for array in (scalar.mean(), scalar.margin())
-        )
-        diverged = np.moveaxis(self.diverged, axis, -2).reshape(*means.shape, -1)
-        lines = list(map(plotting.Line, labels, means, margins, diverged))
-        plotting.profiles(ax, lines, name, values, list(map(label, values)))
+        return plotting.plot(self, x, ax)
 
     def __repr__(self) -> str:
         scalar, counts = self._scalar(), self.diverged.sum(axis=-1)
@@ -231,7 +171,7 @@ class SweepResult:
         rows = [[*self.grid, "mean", "sem", "diverged"]]
         for index, _ in zip(np.ndindex(counts.shape), range(_MOST_ROWS), strict=False):
             figures = f"{mean[index]:.4g}", f"{sem[index]:.2g}", str(counts[index])
-            rows.append([*map(label, _point(self.grid, index).values()), *figures])
+            rows.append([*map(label, point_at(self.grid, index).values()), *figures])
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = ["  ".join(map(str.rjust, row, widths)) for row in rows]
         if counts.size > _MOST_ROWS:
@@ -249,15 +189,11 @@ class SweepResult:
                 return replace(self, values=self.values.reshape(*self.diverged.shape, -1).mean(-1))
             runs = self.histories[~self.diverged].tolist()
             # Windows and unfinished episodes can hide all that was learned.
-            if _all_end_episodes(runs):
+            if all_end_episodes(runs):
                 runs = [run._episodes() for run in runs]
             means = np.full(self.diverged.shape, np.nan)
             means[~self.diverged] = [run.returns.sum() / len(run) for run in runs]
             return replace(self, values=means)
-
-
-def _all_end_episodes(runs: list[History]) -> bool:
-    return all(len(run._episodes()) for run in runs)
 
 
 def tabulate(grid: Grid, seeds: tuple[int, ...], outcomes: list[Outcome]) -> SweepResult:
@@ -268,17 +204,7 @@ def tabulate(grid: Grid, seeds: tuple[int, ...], outcomes: list[Outcome]) -> Swe
     histories = None
     if any(isinstance(outcome, History) for outcome in outcomes):
         histories = np.fromiter(outcomes, object).reshape(shape)
-    return SweepResult(grid, seeds, _padded(arrays, shape), diverged, histories)
-
-
-def _padded(arrays: list[Floats | None], shape: tuple[int, ...]) -> Floats:
-    """Stack arrays, with NaN for those that are missing and after the end of shorter vectors."""
-    largest = max((array.shape for array in arrays if array is not None), default=())
-    values = np.full((len(arrays), *largest), np.nan)
-    for at, array in enumerate(arrays):
-        if array is not None:
-            values[at, *map(slice, array.shape)] = array
-    return values.reshape(shape + largest)
+    return SweepResult(grid, seeds, padded(arrays, shape), diverged, histories)
 
 
 def _student_95(freedom: int) -> float:
@@ -289,29 +215,3 @@ def _student_95(freedom: int) -> float:
     edges = np.linspace(0, min(np.pi / 2, 10 / freedom**0.5), 10_001)
     mass = np.cumsum(np.cos((edges[1:] + edges[:-1]) / 2) ** (freedom - 1))
     return float(freedom**0.5 * np.tan(np.interp(0.95 * mass[-1], mass, edges[1:])))
-
-
-def _point(grid: Grid, index: Iterable[SupportsIndex]) -> dict[str, Any]:
-    return {name: grid[name][at] for name, at in zip(grid, index, strict=True)}
-
-
-def _labels(grid: Grid) -> list[str]:
-    """Name each point by the arguments that vary, or by all if there is only one point."""
-    varying = {name: values for name, values in grid.items() if len(values) > 1} or grid
-    return [describe(_point(varying, at)) for at in np.ndindex(*map(len, varying.values()))]
-
-
-def label(value: object) -> str:
-    """Name a grid value in one short line."""
-    if isinstance(value, float | np.floating):
-        return format(value, ".6g")
-    if isinstance(value, str | np.integer):
-        return str(value)
-    shortener = reprlib.Repr()
-    shortener.maxother = 80
-    return getattr(value, "__name__", None) or " ".join(shortener.repr(value).split())
-
-
-def describe(point: Mapping[str, object]) -> str:
-    """Name a grid point in one line."""
-    return ", ".join(f"{name}={label(value)}" for name, value in point.items())

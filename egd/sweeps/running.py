@@ -17,7 +17,8 @@ from egd._errors import DivergenceError
 from egd.rl.history import History
 from egd.sweeps import sources, workers
 from egd.sweeps.cache import Cache, Entry
-from egd.sweeps.result import Grid, Outcome, SweepResult, describe, tabulate
+from egd.sweeps.grids import Grid, Outcome, describe, point_at
+from egd.sweeps.result import SweepResult, tabulate
 from egd.sweeps.sources import Versions
 
 
@@ -152,7 +153,7 @@ def _plan(
 ) -> list[_Run]:
     runs: list[_Run] = []
     for index in np.ndindex(*map(len, axes.values())):
-        point = {name: axes[name][at] for name, at in zip(axes, index, strict=True)}
+        point = point_at(axes, index)
         entries = cache.entries(index, seeds) if cache else [None] * len(seeds)
         for seed, entry in zip(seeds, entries, strict=True):
             runs.append(_Run(len(runs), function, point, seed, entry, workers.process()))

@@ -3,6 +3,7 @@ import enum
 import pickle
 import subprocess
 import sys
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -44,7 +45,7 @@ def test_rivers_checks(cls):
 
 def test_river_measures_the_weights_and_not_the_compiler():
     for size in SIZE, 2**16:
-        pipeline = compose.Pipeline(EGRegressor(size=size))
+        pipeline = compose.Pipeline(EGRegressor(0.1, size=size))
         pipeline.learn_one({"a": 1.0}, 2.0)
         assert 8 * size < pipeline._raw_memory_usage < 200 * size
 
@@ -86,13 +87,15 @@ def test_a_date_column_leaves_the_categories_alone():
         model.learn_many(frame, pd.Series([0.0, 10.0] * 100))
     model = model.clone(include_attributes=True)
     predictions = [model.predict_one(row) for row in frame[:2].to_dict("records")]
-    assert predictions == model.predict_many(frame[:2]).tolist() == pytest.approx([0, 10], abs=0.5)
+    assert predictions == pytest.approx(model.predict_many(frame[:2]).tolist(), abs=1e-12)
+    assert predictions == pytest.approx([0, 10], abs=0.5)
 
 
 @pytest.mark.filterwarnings("error")
 def test_an_older_model_reads_categories_as_it_did():
     model, codes = EGRegressor(size=SIZE), pd.Categorical([3.5, 8.0] * 20)
-    model.learner._reader.set_dialect(trend=False, dotted=True)
+    (schema,) = model.learner._reader.schemas
+    schema.dialect = schema.dialect._replace(dotted=True)
     model.learn_many(pd.DataFrame({"alone": codes}), Y[:40])
     assert set(model.learner.coefficients(pd.DataFrame({"alone": codes}))) == {
         "alone=3.5",
@@ -131,7 +134,7 @@ def test_polars_in_gives_polars_out():
     model = EGClassifier(size=SIZE)
     model.learn_many(frame, labels)
     assert model.predict_many(frame).equals(labels, check_names=True)
-    assert model.predict_proba_many(frame).columns == ["True", "False"]
+    assert model.predict_proba_many(frame).columns == ["False", "True"]
 
 
 def test_classes_come_as_they_are_seen():
@@ -142,7 +145,7 @@ def test_classes_come_as_they_are_seen():
     model.learn_one({"a": 1}, "first")
     assert model.predict_proba_one({"a": 1}) == {"first": pytest.approx(1)}
     model.learn_many(FRAME, LABELS)
-    assert list(model.predict_proba_many(FRAME)) == ["first", *LABELS.unique()]
+    assert list(model.predict_proba_many(FRAME)) == ["first", "low", "middle", "top"]
     known = EGClassifier(classes=(False, True), size=SIZE).clone()
     assert known.predict_proba_one({}) == {False: 0.5, True: 0.5}
 
@@ -240,3 +243,45 @@ def test_without_river_the_import_names_the_extra():
     code = "import sys; sys.modules['river'] = None; import egd.river"
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert "exponentiated-gradient[river]" in result.stderr
+
+
+def test_text_is_split_into_words():
+    model = EGClassifier(size=SIZE, text=("message",)).clone()
+    for message, label in [("Cheap pills, today!", "spam"), ("Lunch today?", "ham")] * 10:
+        model.learn_one({"message": message}, label)
+    predictions = [model.predict_one({"message": text}) for text in ("cheap watches", "my LUNCH")]
+    assert predictions == ["spam", "ham"]
+
+
+def test_the_average_is_the_learners_and_can_be_changed():
+    model, learner = EGRegressor(size=SIZE), egd.LinearRegressor(egd.Hashed(SIZE))
+    assert model.average == model.learner.average == "auto"
+    y = FRAME[7] * np.arange(80)
+    model.learn_many(FRAME, y)
+    learner.learn_many(FRAME, y)
+    for average in "auto", True, False:
+        model.mutate({"average": average})
+        learner.average = average
+        copy = model.clone(include_attributes=True)
+        np.testing.assert_array_equal(copy.predict_many(FRAME), learner.predict_many(FRAME))
+
+
+def test_late_classes_are_sorted():
+    model = EGClassifier(size=SIZE)
+    for label in [1, 0] * 10:
+        model.learn_one({"x": label}, label)
+    assert list(model.predict_proba_one({"x": 1})) == [0, 1]
+    assert model.predict_proba_many(pd.DataFrame({"x": [1]})).iloc[0, 1] > 0.5
+
+
+@BOTH
+def test_a_target_in_another_order_is_refused(cls, y):
+    with pytest.raises(ValueError, match="index of y"):
+        cls(size=SIZE).learn_many(FRAME, y.sort_index())
+
+
+def test_a_decimal_is_a_target_and_a_weight():
+    model, plain = EGRegressor(size=SIZE), EGRegressor(size=SIZE)
+    model.learn_one({"a": 1}, Decimal("2.5"), w=Decimal(2))
+    plain.learn_one({"a": 1}, 2.5, w=2.0)
+    assert model.predict_one({"a": 1}) == plain.predict_one({"a": 1}) > 0

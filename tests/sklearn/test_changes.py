@@ -127,8 +127,9 @@ def test_partial_fit_warns_of_a_setting_for_epochs(setting):
 def test_a_pickle_of_the_first_release_goes_on():
     fitted = EGRegressor(0.01, magnitude=0.5).partial_fit(X, Y)
     newer = {"_used", "_published", "loss", "quantile", "l1", "l2"}
+    state = {"coef_": fitted.coef_, "intercept_": fitted.intercept_} | vars(fitted)
     model = EGRegressor.__new__(EGRegressor)
-    model.__setstate__({k: v for k, v in copy.deepcopy(vars(fitted)).items() if k not in newer})
+    model.__setstate__({k: v for k, v in copy.deepcopy(state).items() if k not in newer})
     model.set_params(magnitude=2).partial_fit(X, Y)
     np.testing.assert_allclose(weights(model), textbook(weights(fitted), Y, magnitude=2))
 

@@ -190,10 +190,39 @@ def test_partial_fit_recalls_a_weighted_rare_class():
 
 @BOTH
 def test_the_stopping_rule(cls, y):
-    assert cls(tol=1e9, n_iter_no_change=3).fit(X, y).n_iter_ == 4
-    assert cls(tol=None, max_iter=9).fit(X, y).n_iter_ == 9
-    with pytest.warns(ConvergenceWarning, match="max_iter=2"):
-        cls(max_iter=2).fit(X, y)
+    assert cls(0.01, tol=1e9, n_iter_no_change=3).fit(X, y).n_iter_ == 4
+    assert cls(tol=1e9, n_iter_no_change=3).fit(X, y).n_iter_ == 1
+    for step_size in "auto", 0.01:
+        assert cls(step_size, tol=None, max_iter=12).fit(X, y).n_iter_ == 12
+        with pytest.warns(ConvergenceWarning, match="max_iter=2"):
+            cls(step_size, max_iter=2, n_iter_no_change=5).fit(X, y)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("step_size", ["auto", "adagrad"])
+def test_fit_is_the_learners(step_size):
+    weight = np.linspace(0, 2, 300)
+    model = EGRegressor(step_size).fit(X, Y, weight)
+    learner = egd.LinearRegressor(4, egd.EG(step_size)).fit(X, Y, weight)
+    np.testing.assert_array_equal(model.predict(50 * X), learner.predict_many(50 * X))
+    np.testing.assert_allclose(model.coef_, learner.coef, rtol=1e-12)
+    model = EGClassifier(step_size).fit(X, LABELS)
+    learner = egd.LinearClassifier(4, egd.EG(step_size), classes=None).fit(X, LABELS)
+    np.testing.assert_allclose(model.predict_proba(X), learner.predict_proba_many(X), atol=1e-12)
+
+
+@pytest.mark.filterwarnings("error")
+def test_partial_fit_predicts_with_the_average_that_is_asked_for():
+    model, found = EGRegressor(), []
+    learner = egd.LinearRegressor(4)
+    for rows, average in zip(np.split(np.arange(300), 3), ["auto", True, False], strict=True):
+        y = X[rows, 0] * rows / 10
+        model.set_params(average=average).partial_fit(X[rows], y)
+        learner.learn_many(X[rows], y)
+        learner.average = average
+        found.append(model.learner_.average)
+        np.testing.assert_array_equal(model.predict(X), learner.predict_many(X))
+    assert found == ["auto", True, False]
 
 
 def test_the_stopping_rule_ignores_the_scale_of_y():
@@ -224,6 +253,7 @@ def test_divergence_is_an_error_and_not_a_model():
         {"n_iter_no_change": 0},
         {"average": "yes"},
         {"shuffle": "no"},
+        {"features": "trees"},
     ],
 )
 def test_a_bad_setting_is_named(setting):

@@ -2,13 +2,17 @@
 
 import copy
 import pickle
+import tracemalloc
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from scipy import sparse
 from sklearn.feature_selection import SelectFromModel
+from sklearn.inspection import PartialDependenceDisplay, partial_dependence
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV
@@ -229,3 +233,79 @@ def test_a_hashed_model_pickles_small_and_goes_on(cls, y):
     model.partial_fit(FRAME, y)
     for twin in twins[:2]:
         np.testing.assert_array_equal(twin.partial_fit(FRAME, y).coef_, model.coef_)
+
+
+def test_many_classes_of_hashed_features_need_no_table_of_weights():
+    rows, y = [{"word": f"w{k % 30}"} for k in range(300)], np.arange(300) % 30
+    EGClassifier(features=egd.Hashed(8), tol=None, max_iter=1).fit(rows, y).predict(rows)
+    tracemalloc.start()
+    model = EGClassifier(features=egd.Hashed(), tol=None, max_iter=2).fit(rows, y)
+    assert model.score(rows, y) == 1
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < model.coef_.nbytes / 2
+
+
+@pytest.mark.parametrize("form", ["array", "frame"])
+def test_tiles_find_a_curve_that_partial_dependence_shows(form):
+    y = np.abs(X[:, 0]) + 2 * (FULL["city"] == "Rome").to_numpy() * (form == "frame")
+    table = X if form == "array" else FRAME.assign(x=X[:, 0])[["x", "city", "year"]]
+    model = pickle.loads(pickle.dumps(EGRegressor(features="tiles").fit(table, y)))
+    found = partial_dependence(model, table, [0], grid_resolution=9)
+    curve = found["average"][0] - np.abs(found["grid_values"][0])
+    assert np.ptp(curve) < 0.3
+    if form == "frame":
+        options = {"categorical_features": ["city"], "grid_resolution": 4}
+        shown = PartialDependenceDisplay.from_estimator(
+            model, table.dropna(), ["x", "city"], **options
+        )
+        lima, oslo, rome = shown.pd_results[1]["average"][0]
+        assert [oslo - lima, rome - lima] == pytest.approx([0, 2], abs=0.2)
+
+
+def test_tiles_are_drawn_by_fit_and_kept_by_partial_fit():
+    y = np.where(X[:, 0] * X[:, 1] > 0, "same", "opposite")
+    model = EGClassifier(features="tiles").partial_fit(X[:200], y[:200], np.unique(y))
+    coder = model.learner_.features
+    assert model.partial_fit(X[200:400], y[200:400]).learner_.features is coder
+    assert model.fit(X[:400], y[:400]).learner_.features is not coder
+    assert model.score(X[400:], y[400:]) > 0.85 and model.features == "tiles"
+    with pytest.raises(ValueError, match="3 features"):
+        model.predict(X[:, :3])
+
+
+@pytest.mark.parametrize("step_size", ["auto", 1e-3])
+@pytest.mark.parametrize("features", [None, egd.Hashed(64), "tiles"], ids=str)
+def test_arrow_is_read_as_the_frame_that_it_was(step_size, features):
+    frame = pd.DataFrame(X[:60, :2], np.arange(60)[::-1] ** 2, ["a", "b"])
+    model = EGRegressor(step_size, features=features, max_iter=2, tol=None, random_state=0)
+    expected = model.fit(frame, X[:60, 0]).predict(frame)
+    for table in pa.RecordBatch.from_pandas(frame), pa.Table.from_pandas(frame):
+        assert "__index_level_0__" in table.column_names
+        np.testing.assert_array_equal(
+            model.fit(table, pa.array(X[:60, 0])).predict(table), expected
+        )
+        assert list(model.feature_names_in_) == ["a", "b"]
+
+
+def test_a_missing_label_in_arrow_is_refused():
+    with pytest.raises(ValueError, match="no label in row 2"):
+        EGClassifier().fit(X[:4], pa.array(["a", "b", None, "a"]).dictionary_encode())
+
+
+@BOTH
+@pytest.mark.parametrize("name", ["y", "sample_weight"])
+def test_a_target_in_another_order_than_its_frame_is_refused(cls, y, name):
+    given = {"y": y, "sample_weight": Y.abs()}
+    given[name] = given[name][::-1]
+    model = cls().fit(FULL[["year"]], y)
+    for method in model.score, model.partial_fit, model.fit:
+        with pytest.raises(ValueError, match=f"index of {name}"):
+            method(FULL[["year"]], **given)
+
+
+def test_decimals_are_numbers():
+    y = [Decimal(float(value)) for value in Y]
+    expected = EGRegressor().fit(X, Y.to_numpy(), 2.0).coef_
+    for given, weight in (y, Decimal(2)), (pd.Series(y), [Decimal(2)] * 600):
+        np.testing.assert_array_equal(EGRegressor().fit(X, given, weight).coef_, expected)
