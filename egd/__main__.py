@@ -4,13 +4,12 @@ import argparse
 import functools
 import time
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 import egd
 from egd.features.batch import CompressedBatch
-from egd.features.columns import distinct
 
 _UPDATERS = {
     "defaults": egd.EG(),
@@ -24,11 +23,17 @@ _SPARSE = [egd.Sparse([0]), egd.Sparse([1, 0])]
 _NAMED = [{"kind": "a", "size": 1.0}, {"kind": "b", "words": {"c"}}]
 
 
-def _supervised(learner: Callable[..., Any], y: Any, updater: egd.Updater, **settings: Any) -> None:
-    for features, rows in (2, _X), (2, _SPARSE), (egd.Hashed(), _NAMED):
+def _supervised(
+    learner: Callable[..., egd.LinearRegressor | egd.LinearClassifier],
+    y: ArrayLike,
+    updater: egd.Updater,
+    **settings: object,
+) -> None:
+    coded = (egd.Hashed(), _NAMED), (egd.RandomTiles(_NAMED), _NAMED), (egd.RandomTiles(_X), _X)
+    for features, rows in (2, _X), (2, _SPARSE), *coded:
         model = learner(features, updater, **settings)
         model.learn_many(rows, y)
-        model.learn(rows[0], y[1])
+        model.learn(rows[0], np.asarray(y)[1])
         model.predict_many(rows)
         model.predict(rows[0])
         model.explain(rows[0])
@@ -111,7 +116,6 @@ def main() -> None:
     arguments = parser.parse_args()
     # SciPy's 32-bit indices have a check of their own, which no input built from NumPy reaches.
     CompressedBatch(np.arange(2), np.zeros(1, np.int32), np.ones(1), 1, "X")
-    distinct(np.zeros(1000, np.uint64))  # and so have the strings of a long frame
     for updater in arguments.updaters:
         for learner in arguments.learners:
             if updater == "adagrad" and learner in ("reinforcement", "horde", "actor-critic"):

@@ -11,22 +11,9 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 FLOORS = {
-    "_features": 2,
-    "_updaters": 2,
-    "_storage": 2,
-    "_loading": 4,
-    "__main__": 4,
-    "_learner": 3,
-    "_steps": 3,
-    "_supervised": 3,
-    "_mixing": 3,
-    "_bandit": 3,
-    "_rl": 3,
-    "envs": 4,
-    "sklearn": 4,
-    "torch": 4,
-    "river": 4,
-    "_sweep": 4,
+    **dict.fromkeys(["features", "updaters", "storage"], 2),
+    **dict.fromkeys(["_base", "supervised", "mixture", "bandit", "rl"], 3),
+    **dict.fromkeys(["envs", "sklearn", "torch", "river", "sweeps", "__main__"], 4),
 }
 
 
@@ -47,6 +34,14 @@ def test_every_public_name_is_documented(name):
                     assert inspect.getdoc(getattr(item, member)), f"{title}.{member}"
 
 
+def executed(node):
+    """Walk a syntax tree, but for what only a type checker reads."""
+    yield node
+    if not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
+        for child in ast.iter_child_nodes(node):
+            yield from executed(child)
+
+
 def imports():
     """Map each module of the package to those that it imports, wherever in the file it does."""
     paths = {
@@ -55,7 +50,7 @@ def imports():
     }
     graph = {module: set() for module in paths}
     for module, path in paths.items():
-        for node in ast.walk(ast.parse(path.read_bytes())):
+        for node in executed(ast.parse(path.read_bytes())):
             if isinstance(node, ast.Import):
                 graph[module] |= {alias.name for alias in node.names} & paths.keys()
             elif isinstance(node, ast.ImportFrom) and node.module in paths:
@@ -67,7 +62,7 @@ def imports():
 def test_there_is_no_import_cycle():
     graph = imports()
     order = list(graphlib.TopologicalSorter(graph).static_order())
-    assert order.index("egd._compile.jit") < order.index("egd.rl.td") < order.index("egd")
+    assert order.index("egd._jit") < order.index("egd.rl.td") < order.index("egd")
 
 
 def test_no_floor_imports_a_higher_one():
@@ -78,11 +73,7 @@ def test_no_floor_imports_a_higher_one():
     assert upwards == []
 
 
-def test_only_one_folder_reaches_inside_numba():
-    inside = re.compile(r"\bllvmlite\b|\bnumba\.(core|np|cpython|_)|from numba import .*\bcore\b")
-    users = {
-        path for path in (ROOT / "egd").rglob("*.py") if inside.search(path.read_text("utf-8"))
-    }
-    assert {path.parent.name for path in users} == {"_compile"}
-    page = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8")
-    assert all(f"`{path.name}`" in page.partition("Private names")[2] for path in users)
+def test_nothing_imports_numbas_private_modules():
+    inside = re.compile(r"\bnumba\.(core|np|cpython|_[a-z])|from numba import .*\bcore\b")
+    sources = [*(ROOT / "egd").rglob("*.py"), *(ROOT / "benchmarks").rglob("*.py")]
+    assert [path.name for path in sources if inside.search(path.read_text("utf-8"))] == []
