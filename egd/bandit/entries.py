@@ -10,6 +10,7 @@ from egd._types import Floats, Input, Inputs, Integers, Label
 from egd._vocabulary import Vocabulary
 from egd.features.batch import Batch
 from egd.features.hashed import Hashed
+from egd.features.hashed.reader import HashedReader
 from egd.features.reader import Reader
 from egd.features.rows import NO_INDICES
 
@@ -50,7 +51,7 @@ class Actions(NamedTuple):
 
 def has_keys(reader: Reader) -> bool:
     """Say whether a reader is that of `Hashed`. For any other, each feature is its own key."""
-    return hasattr(reader, "keys")
+    return type(reader) is HashedReader
 
 
 def coder_for_actions(features: object) -> Hashed:

@@ -16,7 +16,7 @@ class Inherited:
     def blend(
         self, context: Entries, labels: Integers, seen: float, rewards: Floats, widths: Floats
     ) -> None:
-        """Move the old actions' ``rewards`` towards the old predictions, and narrow their widths."""
+        """Move the old actions' ``rewards`` towards the old predictions, and narrow ``widths``."""
         columns, weights = self.arrays["columns"], self.arrays["weights"]
         row, old = slice(*context.bounds[:2]), labels < len(weights)
         indices, values = context.indices[row], context.values[row]
