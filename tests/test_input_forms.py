@@ -11,7 +11,7 @@ import scipy.sparse
 from pairs import assert_close, assert_identical
 
 import egd
-from egd._compile import jit
+from egd import _jit as jit
 
 EG = pairs.updater("eg")
 _rng = np.random.default_rng(0)

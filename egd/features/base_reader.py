@@ -80,7 +80,7 @@ class Reader:
         name = "next_states"
         next_states = self._aligned_batch(next_states, name, follows=True)
         try:
-            return self._successors(next_states, name, here)
+            return self._successors(next_states, name)
         except Exception:  # a user's own features may raise anything
             listed = all(isinstance(X, Sized) and not is_sparse(X) for X in (states, next_states))
             if not (listed and ended.any()):
@@ -88,7 +88,7 @@ class Reader:
         given = list(self._states(next_states))
         _checks.same_length(name, len(given), len(ended))
         rows = zip(given, self._states(self._aligned_batch(states, "states")), ended, strict=True)
-        return self._successors([own if end else there for there, own, end in rows], name, here)
+        return self._successors([own if end else there for there, own, end in rows], name)
 
     def remember(self, x: Input) -> None:
         """Keep what the input just read into the first slot, and now learned, showed."""
@@ -145,7 +145,7 @@ class Reader:
         rows = [self._sparse(x, f"row {t} of {name}") for t, x in enumerate(self._states(X))]
         return CompressedBatch.stack(rows, self.n_features, name)
 
-    def _successors(self, X: Inputs, name: str, here: Batch) -> Batch:
+    def _successors(self, X: Inputs, name: str) -> Batch:
         batch = self._batch(X, name)
         batch.check()
         return batch

@@ -2,8 +2,6 @@
 
 from typing import Any, TypeAlias
 
-import numpy as np
-
 from egd._types import Integers
 
 Matrix: TypeAlias = Any  # of SciPy, in any format

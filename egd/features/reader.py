@@ -15,7 +15,8 @@ from egd.features.batch import Batch, CodedBatch, CompressedBatch, DenseBatch
 from egd.features.coder import Coder, is_built_in, overridden
 from egd.features.encoder import Encoder
 from egd.features.hashed import Hashed
-from egd.features.hashed.reader import HashedReader, StackReader, TiledReader
+from egd.features.hashed.nested import StackReader, TiledReader
+from egd.features.hashed.reader import HashedReader
 from egd.features.matrices import Matrix, as_csr
 from egd.features.names import warn
 from egd.features.rows import Described, Rows

@@ -48,7 +48,7 @@ class Hashed(Coder):
         The keys whose values are codes: 7, 7.0 and ``"7"`` are then one category, and a list of
         integers is tokens.
     text : sequence of names
-        The keys that hold sentences. Each is put in lower case, and its words are counted as tokens.
+        The keys that hold sentences. Each is put in lower case, and split into words.
 
     Examples
     --------
@@ -86,7 +86,7 @@ class Hashed(Coder):
 
     def _schema(self) -> Schema:
         """Return what a new learner knows of the keys."""
-        return Schema(*(self._settings[name] for name in ("interactions", "categorical", "text")))
+        return Schema(self._settings)
 
     @contextlib.contextmanager
     def _borrowed(self, marks_numbers: bool) -> Iterator[tuple[Hasher, Schema]]:
@@ -104,8 +104,8 @@ class Hashed(Coder):
 
     def _rows(self, X: Inputs) -> list[Sparse]:
         with self._borrowed(marks_numbers=False) as (hasher, schema):
-            rows = hasher.batch(listed(X, "X"), "X", schema).rows
-        return [Sparse(*row(rows, t)) for t in range(rows.length)]
+            parts = hasher.batch(listed(X, "X"), "X", schema)
+        return [Sparse(*row(rows, t)) for rows, _ in parts for t in range(rows.length)]
 
     def _keyed_row(self, x: Input, name: str) -> Keyed:
         """Return one row with its numbers marked, for a coder that builds on this one."""
@@ -114,8 +114,7 @@ class Hashed(Coder):
 
     def _keyed_rows(self, X: Inputs, name: str) -> Keyed:
         with self._borrowed(marks_numbers=True) as (hasher, schema):
-            keyed = hasher.batch(listed(X, name), name, schema)
-        return keyed.part(0, keyed.rows.length)
+            return Keyed.joined(hasher.batch(listed(X, name), name, schema))
 
     def _describe(self, X: Inputs, name: str) -> Iterator[Described]:
         with self._borrowed(marks_numbers=True) as (hasher, schema):

@@ -8,7 +8,6 @@ import numpy as np
 
 from egd._checks import FLOAT
 from egd._intrinsics import at, prefetch
-from egd._jit import bind
 from egd._random import GOLDEN
 from egd._types import Flags, Floats, Integers
 from egd.features import frames
@@ -21,6 +20,7 @@ from egd.features.hashed.entries import (
     TEXT,
     TOKEN,
     Entries,
+    compiled,
     encoded,
     written_text,
 )
@@ -62,7 +62,7 @@ class Table:
         for key, own in series.items():
             flags = schema.flags.get(key, 0)
             cells = _sparse_cells(own) if not flags & (CODES | NUMBER) else None
-            if not flags & KNOWN:
+            if cells is None and not flags & KNOWN:
                 self.sightings.append(Sighting(key, 0, first))
             if cells is None and not self._add(
                 key, list(_columns(key, own, schema)), first, schema
@@ -105,11 +105,11 @@ class Table:
 
 
 def gather(entries: Entries, source: int, target: int, count: int, cells: Cells, first: int) -> int:
-    """Write a table's rows from ``first`` on. If it has a rest, that is in rows from ``source``."""
+    """Write a table's rows from ``first`` on. Any rest of them is in the rows before ``target``."""
     table, length = entries.table, cells.cells.shape[1]
     for t in range(count):
         n, start, stop = entries.starts[target + t, 0], 0, 0
-        if source > 0:
+        if source < target:
             start, stop = entries.starts[source + t, 0], entries.starts[source + t + 1, 0]
         if n + len(cells.firsts) + stop - start > len(table):
             return t
@@ -246,7 +246,7 @@ def _distinct(labels: Integers) -> tuple[Integers | slice, Integers | slice]:
     rows, codes = np.empty(len(labels), np.int64), np.empty(len(labels), np.int64)
     table, found = np.zeros(2**15, np.int16), np.empty(2**14, np.uint64)
     arguments = labels.astype(np.uint64, copy=False), table, found, rows, codes
-    count = bind(_factorize, *arguments)(*arguments)
+    count = compiled[_factorize](*arguments)
     return (rows[:count], codes) if count else (_EACH, _EACH)
 
 

@@ -6,7 +6,6 @@ the commonest types itself, through CPython's stable C API, and leaves any other
 
 import math
 import sysconfig
-from collections.abc import Callable
 from typing import Any
 
 import numba
@@ -14,7 +13,7 @@ import numpy as np
 from numba import float64, int32, intp, types, void
 
 from egd._intrinsics import at
-from egd._jit import bind, inlined, kernel
+from egd._jit import inlined
 from egd._types import Integers
 from egd.features.hashed.entries import (
     CATEGORY,
@@ -25,11 +24,10 @@ from egd.features.hashed.entries import (
     TOKEN,
     Bytes,
     Entries,
+    compiled,
     hash_row,
 )
-from egd.features.hashed.indexing import to_rows
 from egd.features.hashed.schema import ALWAYS, CODES, CROWD, KINDS, KNOWN, SENTENCES
-from egd.features.rows import Rows
 
 ExternalFunction: Any = types.ExternalFunction
 voidptr = types.voidptr
@@ -47,11 +45,11 @@ _raised = ExternalFunction("PyErr_Occurred", intp())
 _clear_error = ExternalFunction("PyErr_Clear", void())
 _copy = ExternalFunction("memcpy", voidptr(voidptr, voidptr, intp))
 
-# How the last row that a kernel looked at turned out.
+# How the last row that the kernel looked at turned out.
 USUAL, NEWS, UNREAD, NO_ROOM = range(4)
 
-# The kernels' array holds the next row of a list, what the C functions write, and the types
-# that they can read. No Python code runs in reading those.
+# The kernel's array holds the next row of a list, what the C functions write, and the types
+# that it can read. No Python code runs in reading those.
 NEXT, _POSITION, _KEY, _VALUE, _SIZE, _TYPE = range(6)
 _STRING, _DICT, _LIST, _TUPLE, _NONE, _FLOAT, _BOOLEAN = range(6, 13)
 _TYPES = str, dict, list, tuple, type(None), float, bool, int, np.float64, np.float32, np.int64
@@ -59,45 +57,13 @@ _TYPE_OFFSET = object.__basicsize__ - np.intp().nbytes  # of ob_type, which is i
 _WHOLE = 2.0**53  # below this, a float is an integer exactly if it looks like one
 _DIGITS = 20  # bytes, at most, of such an integer
 _EQUALS, _MINUS, _ZERO = b"=-0"
-# The lower case of each ASCII character that can be in a word, and 0 for the others.
-_IN_WORDS = np.array([ord(c.lower()) * (c.isalnum() or c == "_") for c in map(chr, range(128))])
 
 
 def known_types() -> Integers:
-    """Return the kernels' array. Without a GIL another thread could change a dict as it is read."""
+    """Return the kernel's array. Without a GIL another thread could change a dict as it is read."""
     known = np.array([0] * _STRING + [*map(id, _TYPES)], np.intp)
     known[_DICT] *= not sysconfig.get_config_var("Py_GIL_DISABLED")
     return known
-
-
-def bound(function: Callable[..., int], *examples: object) -> Callable[..., int]:
-    """Return one of the kernels. Only compiled code can run them, so any other reads nothing."""
-    interpreted = numba.config.DISABLE_JIT  # type: ignore[attr-defined]
-    return (lambda *_: UNREAD) if interpreted else bind(function, *examples)
-
-
-def read_dict(
-    entries: Entries,
-    known: Integers,
-    row: int,
-    flags: int,
-    n_always: int,
-    size: int,
-    rows: Rows,
-    keys: Integers,
-    scratch: Integers,
-) -> int:
-    """Write the dict at the address ``row`` as the first row, and say how it turned out.
-
-    Given a ``size``, go on as `to_rows` does, which spares a step a second call from Python.
-    """
-    outcome = _read_dict(entries, known, row, np.int64(0), flags, n_always)
-    if outcome == UNREAD:
-        _clear_error()
-    if outcome > NEWS or not size:
-        return outcome
-    first, count = np.int64(0), np.int64(1)  # a literal would cost a compilation of its own
-    return outcome if to_rows(entries, first, count, size, rows, keys, first, scratch) else UNREAD
 
 
 def read_dicts(
@@ -126,7 +92,11 @@ def read_dicts(
     return outcome
 
 
-@kernel
+if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+    compiled[read_dicts] = lambda *_: UNREAD  # only compiled code can call C
+
+
+@inlined
 def _read_dict(
     entries: Entries, known: Integers, row: int, t: int, flags_of: int, n_always: int
 ) -> int:
@@ -145,6 +115,8 @@ def _read_dict(
             return NO_ROOM
         found = _dict_item(flags_of, key)
         flags = _as_integer(found) if found else 0
+        if flags & SENTENCES:
+            return UNREAD
         _copy(text[end:].ctypes, key_text, size[0])
         first, listed = n, False
         number = math.inf if held == known[_STRING] else _number(value, held, known)
@@ -156,7 +128,7 @@ def _read_dict(
             listed, count = held == known[_LIST] or held == known[_TUPLE], 1
             if listed:
                 count = _list_size(value) if held == known[_LIST] else _tuple_size(value)
-            kind = TOKEN if listed or flags & SENTENCES else CATEGORY if flags & CODES else TEXT
+            kind = TOKEN if listed else CATEGORY if flags & CODES else TEXT
         for k in range(count):
             item = value
             if listed:
@@ -167,32 +139,17 @@ def _read_dict(
             number = _number(item, item_type, known) if spelled else math.inf
             if not (word or (abs(number) < _WHOLE and number == np.floor(number))):
                 return UNREAD
-            # A sentence is copied to the very end of the text, and its words are taken from there.
-            left, room = size[0], len(text) - SLACK - (size[0] if flags & SENTENCES else 0)
-            if flags & SENTENCES and room > end:
-                _copy(text[room:].ctypes, word, left)
-            while True:  # once for each word of a sentence, or else once
-                start, place = end, end + key_stop - key_start + 1
-                if n >= len(table) or place + left > room:
-                    return NO_ROOM
-                if n > first:
-                    _copy(text[start:].ctypes, key_text, key_stop - key_start)
-                text[at(place - 1)] = _EQUALS
-                if flags & SENTENCES:
-                    stop, left = _next_word(text, len(text) - SLACK, left, place)
-                    if left < 0:
-                        return UNREAD
-                    if stop == place:
-                        break
-                elif word:
-                    _copy(text[place:].ctypes, word, left)
-                    stop = place + left
-                else:
-                    stop = _write_digits(text, place, int(number))
-                entry, n, end = table[at(n)], n + 1, stop
-                entry.value, entry.kind, entry.start, entry.stop = 1.0, kind, start, stop
-                if not flags & SENTENCES:
-                    break
+            start, place = end, end + key_stop - key_start + 1
+            if n >= len(table) or place + size[0] + SLACK > len(text):
+                return NO_ROOM
+            if k:
+                _copy(text[start:].ctypes, key_text, key_stop - key_start)
+            if word:
+                _copy(text[place:].ctypes, word, size[0])
+            text[at(place - 1)] = _EQUALS
+            end = place + size[0] if word else _write_digits(text, place, int(number))
+            entry, n = table[at(n)], n + 1
+            entry.value, entry.kind, entry.start, entry.stop = 1.0, kind, start, end
         for k in range(first, n):
             table[at(k)].key_start, table[at(k)].key_stop = key_start, key_stop
         n_always -= flags & ALWAYS != 0
@@ -203,7 +160,7 @@ def _read_dict(
             new_key |= not flags & KNOWN
     entries.starts[t + 1, 0], entries.starts[t + 1, 1] = n, end
     hash_row(entries, t)
-    if n_always and new_key and not crowded:
+    if n_always and new_key:
         return UNREAD  # a key may have been renamed
     return NEWS if news or n_always else USUAL
 
@@ -222,24 +179,6 @@ def _number(address: int, held: int, known: Integers) -> float:
             number = _as_float(address)
             return math.inf if number == -1.0 and _raised() else number
     return math.nan if held == known[_NONE] else math.inf
-
-
-@inlined
-def _next_word(text: Bytes, source: int, left: int, place: int) -> tuple[int, int]:
-    """Write the first word in the ``left`` bytes before ``source`` at ``place``, in lower case.
-
-    Return where it ends, and how many bytes are left; or -1 for those if they are not ASCII.
-    """
-    stop = place
-    while left:
-        byte, left = text[at(source - left)], left - 1
-        if byte >= len(_IN_WORDS):
-            return stop, -1
-        if _IN_WORDS[byte]:
-            text[at(stop)], stop = _IN_WORDS[byte], stop + 1
-        elif stop > place:
-            break
-    return stop, left
 
 
 @inlined

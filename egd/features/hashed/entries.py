@@ -1,8 +1,7 @@
 """Named values as kernels see them: rows of entries, each with a name, a key and a value."""
 
-import functools
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -51,6 +50,16 @@ _5, _8, _13, _15, _16, _17, _19 = map(_u32, (5, 8, 13, 15, 16, 17, 19))
 _NO_UTF8 = 0xFF  # a byte that no text holds
 
 
+class _Compiled(dict[Callable[..., Any], Callable[..., Any]]):
+    """Kernels, each bound by the arguments of its first call: `bind` is too slow for each row."""
+
+    def __missing__(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda *arguments: self.setdefault(function, bind(function, *arguments))(*arguments)
+
+
+compiled = _Compiled()
+
+
 class Entries(NamedTuple):
     """Rows of entries. Writing a row drops those after it.
 
@@ -85,12 +94,8 @@ class Entries(NamedTuple):
         """Return the rows before ``t``, with twice the room."""
         return self.with_room(t, len(self.table) + 1, len(self.text))
 
-    def block(self, first: int, count: int) -> Records:
-        """Return the entries of some rows."""
-        return self.table[self.starts[first, 0] : self.starts[first + count, 0]]
-
     def spell(self, starts: Integers, stops: Integers) -> tuple[Integers, list[str]]:
-        """Return the distinct ones among pieces of the text, and first the place of each in those."""
+        """Return a number for each of some pieces of the text, and the distinct pieces."""
         spans, places = np.unique(starts.astype(np.int64) << 32 | stops, return_inverse=True)
         text, found = self.text.data, dict[bytes, int]()
         pieces = (bytes(text[span >> 32 : span & 0xFFFFFFFF]) for span in spans.tolist())
@@ -120,19 +125,14 @@ def written_text(
     entries: Entries, t: int, text: bytes, separator: int, kinds: bytes, values: Floats
 ) -> Entries:
     """Like `written`, for names that are already joined, by a byte that none of them holds."""
-    while not _splitter()(entries, t, text, separator, kinds, values):
+    while not compiled[_split_names](entries, t, text, separator, kinds, values):
         entries = entries.with_room(t, len(kinds), len(text) + 1)
     return entries
 
 
-@functools.cache
-def _splitter() -> Callable[..., bool]:
-    return bind(_split_names, Entries.empty(), 0, b"", 0, b"", np.empty(0))
-
-
 def hashes_of(names: Sequence[str]) -> list[int]:
     entries = written(Entries.empty(), 0, names, [NUMBER] * len(names), [0.0] * len(names))
-    return entries.block(0, 1)["name"].tolist()
+    return entries.table["name"][: len(names)].tolist()
 
 
 def _split_names(

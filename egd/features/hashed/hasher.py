@@ -1,33 +1,29 @@
 """From mappings and frames to rows of features, by way of their entries."""
 
-import functools
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from egd import _checks
-from egd._jit import bind
 from egd._pacing import uninterrupted
 from egd._types import Input, Inputs, Integers
 from egd.features import frames
 from egd.features.frames import Frame
-from egd.features.hashed import dicts, products
+from egd.features.hashed import dicts, mismatches, products
 from egd.features.hashed.columns import Table, gather
-from egd.features.hashed.dicts import NEWS, NEXT, NO_ROOM, USUAL
-from egd.features.hashed.entries import NUMERIC, Entries, written
+from egd.features.hashed.dicts import NEWS, NO_ROOM, USUAL
+from egd.features.hashed.entries import NUMERIC, Entries, compiled, written
 from egd.features.hashed.indexing import SCRATCH, to_rows
-from egd.features.hashed.novelty import FEWEST_PREDICTED, Novelty, tally
+from egd.features.hashed.novelty import FEWEST_PREDICTED, tally
 from egd.features.hashed.schema import Schema
-from egd.features.hashed.stand_ins import StandIns, fill_gaps
+from egd.features.hashed.stand_ins import fill_gaps
 from egd.features.hashed.values import RowValues
-from egd.features.rows import Described, Rows
+from egd.features.rows import NO_INDICES, Described, Rows
 
 _BLOCK_ROWS = 256  # are hashed at a time, so that their entries stay in the processor's cache
 _FRAME_ROWS, _FRAME_CELLS = 4099, 1_000_003  # at least; each column of each part has a fixed cost
 _SPARE_BYTES = 2**22  # a larger workspace is let go after a batch
-_REVIEW_ROWS = 250  # single rows, between two looks at what they show
-_NONE = np.empty(0, np.int64)
 
 
 class Keyed(NamedTuple):
@@ -38,11 +34,29 @@ class Keyed(NamedTuple):
 
     @classmethod
     def empty(cls, length: int, room: int, marked: bool) -> "Keyed":
+        _checks.fits_in_memory(room, 64, "the features", "give the rows in parts")
         return cls(Rows.empty(length, room, marked), np.empty(room, np.int32))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Keyed"]) -> "Keyed":
+        keys = np.concatenate([NO_INDICES, *(part.keys for part in parts)])
+        return cls(Rows.joined([part.rows for part in parts]), keys)
 
     def part(self, start: int, stop: int) -> "Keyed":
         bounds = self.rows.bounds
         return Keyed(self.rows.part(start, stop), self.keys[bounds[start] : bounds[stop]])
+
+
+class Block(NamedTuple):
+    """Some rows of an input, on their way through a `Hasher`."""
+
+    name: str  # of the input
+    first: int  # their place in it, or -1 if it is a single row
+    length: int
+    source: int  # their place among the rows of the entries
+
+    def where(self, t: int) -> str:
+        return self.name if self.first < 0 else f"row {self.first + t} of {self.name}"
 
 
 class Hasher:
@@ -53,270 +67,191 @@ class Hasher:
 
     def __init__(self, size: int, interactions: Sequence[Sequence[str]]) -> None:
         self.size, self._interactions = size, interactions
-        self._patterns = products.patterns_of(interactions)
-        self._entries, self._out = Entries.empty(), Keyed.empty(1, 0, False)
-        self._scratch, self._report = _NONE, np.zeros(4, np.int64)
-        self._known = dicts.known_types()
-        self._marks = False  # whether the buffer has room to mark numbers
+        self._patterns, self._known = products.patterns_of(interactions), dicts.known_types()
+        self._entries, self._buffer = Entries.empty(), Keyed.empty(1, 0, False)
+        self._scratch, self._report = np.empty(0, np.int64), np.zeros(4, np.int64)
         self._news: Input | None = None  # the last single row, if its schema should hear of it
 
-    def row(self, x: Input, name: str, schema: Schema, number: int | None = None) -> Keyed:
-        """Read one mapping into a buffer. ``number`` is how many rows count as learned so far."""
-        staged = self._interactions or schema.stand_ins or self._marks != schema.marks_numbers
-        out = self._out
-        outcome = _read_dict()(
-            self._entries,
-            self._known,
-            id(x),
-            id(schema.flags),
-            len(schema.always),
-            0 if staged else self.size,
-            out.rows,
-            out.keys,
-            self._scratch,
-        )
-        if outcome == NO_ROOM:
-            self._entries = self._entries.doubled(0)
-            return self.row(x, name, schema, number)
+    def row(self, x: Input, name: str, schema: Schema) -> Keyed:
+        """Read one mapping into a buffer."""
+        rows, source, read = [x], 0, compiled[dicts.read_dicts]
+        flags, n_always = id(schema.flags), len(schema.always)
+        outcome = read(self._entries, self._known, id(rows), 0, 1, 0, flags, n_always, False)
         if outcome > NEWS:
-            outcome, staged = self._write_row(x, 0, name, 0, schema), True
+            outcome = self._write_row(x, name, 0, 0, schema, learns=False)
         self._news = x if outcome else None
-        if staged:
-            if self._marks != schema.marks_numbers:
-                out = Keyed.empty(1, 1, schema.marks_numbers)
-            source = self._finish(0, 1, name, -1, schema, schema.rows if number is None else number)
-            self._out, self._marks = self._index(source, 1, out, 0), schema.marks_numbers
-        return self._out
+        if self._interactions or schema.stand_ins:
+            source = self._finish(Block(name, -1, 1, 0), schema)
+        return self._buffered(source, 1, schema.marks_numbers)
+
+    def few(self, rows: list[Input], name: str, schema: Schema) -> Keyed:
+        """Read a short list into the same buffer, with none of a batch's fixed costs."""
+        block = Block(name, 0, len(rows), 0)
+        self._write_rows(rows[:], block, schema, learns=False)
+        return self._buffered(self._finish(block, schema), len(rows), schema.marks_numbers)
 
     def remember(self, schema: Schema) -> None:
         """Tell a schema of the row just read, which has been learned."""
         if self._news is not None:
             with uninterrupted():
-                self._write_row(self._news, 0, "x", 0, schema, learns=True)
+                self._write_row(self._news, "x", 0, 0, schema, learns=True)
         if schema.watched:
-            _tally()(self._entries, 0, 1, schema.novelty, True)
+            compiled[tally](self._entries, 0, 1, schema.novelty, True)
         schema.rows += 1
-        if schema.rows % _REVIEW_ROWS == 0:
-            schema.review()
+        if schema.rows % mismatches.REVIEW_ROWS == 0:
+            mismatches.review_learned(schema)
 
-    def batch(
-        self, X: Frame, name: str, schema: Schema, learns: bool = False, number: int | None = None
-    ) -> Keyed:
-        """Read what `listed` returned. If it ``learns``, the schema hears of each row in turn."""
-        out, number = (
-            Keyed.empty(len(X), 1, schema.marks_numbers),
-            schema.rows if number is None else number,
-        )
-        watches = not learns and number == schema.rows and len(X) >= FEWEST_PREDICTED
-        met = schema.novelty.recounted() if watches and schema.watched else None
-        for first, source, count in self._blocks(X, name, schema, learns):
-            if schema.watched and (learns or met):
-                _tally()(self._entries, source, count, met or schema.novelty, learns)
-            source = self._finish(source, count, name, first, schema, number + first)
-            out = self._index(source, count, out, first)
-        if learns and len(X):
+    def batch(self, X: Frame, name: str, schema: Schema, learns: bool = False) -> list[Keyed]:
+        """Read what `listed` returned, in blocks. If it ``learns``, the schema hears of each row."""
+        watches = learns or len(X) >= FEWEST_PREDICTED
+        met, parts = schema.novelty.recounted(), []
+        for block in self._blocks(X, name, schema, learns):
+            if watches and schema.watched:
+                novelty = schema.novelty if learns else met
+                compiled[tally](self._entries, block.source, block.length, novelty, learns)
+            keyed = self._index(self._finish(block, schema), block.length, schema.marks_numbers)
+            parts.append(keyed.part(0, block.length))
+        if learns:
             schema.rows += len(X)
-            schema.review(whole=frames.is_frame(X))
-        elif met:
-            schema.review_batch(met, name)
-        return out
+            mismatches.review_learned(schema, frames.is_frame(X) and len(X) > 0)
+        else:
+            mismatches.review_predicted(schema, met, name)
+        return parts
 
     def describe(self, X: Frame, name: str, schema: Schema, one: bool) -> Iterator[Described]:
         """Yield the entries of a batch, or of ``one`` row in a list, with their names."""
         as_given = {"*".join(sorted(keys)): "*".join(keys) for keys in self._interactions}
-        for first, source, count in self._blocks(X, name, schema, False, one):
-            source = self._finish(source, count, name, first, schema, schema.rows, spelled=True)
-            entries, block = self._entries, self._entries.block(source, count)
-            rows = Rows.compressed(
-                entries.starts[source : source + count + 1, 0] - entries.starts[source, 0],
-                (block["name"] % self.size).astype(np.int32),
-                block["value"].copy(),
-                block["kind"] & NUMERIC != 0,
-            )
-            key_numbers, keys = entries.spell(block["key_start"], block["key_stop"])
+        for block in self._blocks(X, name, schema, learns=False, one=one):
+            source, entries = self._finish(block, schema, spelled=True), self._entries
+            bounds = entries.starts[source : source + block.length + 1, 0]
+            table = entries.table[bounds[0] : bounds[-1]]
+            indices, numbers = table["name"] % self.size, table["kind"] & NUMERIC != 0
+            rows = bounds - bounds[0], indices.astype(np.int32), table["value"].copy(), numbers
+            names = entries.spell(table["start"], table["stop"])
+            key_numbers, keys = entries.spell(table["key_start"], table["key_stop"])
             keys = [as_given.get(key, key) for key in keys]
-            yield Described(rows, *entries.spell(block["start"], block["stop"]), key_numbers, keys)
+            yield Described(Rows.compressed(*rows), *names, key_numbers, keys)
 
     def _blocks(
         self, X: Frame, name: str, schema: Schema, learns: bool, one: bool = False
-    ) -> Iterator[tuple[int, int, int]]:
-        """Write some rows at a time. Yield where they are in ``X`` and in the entries, and how many."""
-        if not frames.is_frame(X):
-            for first in range(0, len(X), _BLOCK_ROWS):
-                rows, first = X[first : first + _BLOCK_ROWS], -1 if one else first
-                self._write_rows(rows, 0, name, first, schema, learns)
-                yield first, 0, len(rows)
-        else:
+    ) -> Iterator[Block]:
+        """Write the entries of some rows at a time."""
+        if frames.is_frame(X):
             X, step = frames.without_index(X, schema.flags), _FRAME_ROWS
             if len(X) > step:
                 step = max(step, _FRAME_CELLS // max(X.shape[1] - frames.n_sparse(X), 1))
             for first in range(0, len(X), step):
                 table = Table(frames.part_of(X, first, first + step), name, first, schema)
                 yield from self._table_blocks(table, name, first, schema, learns)
+        else:
+            for first in range(0, len(X), _BLOCK_ROWS):
+                rows = X[first : first + _BLOCK_ROWS]
+                block = Block(name, -1 if one else first, len(rows), 0)
+                self._write_rows(rows, block, schema, learns)
+                yield block
         if self._entries.table.nbytes + self._entries.text.nbytes > _SPARE_BYTES:
-            self._entries, self._scratch = Entries.empty(), _NONE
+            self._entries = Entries.empty()
 
     def _table_blocks(
         self, table: Table, name: str, first: int, schema: Schema, learns: bool
-    ) -> Iterator[tuple[int, int, int]]:
-        schema.compare(table.sightings, table.keys, name, first, whole=True)
-        if learns:
-            schema.note(table.sightings, table.keys, whole=True)
+    ) -> Iterator[Block]:
+        for seen in table.sightings:
+            mismatches.compare_forms(schema, [seen], f"row {seen.row} of {name}")
+        mismatches.compare_keys(schema, table.keys, name, is_frame=True)
+        if learns and (table.sightings or schema.always.difference(table.keys)):
+            schema.note(table.sightings, table.keys)
         self._entries, cells = table.write(self._entries)
-        run = bind(gather, self._entries, 0, 0, 0, cells, 0)
         for start in range(0, table.length, _BLOCK_ROWS):
-            count, target = min(_BLOCK_ROWS, table.length - start), 1
+            block = Block(name, first + start, min(_BLOCK_ROWS, table.length - start), 1)
             if table.rest:
-                rows = [table.rest.get(t, {}) for t in range(start, start + count)]
-                self._write_rows(rows, 1, name, first + start, schema, learns, table.keys)
-                target += count
-            self._entries = self._entries.with_room(target, rows=count)
-            while run(self._entries, int(target > 1), target, count, cells, start) < count:
-                self._entries = self._entries.doubled(target)
-            yield first + start, target, count
+                rows = [table.rest.get(start + t, {}) for t in range(block.length)]
+                self._write_rows(rows, block, schema, learns, table.keys)
+            target = 1 + block.length * bool(table.rest)
+            self._run(gather, block, target, cells, start)
+            yield block._replace(source=target)
 
     def _write_rows(
         self,
         rows: list[Input],
-        target: int,
-        name: str,
-        first: int,
+        block: Block,
         schema: Schema,
         learns: bool,
         keys: Collection[str] = (),
     ) -> None:
-        """Write rows of ``name`` from ``first`` on, or else itself.
-
-        No other thread may hold the list. Rows of a frame have its ``keys``, listed or not.
-        """
-        self._entries, t = self._entries.with_room(target, rows=len(rows)), 0
+        """Write a list that no other thread holds. Rows of a frame have all of its ``keys``."""
+        target, t, read = block.source, 0, compiled[dicts.read_dicts]
+        self._entries = self._entries.with_room(target, rows=len(rows))
         while t < len(rows):
             about = id(schema.flags), 0 if keys else len(schema.always), learns
-            self._known[NEXT] = t
-            outcome = _read_dicts()(
-                self._entries, self._known, id(rows), t, len(rows), target, *about
-            )
-            t = self._known.item(NEXT)
+            self._known[dicts.NEXT] = t
+            outcome = read(self._entries, self._known, id(rows), t, len(rows), target, *about)
+            t = self._known.item(dicts.NEXT)
             if outcome == NO_ROOM:
                 self._entries = self._entries.doubled(target + t)
             elif t < len(rows):
-                where = name if first < 0 else f"row {first + t} of {name}"
-                self._write_row(rows[t], target + t, where, max(first, 0) + t, schema, learns, keys)
+                number = max(block.first, 0) + t
+                self._write_row(rows[t], block.where(t), number, target + t, schema, learns, keys)
                 t += 1
 
     def _write_row(
         self,
         x: Input,
-        target: int,
         where: str,
-        t: int,
+        number: int,
+        target: int,
         schema: Schema,
-        learns: bool = False,
+        learns: bool,
         keys: Collection[str] = (),
     ) -> int:
-        """Write row ``t`` of a batch in Python, and say whether it has `NEWS` for the schema."""
-        row = RowValues(_items(x, where), where, t, schema)
+        """Write one row of a batch in Python, and say whether it has `NEWS` for the schema."""
+        row = RowValues(_items(x, where), where, number, schema)
         self._entries = written(self._entries, target, row.names, row.kinds, row.values)
         if not row.sightings and schema.always.issubset(keys or row.keys):
             return USUAL
-        schema.compare(row.sightings, keys or row.keys, where, t, whole=False)
+        mismatches.compare_forms(schema, row.sightings, where)
+        mismatches.compare_keys(schema, keys or row.keys, where, is_frame=False)
         if learns:
-            schema.note(row.sightings, keys or row.keys, whole=bool(keys))
+            schema.note(row.sightings, keys or row.keys)
         return NEWS
 
-    def _finish(
-        self,
-        source: int,
-        count: int,
-        name: str,
-        first: int,
-        schema: Schema,
-        number: int,
-        spelled: bool = False,
-    ) -> int:
+    def _finish(self, block: Block, schema: Schema, spelled: bool = False) -> int:
         """Fill gaps and add products. Return where the rows then are."""
+        target = block.source + block.length
         if schema.stand_ins and (schema.marks_numbers or schema.fills_gaps):
-            target, stand_ins = source + count, schema.packed_stand_ins()
-            if target + count >= len(self._entries.starts):
-                self._entries = self._entries.with_room(target, rows=count)
-            while _fill_gaps()(self._entries, source, target, count, stand_ins, number) < count:
-                self._entries = self._entries.doubled(target)
-            source = target
-        if self._interactions:
-            target, about = source + count, (self._patterns, spelled, self._report)
-            if target + count >= len(self._entries.starts):
-                self._entries = self._entries.with_room(target, rows=count)
-            while (t := _multiply()(self._entries, source, target, count, *about)) < count:
-                self._check_products(name if first < 0 else f"row {first + t} of {name}")
-                self._entries = self._entries.doubled(target)
-            source = target
-        return source
+            number = schema.rows + max(block.first, 0)
+            self._run(fill_gaps, block, target, schema.packed_stand_ins(), number)
+            block, target = Block(*block[:3], target), target + block.length
+        if not self._interactions:
+            return block.source
+        self._run(products.multiply, block, target, self._patterns, spelled, self._report)
+        return target
 
-    def _check_products(self, where: str) -> None:
-        trouble, *details = self._report.tolist()
-        if trouble == products.TOO_MANY:
-            raise ValueError(
-                f"the interactions would give up to {details[0]:,} features in {where}, and a row "
-                f"may have {products.MOST_PRODUCTS:,}; cross keys with fewer tokens"
-            )
-        if trouble == products.OVERFLOW:
-            factors = self._entries.table[details[:2]]
-            numbers, keys = self._entries.spell(factors["key_start"], factors["key_stop"])
-            named = " and ".join(repr(keys[number]) for number in numbers)
-            raise ValueError(f"the product of {named} overflows in {where}")
+    def _run(self, stage: Callable[..., int], block: Block, target: int, *more: Any) -> None:  # noqa: ANN401
+        """Let a kernel write a block again at ``target``, with as much room as it needs."""
+        _, _, length, source = block
+        if target + length >= len(self._entries.starts):
+            self._entries = self._entries.with_room(target, rows=length)
+        while (t := compiled[stage](self._entries, source, target, length, *more)) < length:
+            if stage is products.multiply:
+                products.refuse(self._entries, self._report, block.where(t))
+            self._entries = self._entries.doubled(target)
 
-    def _index(self, source: int, count: int, out: Keyed, first: int) -> Keyed:
-        """Turn rows of entries into those of ``out`` from ``first`` on, and return it or a larger one."""
-        entries, size = self._entries, self.size
-        while not _to_rows()(
-            entries, source, count, size, out.rows, out.keys, first, self._scratch
-        ):
-            lengths = np.diff(entries.starts[source : source + count + 1, 0])
-            self._scratch = np.empty(2 * SCRATCH * (lengths.max() + 1), np.int64)
-            end, rows = int(out.rows.bounds[first]), out.rows
-            if (needed := end + int(lengths.sum())) > len(out.keys):
-                _checks.fits_in_memory(needed, 32, "the features", "give the rows in parts")
-                # Untouched memory is free, so guess high for the rows to come.
-                rest = (end / first if first else needed / count) * (rows.length - first - count)
-                larger = Keyed.empty(0, 2 * needed + int(1.25 * rest), len(rows.numbers) > 0)
-                for new, old in zip(
-                    (*larger.rows[1:4], larger.keys), (*rows[1:4], out.keys), strict=True
-                ):
-                    new[:end] = old[:end]
-                out = Keyed(larger.rows._replace(bounds=rows.bounds), larger.keys)
+    def _index(self, source: int, length: int, marks: bool) -> Keyed:
+        """Turn entries into features, in a new buffer that has room for them."""
+        entries = self._entries
+        room = entries.starts.item(source + length, 0) - entries.starts.item(source, 0) + 1
+        if len(self._scratch) < SCRATCH * room:
+            self._scratch = np.empty(2 * SCRATCH * room, np.int64)
+        out = Keyed.empty(length, room, marks)
+        compiled[to_rows](entries, source, length, self.size, marks, *out, self._scratch)
         return out
 
-
-# Each kernel is compiled when it is first needed. `bind` is too slow to call for each row.
-@functools.cache
-def _read_dict() -> Callable[..., int]:
-    examples = Entries.empty(), dicts.known_types(), 0, 0, 0, 0, *Keyed.empty(0, 0, False), _NONE
-    return dicts.bound(dicts.read_dict, *examples)
-
-
-@functools.cache
-def _read_dicts() -> Callable[..., int]:
-    return dicts.bound(dicts.read_dicts, Entries.empty(), dicts.known_types(), *[0] * 6, False)
-
-
-@functools.cache
-def _to_rows() -> Callable[..., bool]:
-    return bind(to_rows, Entries.empty(), 0, 0, 0, *Keyed.empty(0, 0, False), 0, _NONE)
-
-
-@functools.cache
-def _fill_gaps() -> Callable[..., int]:
-    return bind(fill_gaps, Entries.empty(), 0, 0, 0, StandIns.of({}), 0)
-
-
-@functools.cache
-def _multiply() -> Callable[..., int]:
-    return bind(products.multiply, Entries.empty(), 0, 0, 0, products.patterns_of([]), False, _NONE)
-
-
-@functools.cache
-def _tally() -> Callable[..., None]:
-    return bind(tally, Entries.empty(), 0, 0, Novelty.of([]), False)
+    def _buffered(self, source: int, length: int, marks: bool) -> Keyed:
+        out, run = self._buffer, compiled[to_rows]
+        if run(self._entries, source, length, self.size, marks, out.rows, out.keys, self._scratch):
+            return out
+        self._buffer = self._index(source, length, marks)
+        return self._buffer
 
 
 def _items(x: Input, where: str) -> Iterable[tuple[object, object]]:

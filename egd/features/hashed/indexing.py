@@ -3,7 +3,6 @@
 import numpy as np
 
 from egd._intrinsics import at
-from egd._jit import kernel
 from egd._types import Integers
 from egd.features.hashed.entries import NUMERIC, Entries, is_gap
 from egd.features.rows import Rows
@@ -12,23 +11,24 @@ SCRATCH = 4  # integers that `to_rows` needs for each entry of a row, and for on
 _LOW = 2**32 - 1
 
 
-@kernel
 def to_rows(
     entries: Entries,
     first: int,
     count: int,
     size: int,
+    marks: bool,
     rows: Rows,
     keys: Integers,
-    target: int,
     scratch: Integers,
 ) -> bool:
-    """Write ``count`` rows from ``first`` on to ``rows``, from ``target`` on, if they all fit.
+    """Write ``count`` rows from ``first`` on to ``rows``, if they all fit.
 
     Indices rise. Repeats are added in the order of their values, so no bit depends on the order
-    given. Zeros are dropped, but for those of numbers if ``rows`` has room to mark them.
+    given. Zeros are dropped, but for those of numbers if it ``marks`` them.
     """
-    table, marks, end = entries.table, len(rows.numbers) > 0, rows.bounds[target]
+    if count >= len(rows.bounds) or marks != (len(rows.numbers) > 0):
+        return False
+    table, end = entries.table, 0
     modulus, mask = np.uint32(size), size - 1 if size & (size - 1) == 0 else 0  # division is slow
     for t in range(count):
         start, stop = entries.starts[first + t, 0], entries.starts[first + t + 1, 0]
@@ -76,5 +76,5 @@ def to_rows(
                     rows.numbers[at(end)] = kinds & NUMERIC != 0
                 end += total != 0.0 or (marks and kinds & NUMERIC != 0)
                 total, kinds, key = 0.0, 0, np.uint32(0)
-        rows.bounds[target + t + 1] = end
+        rows.bounds[t + 1] = end
     return True

@@ -5,7 +5,7 @@ had. A lesser hash is surely new, an equal one is a repeat, and a greater one sa
 values that count are a fair sample, however many there are.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -42,9 +42,17 @@ class Novelty(NamedTuple):
             np.zeros((len(keys), 2, _EXAMPLE), np.uint8),
         )
 
-    def extended(self, keys: Sequence[str]) -> "Novelty":
-        """Return a copy that has more columns."""
-        return Novelty(*map(np.concatenate, zip(self, Novelty.of(keys), strict=True)))
+    def extended(self, held: list[str], keys: Iterable[str]) -> tuple["Novelty", list[str]]:
+        """Add a column for each key that is not ``held`` yet. Return the keys of all too."""
+        new = [key for key in dict.fromkeys(keys) if key not in held][: MOST_COLUMNS - len(held)]
+        if not new:
+            return self, held
+        return Novelty(*map(np.concatenate, zip(self, Novelty.of(new), strict=True))), held + new
+
+    def absorb(self, other: "Novelty") -> None:
+        _, ours, theirs = np.intersect1d(self.keys, other.keys, return_indices=True)
+        self.least[ours] = np.minimum(self.least[ours], other.least[theirs])
+        self.counts[ours] += other.counts[theirs]
 
     def recounted(self) -> "Novelty":
         """Return a view of the values that have been learned, with counts of its own."""

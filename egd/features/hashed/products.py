@@ -44,6 +44,20 @@ def patterns_of(interactions: Sequence[Sequence[str]]) -> Integers:
     return np.array(patterns, np.int64).reshape(-1, 3)
 
 
+def refuse(entries: Entries, report: Integers, where: str) -> None:
+    """Raise for the row at which `multiply` stopped, unless it only lacked room."""
+    if report[0] == TOO_MANY:
+        raise ValueError(
+            f"the interactions would give up to {report[1]:,} features in {where}, and a row may "
+            f"have {MOST_PRODUCTS:,}; cross keys with fewer tokens"
+        )
+    if report[0] == OVERFLOW:
+        factors = entries.table[report[1:3]]
+        numbers, keys = entries.spell(factors["key_start"], factors["key_stop"])
+        named = " and ".join(repr(keys[number]) for number in numbers)
+        raise ValueError(f"the product of {named} overflows in {where}")
+
+
 def multiply(
     entries: Entries,
     source: int,

@@ -1,46 +1,51 @@
-"""The readers that remember keys: of a `Hashed`, alone, in a `Stack` or behind `RandomTiles`."""
+"""The readers that remember keys: their base, and that of a `Hashed`."""
 
+import bisect
+import copy
 import functools
-from collections.abc import Hashable, Iterator, Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from typing import Self
 
 import numpy as np
 
 from egd import _state
+from egd._checks import BLOCK
 from egd._types import Arrays, Floats, Input, Inputs, Integers
 from egd.features import frames
 from egd.features.base_reader import FILLED, Features, Reader
-from egd.features.batch import Batch, ReadyBatch
+from egd.features.batch import Batch
 from egd.features.frames import Frame
 from egd.features.hashed.coder import Hashed
 from egd.features.hashed.hasher import Keyed, listed
+from egd.features.hashed.mismatches import compare_shards
 from egd.features.hashed.schema import Dialect, Schema
-from egd.features.rows import NO_INDICES, Described, Rows, row
-from egd.features.sparse import Sparse
+from egd.features.rows import NO_INDICES, Described, Rows
 
 
-class KeyedBatch(ReadyBatch):
-    def __init__(self, keyed: Keyed) -> None:
-        super().__init__(keyed.rows)
-        self.keyed = keyed
+class KeyedBatch(Batch):
+    """Rows that have all been read, in parts. Joining those all at once would be slow."""
+
+    def __init__(self, parts: list[Keyed]) -> None:
+        self._parts = parts
+        self._starts = [0, *itertools.accumulate(part.rows.length for part in parts)]
+        self.length = self._starts[-1]
+        self.widest = max((part.rows.widest for part in parts), default=0)
+        self.block = max(1, BLOCK // 4 // max(self.widest, 1))
+
+    def sparse(self, start: int, stop: int) -> Rows:
+        return self.keyed(start, stop).rows
 
     def keys(self, start: int, stop: int) -> Integers:
         """Return, for each entry of a block, the index that its key would have."""
-        return self.keyed.part(start, stop).keys
+        return self.keyed(start, stop).keys
 
-
-class TiledBatch(KeyedBatch):
-    """Named values, which are tiled a block at a time."""
-
-    def __init__(self, keyed: Keyed, coder: Features, marks_numbers: bool) -> None:
-        super().__init__(keyed)
-        self._coder, self._marks_numbers = coder, marks_numbers
-        self.block = max(1, self.block * self.widest // (self.widest + coder._added))
-        self.widest += coder._added
-
-    def sparse(self, start: int, stop: int) -> Rows:
-        rows = self._coder._tiled(*self.keyed.part(start, stop)).part(0, stop - start)
-        return rows if self._marks_numbers else rows.without_zeros()
+    def keyed(self, start: int, stop: int) -> Keyed:
+        starts, parts = self._starts, []
+        for p in range(bisect.bisect(starts, start) - 1, bisect.bisect_left(starts, stop)):
+            first, last = max(start, starts[p]), min(stop, starts[p + 1])
+            parts.append(self._parts[p].part(first - starts[p], last - starts[p]))
+        return parts[0] if len(parts) == 1 else Keyed.joined(parts)
 
 
 class NamedReader(Reader):
@@ -85,8 +90,10 @@ class NamedReader(Reader):
         return batch
 
     def absorb(self, others: Sequence[Self]) -> None:
-        for n, schema in enumerate(self.schemas):
-            schema.absorb([other.schemas[n] for other in others])
+        for other in others:
+            for ours, theirs in zip(self.schemas, other.schemas, strict=True):
+                compare_shards(ours, theirs)
+                ours.absorb(theirs)
 
     def export(self) -> Arrays:
         dialect = self.schemas[0].dialect
@@ -114,20 +121,17 @@ class NamedReader(Reader):
     def _batch(self, X: Inputs, name: str) -> Batch:
         return self._read(self._listed(X, name), name, self.schemas)
 
-    def _successors(self, X: Inputs, name: str, here: Batch) -> Batch:
-        return self._read(self._listed(X, name), name, self._drafts, number=self.schemas[0].rows)
+    def _successors(self, X: Inputs, name: str) -> Batch:
+        """Read each with the stand-ins that the states before its own have brought."""
+        rewound = [*map(copy.copy, self._drafts)]
+        for draft, schema in zip(rewound, self.schemas, strict=True):
+            draft.rows = schema.rows
+        return self._read(self._listed(X, name), name, rewound)
 
     def _listed(self, X: Inputs, name: str) -> Frame:
         raise NotImplementedError
 
-    def _read(
-        self,
-        X: Frame,
-        name: str,
-        schemas: list[Schema],
-        learns: bool = False,
-        number: int | None = None,
-    ) -> Batch:
+    def _read(self, X: Frame, name: str, schemas: list[Schema], learns: bool = False) -> Batch:
         """Read what `_listed` returned, as `Hasher.batch` does."""
         raise NotImplementedError
 
@@ -145,6 +149,10 @@ class HashedReader(NamedReader):
         self.keys[slot] = keyed.keys
         return rows
 
+    def read_few(self, rows: list[Input], name: str) -> Keyed:
+        """Read a short list of mappings into a buffer, whose arrays may be longer than it needs."""
+        return self._hashers[2][0].few(rows, name, self.schemas[0])
+
     def prepare(self, x: Input, name: str, slot: int) -> Floats:
         self.read(x, name, slot)
         return FILLED
@@ -161,166 +169,5 @@ class HashedReader(NamedReader):
     def _listed(self, X: Inputs, name: str) -> Frame:
         return listed(X, name)
 
-    def _read(
-        self,
-        X: Frame,
-        name: str,
-        schemas: list[Schema],
-        learns: bool = False,
-        number: int | None = None,
-    ) -> Batch:
-        return KeyedBatch(self._hashers[2][0].batch(X, name, schemas[0], learns, number))
-
-
-class TiledReader(HashedReader):
-    """Reads mappings and frames through the `Hashed` of a `RandomTiles`, and tiles them."""
-
-    # The tiles need numbers marked and gaps left out, whatever the learner needs.
-    marks_numbers = fills_gaps = False
-
-    def __init__(self, coder: Features) -> None:
-        super().__init__(coder, coder._hashed)
-        self.schemas[0].marks_numbers = True
-
-    def read(self, x: Input, name: str, slot: int = 0) -> Rows:
-        rows = self.features._tiled(*self._hashers[slot][0].row(x, name, self.schemas[0]))
-        self.buffers[slot] = rows if self.marks_numbers else rows.without_zeros()
-        return self.buffers[slot]
-
-    def describe(self, X: Inputs, name: str) -> Iterator[Described]:
-        X = listed(X, name)
-        batch, start = self._batch(X, name), 0
-        for plain in super().describe(X, name):
-            yield self._named(batch.sparse(start, start + plain.rows.length), plain)
-            start += plain.rows.length
-
-    def describe_one(self, x: Input, name: str) -> Described:
-        return self._named(self.read(x, name).part(0, 1), super().describe_one(x, name))
-
-    def _named(self, rows: Rows, plain: Described) -> Described:
-        """Name tiles as the coder does, and each token that it passes on as ``plain`` does."""
-        numbers, keys = self.features._keys_of(rows.indices, [])
-        is_token = np.array([key is None for key in keys])[numbers]
-        tokens = np.argsort(
-            ~plain.rows.numbers, kind="stable"
-        )  # of two at one index, the last counts
-        indices = self.features._token_index(plain.rows.indices[tokens])
-        entry_of = dict(zip(indices.tolist(), tokens.tolist(), strict=True))
-        entries = [entry_of[index] for index in rows.indices[is_token].tolist()]
-        named = []
-        for own, labels in (plain.name_numbers, plain.names), (plain.key_numbers, plain.keys):
-            numbers = numbers.copy()
-            numbers[is_token] = len(keys) + own[entries]
-            named += _distinct(numbers, [*keys, *labels])
-        return Described(rows, *named)
-
-    def _read(
-        self,
-        X: Frame,
-        name: str,
-        schemas: list[Schema],
-        learns: bool = False,
-        number: int | None = None,
-    ) -> Batch:
-        keyed = self._hashers[2][0].batch(X, name, schemas[0], learns, number)
-        return TiledBatch(keyed, self.features, self.marks_numbers)
-
-
-class StackReader(NamedReader):
-    """Reads through a `Stack` that holds a `Hashed`, row by row."""
-
-    def __init__(self, stack: Features) -> None:
-        self._starts, coders = zip(*stack._hashed_parts(), strict=True)
-        super().__init__(stack, coders)
-        self.buffers.append(Rows.empty(1, 0))  # in which each row is merged
-
-    def prepare(self, x: Input, name: str, slot: int) -> Floats:
-        self.buffers[slot] = self._row(self._aligned(x, name, slot), name, slot, self.schemas)
-        return FILLED
-
-    def remember(self, x: Input) -> None:
-        self.names.remember(x)
-        for hasher, schema in zip(self._hashers[0], self.schemas, strict=True):
-            hasher.remember(schema)
-
-    def describe(self, X: Inputs, name: str) -> Iterator[Described]:
-        labels = frames.labels_of(X) if frames.is_frame(X) else []
-        for t, x in enumerate(self._listed(self._aligned_batch(X, name), name)):
-            yield self._named(x, f"row {t} of {name}", labels)
-
-    def describe_one(self, x: Input, name: str) -> Described:
-        return self._named(self._aligned(x, name, 0), name, [])
-
-    def _listed(self, X: Inputs, name: str) -> Frame:
-        return [x.copy() if type(x) is dict else x for x in self._states(X)]
-
-    def _read(
-        self,
-        X: Frame,
-        name: str,
-        schemas: list[Schema],
-        learns: bool = False,
-        number: int | None = None,
-    ) -> Batch:
-        rows = []
-        for t, x in enumerate(X):
-            now = None if number is None else number + t
-            rows.append(self._row(x, f"row {t} of {name}", 2, schemas, now))
-            for hasher, schema in zip(self._hashers[2], schemas, strict=True) if learns else ():
-                hasher.remember(schema)
-        return ReadyBatch(Rows.joined(rows))
-
-    def _row(
-        self, x: Input, name: str, slot: int, schemas: list[Schema], number: int | None = None
-    ) -> Rows:
-        numbers: list[tuple[Integers, Floats]] = []
-
-        def read(n: int, own: Input, label: str) -> Sparse:
-            rows = self._hashers[slot][n].row(own, label, schemas[n], number).rows.part(0, 1)
-            if len(rows.numbers):
-                numbers.append(
-                    (self._starts[n] + rows.indices[rows.numbers], rows.values[rows.numbers])
-                )
-            return Sparse(
-                rows.indices, np.where(rows.values == 0, 1.0, rows.values)
-            )  # 0 is dropped
-
-        reads = (functools.partial(read, n) for n in range(len(schemas)))
-        self._load(self.features._sparse(x, name, reads), name, 2)
-        indices, values = (array.copy() for array in row(self.buffers[2], 0))
-        rows = Rows.compressed(np.array([0, len(indices)]), indices, values)
-        if not self.marks_numbers:
-            return rows
-        marked = np.isin(indices, np.concatenate([NO_INDICES, *(own for own, _ in numbers)]))
-        values[marked] = np.concatenate([FILLED, *(own for _, own in numbers)])
-        return rows._replace(numbers=marked)
-
-    def _named(self, x: Input, name: str, labels: Sequence[Hashable]) -> Described:
-        """Name the features of each `Hashed` as it does, and the others by their numbers."""
-        names: list[Hashable] = []
-        indices, values = [], []
-
-        def read(n: int, own: Input, label: str) -> Sparse:
-            part = next(self._hashers[2][n].describe([own], label, self.schemas[n], one=True))
-            names.extend(part.names[k] for k in part.name_numbers)
-            indices.append(self._starts[n] + part.rows.indices)
-            values.append(part.rows.values)
-            return Sparse([])
-
-        reads = (functools.partial(read, n) for n in range(len(self.schemas)))
-        rest = self.features._sparse(x, name, reads)
-        names += rest.indices.tolist()
-        every = np.concatenate([*indices, rest.indices]).astype(np.int32)
-        rows = Rows.compressed(
-            np.array([0, len(every)]), every, np.concatenate([*values, rest.values])
-        )
-        keys = self.features._keys_of(every, self.names.known or labels)
-        return Described(rows, *_distinct(np.arange(len(names)), names), *keys)
-
-
-def _distinct(numbers: Integers, labels: Sequence[Hashable]) -> tuple[Integers, list[Hashable]]:
-    """Number some entries again, by the distinct labels that they have."""
-    places: dict[Hashable, int] = {}
-    used, inverse = np.unique(numbers, return_inverse=True)
-    renumbered = [places.setdefault(labels[k], len(places)) for k in used.tolist()]
-    return np.array(renumbered, np.int64)[inverse], list(places)
+    def _read(self, X: Frame, name: str, schemas: list[Schema], learns: bool = False) -> Batch:
+        return KeyedBatch(self._hashers[2][0].batch(X, name, schemas[0], learns))

@@ -26,6 +26,7 @@ from egd.features.hashed.entries import (
     TOKEN,
     encoded,
 )
+from egd.features.hashed.mismatches import compare_forms
 from egd.features.hashed.schema import (
     CODES,
     KINDS,
@@ -50,7 +51,9 @@ class NonZero(float):
 class RowValues:
     """The names, kinds and values of one row's entries, and what is unusual about them."""
 
-    def __init__(self, items: Iterable[tuple[Value, Value]], where: str, t: int, schema: Schema):
+    def __init__(
+        self, items: Iterable[tuple[Value, Value]], where: str, t: int, schema: Schema
+    ) -> None:
         self.names: list[str] = []
         self.kinds: list[int] = []
         self.values: list[float] = []
@@ -145,9 +148,7 @@ class RowValues:
         if flags & (NUMERALS | NUMBER) == NUMERALS and number.is_integer():
             self._add(key, KEY)
             self._add(f"{key}={int(number)}", TEXT)
-            self._schema.compare(
-                [Sighting(key, NUMBER)], self._schema.always, self._where, 0, False
-            )
+            compare_forms(self._schema, [Sighting(key, NUMBER)], self._where)
         else:
             self._add(key, NUMBER, number)
             self._see(key, NUMBER if number == number else 0, numbers={key: number})

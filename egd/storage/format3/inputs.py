@@ -66,8 +66,7 @@ def _facts(old: Arrays) -> dict[str, object]:
             flags[key] = _flags(own, old["rows"].item())
             if own["length"] > 0:
                 lengths[key] = own["length"]
-    counts = {name: old[name].item() for name in ("rows", "last_new")}
-    return counts | {"flags": flags, "lengths": lengths, "stand_ins": stand_ins}
+    return {"rows": old["rows"].item(), "flags": flags, "lengths": lengths, "stand_ins": stand_ins}
 
 
 def _flags(key: dict[str, float], rows: float) -> int:

@@ -1,0 +1,107 @@
+"""The warnings for input that a learner cannot learn from, or that is not what it has learned."""
+
+import re
+from collections.abc import Collection, Sequence
+
+from egd.features.hashed.entries import CATEGORY, DATE, ELEMENT, NUMBER, TEXT, TOKEN
+from egd.features.hashed.novelty import Novelty
+from egd.features.hashed.products import EVERY_KEY
+from egd.features.hashed.schema import CODES, KNOWN, WORDY, Schema, Sighting
+from egd.features.names import warn
+
+REVIEW_ROWS = 250  # between two reviews of single rows; and before a setting's key is missed
+_MOST_WARNINGS = 50
+_FORMS = {NUMBER: "numbers", DATE: "dates", TEXT: "text", CATEGORY: "text", TOKEN: "tokens"}
+
+
+def compare_forms(schema: Schema, sightings: Sequence[Sighting], where: str) -> None:
+    """Warn of each value whose key was learned in another form."""
+    for key, kind, _, numbers, *_ in sightings:
+        flags = schema.flags.get(key, 0)
+        was = [form for own, form in _FORMS.items() if flags & own]
+        was += [f"a vector of length {schema.lengths.get(key)}"] if flags & ELEMENT else []
+        now = _FORMS.get(kind, f"a vector of length {len(numbers)}")
+        if kind and was and now not in was and not (kind & WORDY and flags & WORDY):
+            _warn_once(
+                schema,
+                (key, "form"),
+                f"{key!r} was learned as {was[0]}, but {where} has {now} under it. Give its values "
+                "one form, with None for a gap, or, if they are codes, use "
+                f"{_as('categorical', key)}",
+            )
+
+
+def compare_keys(schema: Schema, keys: Collection[str], where: str, is_frame: bool) -> None:
+    """Warn if a frame lacks a key that every row has had, or a row spells it another way."""
+    lacking = sorted(schema.always.difference(keys))
+    new = {_loose(key): key for key in keys if lacking and not schema.flags.get(key, 0) & KNOWN}
+    renamed = [key for key in lacking if _loose(key) in new]
+    if renamed or (lacking and is_frame):
+        key = (renamed or lacking)[0]
+        has = f" and has {new[_loose(key)]!r}" if renamed else ""
+        _warn_once(
+            schema,
+            ("", "keys"),
+            f"the names in {where} differ from those learned from: it lacks {key!r}{has}. Rename "
+            f"its keys, or give {key!r} as None to say that it is missing",
+        )
+
+
+def compare_shards(ours: Schema, theirs: Schema) -> None:
+    for key, flags in theirs.flags.items():
+        own = ours.flags.get(key, 0)
+        if (own & NUMBER and flags & WORDY) or (own & WORDY and flags & NUMBER):
+            found = f"{key!r} was numbers to some of the learners, and text to others"
+            _warn_once(ours, (key, "form"), f"{found}. Train them with {_as('categorical', key)}")
+
+
+def review_learned(schema: Schema, is_frame: bool = False) -> None:
+    """Warn of what the rows learned so far show. After a frame, no key is still to come."""
+    for setting in ("interactions", "categorical", "text"):
+        for key in schema.settings[setting] if is_frame or schema.rows >= REVIEW_ROWS else ():
+            if key != EVERY_KEY and not schema.flags.get(key, 0) & KNOWN:
+                _warn_once(
+                    schema,
+                    (key, "setting"),
+                    f"Hashed's {setting} names {key!r}, which none of the rows so far has had. "
+                    "Spell it as the rows do, or leave it out",
+                )
+    for column in schema.novelty.unlearnable():
+        if not schema.flags.get(key := schema.watched[column], 0) & CODES:
+            cure = (
+                "so they teach it nothing. Convert numbers and dates from text, split sentences "
+                f"with {_as('text', key)}, or, if they are identifiers that will repeat, use "
+                f"{_as('categorical', key)}"
+            )
+            _warn_of_novelty(schema, schema.novelty, column, cure)
+
+
+def review_predicted(schema: Schema, met: Novelty, name: str) -> None:
+    """Warn of the text columns of a batch whose values are not those that were learned."""
+    for column in schema.novelty.unfamiliar(met):
+        cure = (
+            f"so it ignores them in {name}. Spell them as they were learned, with the same case, "
+            "spaces and leading zeros"
+        )
+        _warn_of_novelty(schema, met, column, cure)
+
+
+def _warn_of_novelty(schema: Schema, met: Novelty, column: int, cure: str) -> None:
+    key, values = schema.watched[column], met.values(column)
+    if len(values) == 2:
+        found = f"nearly all the values of {key!r}, such as {values[0]!r} and {values[1]!r}"
+        _warn_once(schema, (key, "novelty"), f"{found}, are new to the model, {cure}")
+
+
+def _warn_once(schema: Schema, topic: tuple[str, str], message: str) -> None:
+    if topic not in schema.warned and len(schema.warned) < _MOST_WARNINGS:
+        schema.warned.add(topic)
+        warn(message)
+
+
+def _as(setting: str, key: str) -> str:
+    return f"Hashed({setting}=[{key!r}])"
+
+
+def _loose(key: str) -> str:
+    return re.sub(r"[\W_]", "", key.casefold())
