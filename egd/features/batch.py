@@ -112,9 +112,9 @@ class CompressedBatch(Batch):
         if bounds[0] or lengths.min(initial=0) < 0 or bounds[-1] > min(len(indices), len(values)):
             raise ValueError(f"{name} is a malformed sparse matrix: its indptr does not fit")
         self.widest = int(lengths.max(initial=0))
-        self.block = _rows_for(2 * BLOCK, self.bounds)  # Python is slow once the cache is filled
+        self.block = rows_for(2 * BLOCK, self.bounds)  # Python is slow once the cache is filled
         self.tidy = True  # sorted and without zeros, so that no row needs merging
-        step = _rows_for(_LONG_BLOCK if self.values.dtype == FLOAT else 2**21, self.bounds)
+        step = rows_for(_LONG_BLOCK if self.values.dtype == FLOAT else 2**21, self.bounds)
         for start in range(0, self.length, step):
             block = self._as_given(start, min(start + step, self.length))
             bad, untidy = bind(_inspect, *block, 0, release_gil=True)(*block, n_features)
@@ -144,7 +144,7 @@ class CompressedBatch(Batch):
         return self.bounds[start : stop + 1] - first, self.indices[first:last], values
 
 
-def _rows_for(entries: int, bounds: Integers) -> int:
+def rows_for(entries: int, bounds: Integers) -> int:
     """Return how many rows, of the usual length of those in ``bounds``, hold that many entries."""
     length = len(bounds) - 1
     return max(1, entries * length // max(int(bounds[-1]), length, 1))

@@ -9,7 +9,8 @@ from egd import _threads
 from egd._checks import BLOCK
 from egd._pacing import blocks
 from egd._types import Integers
-from egd.features.batch import Batch, CompressedBatch, ReadyBatch
+from egd.features.batch import Batch, CompressedBatch
+from egd.features.hashed.reader import KeyedBatch
 from egd.features.rows import Rows
 
 _LONG = 4 * BLOCK  # entries, that take far longer than a thread takes to start
@@ -26,7 +27,7 @@ def spans(start: int, stop: int, most: int) -> Iterator[tuple[int, int]]:
 def in_order(batch: Batch) -> contextlib.AbstractContextManager[Iterator[Rows]]:
     """Give a batch's blocks. If reading one takes work, a second thread reads the next."""
     bounds = spans(0, batch.length, batch.rows_block)
-    is_read = isinstance(batch, ReadyBatch | CompressedBatch) or batch.rows_block >= batch.length
+    is_read = isinstance(batch, KeyedBatch | CompressedBatch) or batch.rows_block >= batch.length
     if is_read or batch.length * batch.widest < _LONG:
         return contextlib.nullcontext(batch.rows(*span) for span in bounds)
     return _threads.read_ahead(lambda span: batch.rows(*span), bounds)
