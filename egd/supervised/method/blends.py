@@ -1,14 +1,17 @@
 """The four blends that lead from the base to the settled score, and on to the following one."""
 
 from egd._intrinsics import at, one_by_one
-from egd._jit import inlined, reduction
+from egd._jit import inlined
+from egd._lanes import LANES, double, greater, lesser, load, single, store, total
 from egd._types import Floats, Record, Records
-from egd.supervised.losses import POISSON, exp_below_zero
+from egd.supervised.losses import POISSON
 from egd.supervised.method import equations as eq
 from egd.supervised.method.state import (
     AVERAGED,
     BASE,
+    CURVATURE,
     ECHO,
+    ERROR,
     FILTER,
     FOLLOWING,
     LAST_LEAD,
@@ -16,23 +19,20 @@ from egd.supervised.method.state import (
     TRACKED,
     TRACKER,
     Plan,
-    Work,
 )
 
 
 @inlined
-def blend(plan: Plan, stages: Records, classes: Floats, work: Work, fitted: float) -> None:
-    """Turn the filters' sums and the base into every stage's scores."""
-    scores, ways = work.scores, work.ways
+def blend(
+    plan: Plan, stages: Records, classes: Floats, ways: Floats, scores: Floats, fitted: float
+) -> None:
+    """Turn the base, the filters' sums and least squares' score into every stage's scores."""
     for position in range(plan.classes):
         k = at(one_by_one(position))
-        base, way = scores[BASE, k], scores[AVERAGED, k]
-        scores[FILTER, k] += base
-        tracker = scores[TRACKER, k] = (
-            scores[FILTER, k] if plan.alone else scores[TRACKER, k] + base
-        )
-        ways[AVERAGED, k] = way
-        score = scores[AVERAGED, k] = base + stages[AVERAGED].share * way
+        base = scores[BASE, k]
+        scores[FILTER, k] = base + ways[FILTER, k]
+        tracker = scores[TRACKER, k] = base + ways[FILTER if plan.alone else TRACKER, k]
+        score = scores[AVERAGED, k] = base + stages[AVERAGED].share * ways[AVERAGED, k]
         way = ways[SETTLED, k] = fitted - score
         score = scores[SETTLED, k] = score + stages[SETTLED].share * way
         way = ways[TRACKED, k] = tracker - score
@@ -41,34 +41,39 @@ def blend(plan: Plan, stages: Records, classes: Floats, work: Work, fitted: floa
         scores[FOLLOWING, k] = score + stages[FOLLOWING].share * way
 
 
-@reduction
-def weigh_classes(work: Work, stage: int, classes: int, label: int) -> float:
-    """Write each class's error and curvature under the softmax, and return the label's chance."""
-    scores, signals, total = work.scores[at(stage)], work.signals, 0.0
-    largest = scores[0]
-    for k in range(at(classes)):
-        largest = max(largest, scores[k])
-    for k in range(at(classes)):
-        rise = signals[0, k] = exp_below_zero(scores[k] - largest)
-        total += rise
-    share = 1.0 / total
-    for k in range(at(classes)):
-        chance = signals[0, k] * share
-        signals[0, k], signals[1, k] = -chance, chance * (1.0 - chance)
-    chance = -signals[0, at(label)]
-    signals[0, at(label)] += 1.0
-    return chance
+@inlined
+def weigh_classes(
+    scores: Floats, ways: Floats, signals: Floats, stage: int, label: int
+) -> tuple[float, float, float]:
+    """Write each class's error and curvature under the softmax.
 
-
-@reduction
-def slopes_of_classes(work: Work, stage: int, classes: int, label: int) -> tuple[float, float]:
-    """Return the error and the curvature along a blend's way, under the softmax."""
-    way, mean, square = work.ways[at(stage)], 0.0, 0.0
-    for k in range(at(classes)):
-        chance = (k == at(label)) - work.signals[0, k]
-        mean += chance * way[k]
-        square += chance * way[k] * way[k]
-    return way[at(label)] - mean, square - mean * mean
+    Return the label's probability, and the error and the curvature along the stage's way.
+    """
+    tops, largest = load(scores, stage, 0), scores[at(stage), 0]
+    for k in range(LANES, scores.shape[1], LANES):
+        tops = greater(tops, load(scores, stage, k))
+    store(signals, ERROR, 0, tops)
+    for lane in range(LANES):
+        largest = greater(largest, signals[ERROR, at(lane)])
+    mass = mean = square = double(0.0)
+    for k in range(0, scores.shape[1], LANES):
+        t = greater(single(load(scores, stage, k) - largest), -32.0) * (1 / 32)
+        rise = 1.0 + t * (1.0 + t * (1 / 2 + t * (1 / 6 + t * (1 / 24 + t * (1 / 120)))))
+        for _ in range(5):  # exp, to five digits wherever a class has any chance
+            rise *= rise
+        way = load(ways, stage, k)
+        store(signals, ERROR, k, double(rise))
+        mass += double(rise)
+        mean += double(rise) * way
+        square += double(rise) * way * way
+    share = 1.0 / total(mass)
+    own, usual = signals[ERROR, at(label)] * share, total(mean) * share
+    for k in range(0, scores.shape[1], LANES):
+        chance = load(signals, ERROR, k) * share
+        store(signals, ERROR, k, 0.0 - chance)
+        store(signals, CURVATURE, k, chance * (1.0 - chance))
+    signals[ERROR, at(label)] = 1.0 - own
+    return own, ways[at(stage), at(label)] - usual, total(square) * share - usual * usual
 
 
 @inlined
@@ -77,26 +82,27 @@ def adjust(
 ) -> None:
     """Take a Newton step on a blend's share. Those that follow change have a short memory."""
     links = kind >= POISSON
-    fading = max(rate, 1.0 / eq.WINDOW) if stage > SETTLED else rate
-    added = max(curvature, links * eq.LEAST_CURVATURE * abs(error))
+    fading = greater(rate, 1.0 / eq.WINDOW) if stage > SETTLED else rate
+    added = greater(curvature, links * eq.LEAST_CURVATURE * abs(error))
     record.evidence += added - fading * record.evidence
-    share = max(record.share + error / (record.evidence + eq.DOUBT * record.noise + eq.TINY), 0.0)
+    share = record.share + error / (record.evidence + eq.DOUBT * record.noise + eq.TINY)
     # A filter is too timid through a link, and an error there is smaller than its remedy.
-    record.share = share if links and stage in (AVERAGED, FOLLOWING) else min(share, 1.0)
+    free = links and not SETTLED <= stage <= TRACKED
+    record.share = lesser(greater(share, 0.0), eq.MOST_NOISE if free else 1.0)
 
 
 @inlined
-def watch_lead(totals: Record, classes: Floats, work: Work, count: int, rate: float) -> None:
+def watch_lead(totals: Record, classes: Floats, scores: Floats, count: int, rate: float) -> None:
     """Update the running means from which `trust` is worked out."""
     lingering = square = margin = 0.0
     for position in range(count):
         k = at(one_by_one(position))
-        lead = work.scores[FOLLOWING, k] - work.scores[SETTLED, k]
+        lead, gain = scores[FOLLOWING, k] - scores[SETTLED, k], scores[SETTLED, k] - scores[BASE, k]
         lingering += lead * classes[LAST_LEAD, k]
         square += lead * lead
-        margin += (work.scores[SETTLED, k] - work.scores[BASE, k]) ** 2
+        margin += gain * gain
         classes[LAST_LEAD, k] = lead
-    fading = max(rate, 1.0 / eq.WINDOW)
+    fading = greater(rate, 1.0 / eq.WINDOW)
     totals.lingering += (lingering - totals.lingering) * fading
     totals.lead += (square - totals.lead) * fading
     totals.margin += (margin - totals.margin) * rate

@@ -18,10 +18,8 @@ from egd.supervised.method.state import (
     DRIFT,
     ECHO,
     EVIDENCE,
-    FIELDS,
     FILTER,
     FOLLOWING,
-    HEADER,
     LAG,
     LEVEL,
     PACE,
@@ -50,27 +48,23 @@ class Fold(NamedTuple):
 def fold(state: State, member: int, slots: Integers, trust: float) -> Fold:
     """Fold some slots, which start with the intercept's and all the columns'."""
     plan, members, first = state.plan, state.members, state.count("columns") + 1
-    totals, stages, columns = (
-        members.totals[member],
-        members.stages[member],
-        members.columns[member],
-    )
+    totals, stages = members.totals[member], members.stages[member]
+    columns, unit = members.columns[member, :, :first], totals["unit"] or 1.0
     state.store_columns()
-    records, unit = members.table[member, slots], totals["unit"] or 1.0
-    fields = records[:, HEADER:].reshape(len(slots), FIELDS, -1)[:, :, : plan.classes]
-    scales = np.concatenate([columns[SCALE, :first], records[first:, SCALE]])
-    centres = np.zeros(len(slots))
+    records = members.table[member].take(slots, axis=0)
+    fields, centres = plan.fields(records), np.zeros(len(slots))
     named = np.flatnonzero(state.layout.keys[slots] >= plan.n_features)
-    centres[named], centres[:first] = (
-        members.centres[member, slots[named], 0],
-        columns[CENTRE, :first],
-    )
-    spans = eq.span(totals["age"], records[:, BORN, None].astype(float)).astype(np.float32)
+    centres[named] = members.centres[member, slots[named], 0]
+    centres[:first] = columns[CENTRE]
+    # These lines round as the kernels do, in single precision.
+    scales = np.where(records[:, SCALE] > 0, records[:, SCALE] + eq.LEAST_SCALE, 0)
+    inverses = (1 / np.where(scales > 0, scales, np.inf)).astype(float)[:, None]
+    now = np.float32(eq.tally(totals["age"] + 1))
+    spans = np.maximum(now - records[:, BORN, None], eq.tally(1.0))
     averaged = (fields[:, WEIGHT] - fields[:, LAG] / spans).astype(float)
     tracked = fields[:, WEIGHT if plan.alone else TRACKER_WEIGHT].astype(float)
-    divisors = np.where(scales > 0, scales, np.inf)[:, None]
     if plan.shrinks:
-        averaged, tracked = _shrunk(state, member, slots, divisors, fields, averaged, tracked)
+        averaged, tracked = _shrunk(state, member, slots, inverses, fields, averaged, tracked)
 
     if trust < 0:
         trust = eq.trust(
@@ -80,20 +74,18 @@ def fold(state: State, member: int, slots: Integers, trust: float) -> Fold:
     following = trust * shares[TRACKED]
     solved = (1 - following) * shares[SETTLED]
     filtered = (1 - following - solved) * shares[AVERAGED]
-    parts = filtered + solved * (1 + totals["rest"]) * (slots[:, None] > state.count("fitted"))
-    slopes = (parts * averaged + following * tracked) / divisors
-    slopes[:first] += solved * columns[SLOPE, :first, None]
-    classes, drift = members.classes[member, :, : plan.classes], columns[SLOPE] @ columns[DRIFT]
-    level = (1 - solved) * classes[LEVEL] + solved * (totals["constant"] + drift)
-    level += trust * shares[FOLLOWING] * classes[ECHO] + slopes[0]
+    parts = filtered + solved * (1 + totals["rest"]) * (slots[:, None] >= first)
+    slopes = (parts * averaged + following * tracked) * inverses
+    slopes[:first] += solved * columns[SLOPE, :, None]
+    classes, drift = members.classes[member, :, : plan.classes], columns[SLOPE] * columns[DRIFT]
+    level = (1 - solved) * classes[LEVEL] + trust * shares[FOLLOWING] * classes[ECHO]
+    level = totals["origin"] + unit * (level + solved * drift.sum() + slopes[0])
     slopes[0] = 0.0
-    return Fold(
-        totals["origin"] + unit * level, unit * slopes, centres, scales, fields[:, EVIDENCE]
-    )
+    return Fold(level, unit * slopes, centres, scales.astype(float), fields[:, EVIDENCE])
 
 
 def _shrunk(
-    state: State, member: int, slots: Integers, scales: Floats, fields: Floats, *weights: Floats
+    state: State, member: int, slots: Integers, inverses: Floats, fields: Floats, *weights: Floats
 ) -> list[Floats]:
     """Apply the penalties or the bound, as `egd.supervised.method.filters.score_shrunk` does."""
     plan, totals, given = state.plan, state.members.totals[member], state.given
@@ -103,12 +95,14 @@ def _shrunk(
         flags = state.layout.slots[keys % plan.n_features + plan.n_features] > 0
         places[flags & (keys < plan.n_features)], places[0] = 0, -1
         own = given.weights[places, 0, member % plan.outputs :][:, : plan.classes]
-        anchors = own * np.where(scales < np.inf, scales, 0.0) / unit
+        anchors = own / unit / np.where(inverses > 0, inverses, np.inf)
     slope = eq.prior_slope(state.members.stages[member, FILTER]["noise"])
-    priors = eq.prior_floor(plan.kind, totals["norm"]) + slope * np.abs(fields[:, WEIGHT])
-    debts = eq.gain(totals["paid"] / scales, priors, fields[:, EVIDENCE].astype(float))
+    priors = eq.prior_floor(plan.kind, totals["norm"]) + slope * np.abs(
+        fields[:, WEIGHT], dtype=float
+    )
+    debts = eq.gain(totals["paid"] * inverses, priors, fields[:, EVIDENCE].astype(float))
     debts[0] = 0.0
-    l1, l2 = debts * plan.l1 / unit, debts * plan.l2 / scales
+    l1, l2 = debts * plan.l1 / unit, debts * plan.l2 * inverses
     return [eq.shrunk(own + anchors, l1, l2, plan.least) - anchors for own in weights]
 
 

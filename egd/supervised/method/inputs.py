@@ -3,44 +3,42 @@
 import numpy as np
 
 from egd._intrinsics import at, one_by_one, prefetch
-from egd._jit import inlined, reduction
-from egd._types import Floats, Record
-from egd.features.rows import Rows
-from egd.supervised.method.equations import (
-    CUT,
-    HUGE,
-    LEAST_TOKEN,
-    MOST_TOKEN,
-    TINY,
-    WILD,
-    cut,
-    rescaled,
-    span,
+from egd._jit import inlined
+from egd._lanes import (
+    LANES,
+    double,
+    gather,
+    greater,
+    lesser,
+    load,
+    scatter,
+    single,
+    store,
+    total,
+    where,
 )
+from egd._types import Floats
+from egd.features.rows import Rows
+from egd.supervised.method.equations import CUT, LEAST_SCALE, MOST_SCALE, cut, tally
 from egd.supervised.method.state import (
     BORN,
+    CELL,
     CENTRE,
     DRIFT,
-    HEADER,
-    LANES,
+    INPUT,
     MASS,
     PACE,
     SCALE,
     SLOPE,
+    SPAN,
+    UNIT,
+    VALUE,
     Given,
     Layout,
     Plan,
     Singles,
     Work,
 )
-
-
-@inlined
-def is_finite(values: Floats, start: int, stop: int) -> bool:
-    finite = 0  # a count vectorises better than a flag
-    for e in range(at(start), at(stop)):
-        finite += abs(values[e]) < np.inf
-    return finite == stop - start
 
 
 @inlined
@@ -61,19 +59,19 @@ def score_given(given: Given, rows: Rows, t: int, scores: Floats) -> bool:
 
 @inlined
 def locate(plan: Plan, layout: Layout, work: Work, rows: Rows, t: int, admits: bool) -> int:
-    """Put a row's values in their positions, and return how many positions there are.
+    """Put a row's values in their positions, and return how many there are, in whole lanes.
 
     A new key gets a slot if it ``admits`` them, and otherwise reads one that is still blank.
     """
     clock, start, stop = layout.clock[0], rows.bounds[at(t)], rows.bounds[at(t + 1)]
-    length, values = clock.columns + 1, work.values
-    values[0] = plan.intercept
+    columns, values = clock.columns, work.doubles[VALUE]
+    values[0], length = plan.intercept, (columns + LANES) & -LANES
     if rows.is_dense and clock.whole:
-        for i in range(clock.columns):
-            values[at(i + 1)] = rows.values[at(start + i)]
+        for i in range(at(columns)):
+            values[i + at(1)] = rows.values[at(start) + i]
         return length
-    for i in range(1, length):
-        values[at(i)] = np.nan if work.named[at(i)] else 0.0
+    for i in range(1, columns + 1):
+        values[at(one_by_one(i))] = np.nan if work.named[at(i)] else 0.0
     names = plan.centred and len(rows.numbers) > 0
     for e in range(start, stop):
         key, value = e - start if rows.is_dense else rows.indices[at(e)], rows.values[at(e)]
@@ -86,104 +84,97 @@ def locate(plan: Plan, layout: Layout, work: Work, rows: Rows, t: int, admits: b
                 if admits:
                     layout.slots[at(key)], layout.keys[at(slot)] = slot, key
                     clock.used += 1
-            if slot > clock.columns:
+            if slot > columns:
                 position, length = length, length + 1
                 work.slots[at(position)], work.named[at(position)] = slot, named
             values[at(position)] = value
             key, value, named = key - plan.n_features, 1.0 * named, False
+    while length % LANES:
+        work.slots[at(length)], work.named[at(length)], values[at(length)] = clock.used, False, 0.0
+        length += 1
     return length
 
 
 @inlined
-def look_ahead(layout: Layout, table: Singles, rows: Rows, t: int) -> None:
+def look_ahead(slots: np.ndarray, table: Singles, rows: Rows, t: int) -> None:
     """Start to load the records of the next row, and the slots of the one after it."""
     last = len(rows.bounds) - 1
     start, stop = rows.bounds[at(t + 1)], rows.bounds[at(min(t + 2, last))]
     for e in range(at(start), at(stop)):
-        prefetch(table, layout.slots[at(rows.indices[e])] * table.shape[2])
+        prefetch(table, slots[at(rows.indices[e])] * table.shape[1])
     for e in range(at(stop), at(rows.bounds[at(min(t + 3, last))])):
-        prefetch(layout.slots, rows.indices[e])
-
-
-@reduction
-def read_columns(columns: Floats, work: Work, count: int, age: float) -> tuple[float, float, int]:
-    """Standardise the columns. Return their norm, least squares' sum, and how many are wild."""
-    norm, fitted, wild, whole = 0.0, 0.0, 0, np.float32(span(age, 0.0))
-    for i in range(at(count)):
-        deviation = work.values[i] - columns[CENTRE, i]
-        known = (deviation == deviation) & (columns[PACE, i] < 1.0)
-        deviation = cut(deviation, HUGE) if known else 0.0
-        scale = columns[SCALE, i]
-        scale = scale if scale > 0.0 else abs(deviation) + TINY
-        z = cut(deviation / scale, CUT)
-        wild += abs(deviation) > WILD * scale
-        work.deviations[i], work.scales[i] = cut(deviation, WILD * scale), scale
-        work.inputs[i], work.singles[i], work.spans[i] = z, z, whole
-        norm += z * z
-        fitted += columns[SLOPE, i] * (z * scale + columns[DRIFT, i])
-    return norm, fitted, wild
-
-
-@reduction
-def learn_columns(columns: Floats, work: Work, count: int) -> None:
-    """Move the columns' centres and scales. A column's first value is its first centre."""
-    for i in range(at(count)):
-        size = abs(work.inputs[i]) * work.scales[i]
-        mass = columns[MASS, i] + size
-        columns[MASS, i], columns[SCALE, i] = mass, rescaled(columns[SCALE, i], mass, size)
-    for i in range(at(count)):
-        value, pace, centre = work.values[i], columns[PACE, i], columns[CENTRE, i]
-        present, step = value == value, work.deviations[i] * pace
-        columns[CENTRE, i] = cut(value, HUGE) if present & (pace == 1.0) else centre + step
-        columns[PACE, i] = pace / (1.0 + pace * present)
-        columns[DRIFT, i] += step
+        prefetch(slots, rows.indices[e])
 
 
 @inlined
-def read_tokens(
-    table: Singles,
-    centres: Floats,
-    totals: Record,
-    work: Work,
-    first: int,
+def fetch(table: Singles, panel: Singles, slots: np.ndarray, first: int, length: int) -> None:
+    """Copy the records of a row's tokens into the panel."""
+    for i in range(first, length, LANES):
+        for field in range(0, len(panel), LANES):
+            gather(table, slots, panel, field, i)
+
+
+@inlined
+def put_back(table: Singles, panel: Singles, slots: np.ndarray, first: int, length: int) -> None:
+    for i in range(first, length, LANES):
+        for field in range(0, len(panel), LANES):
+            scatter(table, slots, panel, field, i)
+
+
+@inlined
+def standardize(
+    columns: Floats,
+    panel: Singles,
+    doubles: Floats,
+    singles: Singles,
     length: int,
+    fitted: int,
+    age: float,
     learns: bool,
-) -> float:
-    """Standardise the tokens, and move their statistics if it ``learns``. Return their norm."""
-    norm, age = 0.0, totals.age
-    for position in range(first, length):
-        i = at(one_by_one(position))
-        slot, deviation = at(work.slots[i]), work.values[i]
-        if work.named[i]:
-            deviation = (deviation - centres[slot, 0]) if centres[slot, 1] else 0.0
-        deviation = cut(deviation, MOST_TOKEN) if abs(deviation) > LEAST_TOKEN else 0.0
-        old, mass = np.float64(table[slot, SCALE]), np.float64(table[slot, MASS])
-        scale, born = (old, table[slot, BORN]) if mass else (abs(deviation) + TINY, np.float32(age))
-        z = 1.0 if deviation == scale else cut(deviation / scale, CUT)
-        work.inputs[i], work.singles[i], work.scales[i] = z, z, scale
-        work.spans[i] = span(age, np.float64(born))
-        norm += z * z
+) -> tuple[float, float]:
+    """Write the inputs, and return their squared norm and least squares' sum.
+
+    If it ``learns``, centres and scales move. A scale is the mean size, weighted by size.
+    """
+    norm, solved, now, then = single(0.0), double(0.0), single(tally(age + 1.0)), tally(age)
+    for i in range(0, length, LANES):
+        value, centre, pace = (
+            load(doubles, VALUE, i),
+            load(columns, CENTRE, i),
+            load(columns, PACE, i),
+        )
+        present = value == value
+        centre = where(
+            present & (pace == 1.0), value, centre
+        )  # the first value is the first centre
+        deviation = where(present, value - centre, 0.0)
+        scale, mass = load(panel, SCALE, i), load(panel, MASS, i)
+        size = lesser(abs(single(deviation)), MOST_SCALE)
+        unit = where(scale > 0.0, scale, size) + LEAST_SCALE
+        deviation = cut(deviation, double(CUT * unit))
+        z = deviation * double(1.0 / unit)
+        born = where(
+            mass > 0.0, load(panel, BORN, i), then
+        )  # it is averaged from its own first row
+        store(doubles, INPUT, i, z)
+        store(singles, INPUT, i, single(z))
+        store(singles, UNIT, i, unit)
+        store(singles, SPAN, i, greater(now - born, tally(1.0)))
+        norm += single(z) * single(z)
+        if i < fitted:
+            drift = load(columns, DRIFT, i)
+            store(doubles, CELL, i, deviation + drift)
+            solved += load(columns, SLOPE, i) * (deviation + drift)
+            if learns:
+                store(columns, DRIFT, i, drift + deviation * pace)
         if learns:
-            size = abs(z) * scale
-            table[slot, MASS], table[slot, BORN] = mass + size, born
-            if size != old:
-                table[slot, SCALE] = rescaled(old, mass + size, size)
-            if work.named[i]:
-                count = centres[slot, 1] = centres[slot, 1] + 1.0
-                step = cut(deviation, WILD * scale) / count
-                centres[slot, 0] += step if count > 1.0 else cut(work.values[i], HUGE)
-    for i in range(length, (length + LANES - 1) & -LANES):
-        work.inputs[at(one_by_one(i))], work.singles[at(i)], work.spans[at(i)] = 0.0, 0.0, 1.0
-    return norm
-
-
-@inlined
-def exchange(table: Singles, panel: Singles, work: Work, first: int, stop: int, back: bool) -> None:
-    """Copy the tokens' weights to the panel, beside the columns', or ``back`` again."""
-    for field in range(len(panel)):
-        for position in range(first, stop):
-            i = at(one_by_one(position))
-            if back:
-                table[at(work.slots[i]), at(HEADER + field)] = panel[at(field), i]
-            else:
-                panel[at(field), i] = table[at(work.slots[i]), at(HEADER + field)]
+            size = lesser(size, CUT * unit)
+            size = where(size > LEAST_SCALE, size, 0.0)
+            store(
+                panel, SCALE, i, scale + (size - scale) * (size / greater(mass + size, LEAST_SCALE))
+            )
+            store(panel, MASS, i, mass + size)
+            store(panel, BORN, i, born)
+            store(columns, CENTRE, i, centre + deviation * pace)
+            store(columns, PACE, i, where(present, pace / (1.0 + pace), pace))
+    return total(norm), total(solved)

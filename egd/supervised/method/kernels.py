@@ -6,22 +6,28 @@ import numpy as np
 
 from egd._intrinsics import at, flush_denormals, one_by_one, restore_denormals
 from egd._jit import Status, inlined, kernel
+from egd._lanes import LANES, greater, lesser, load, sqrt, store
 from egd._types import Floats, Integers, Record
 from egd.features.rows import Rows
-from egd.supervised.losses import LOGISTIC, POISSON, QUANTILE
-from egd.supervised.method import blends, filters, inputs
+from egd.supervised.losses import POISSON, QUANTILE
+from egd.supervised.method import blends, filters, inputs, targets
 from egd.supervised.method import equations as eq
 from egd.supervised.method.state import (
+    ANCHOR,
     AVERAGED,
     BASE,
-    CONSTANT,
+    CELL,
+    CELLS,
+    CENTRE,
     COUNT,
-    DRIFT,
+    CURVATURE,
     ECHO,
+    ERROR,
     FILTER,
     FOLLOWING,
-    LANES,
+    INPUT,
     LEVEL,
+    PACE,
     REST,
     SETTLED,
     STAGES,
@@ -35,6 +41,8 @@ from egd.supervised.method.state import (
     Work,
 )
 
+_GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, and keep step with no cycle in the rows
+
 
 @kernel
 def run(
@@ -44,139 +52,167 @@ def run(
     given: Given,
     work: Work,
     rows: Rows,
-    targets: Floats,
+    answers: Floats,
     weights: Floats,
-    scores: Floats,
+    results: Floats,
     done: Integers,
-    first: int,
+    start: int,
     wide: bool | None,
 ) -> int:
-    """Score the rows from ``first`` on, and learn those that have a weight. Return a `Status`.
+    """Score the rows from ``start`` on, and learn those that have a weight. Return a `Status`.
 
     It also stops, with NEEDS_ROOM, when Python has work to do. ``wide`` is None unless the plan is
     wide, so that only one form of the filters is compiled.
     """
     clock, status, mode = layout.clock[0], Status.OK.value, flush_denormals()
-    for t in range(first, len(scores)):
+    slots, named, doubles, singles, offsets, ways, scores, signals = work
+    first, links = (clock.columns + LANES) & -LANES, plan.kind >= POISSON
+    for t in range(start, len(results)):
         weight = weights[at(t)] if len(weights) else 0.0
-        status = _check(plan, layout, given, work, rows, targets, t, weight)
+        status = _check(layout, rows, answers, t, weight, len(slots) - first)
+        if len(given.places) and status != Status.BAD_INPUT.value:
+            finite = inputs.score_given(given, rows, t, offsets)
+            status = status if finite else Status.PREDICTION_OVERFLOWS.value
         if status != Status.OK.value:
             break
-        length = inputs.locate(plan, layout, work, rows, t, weight > 0.0)
-        if not rows.is_dense:
-            inputs.look_ahead(layout, members.table, rows, t)
-        tokens, whole = clock.columns + 1, (length + LANES - 1) & -LANES
-        for m in range(len(members.totals) if weight else plan.outputs):
+        length, learns = inputs.locate(plan, layout, work, rows, t, weight > 0.0), weight > 0.0
+        numbers = length if len(rows.numbers) else first
+        for m in range(len(members.totals) if learns else plan.outputs):
             totals, output = members.totals[at(m)], m - plan.outputs * (m >= plan.outputs)
             if not totals.active:
                 continue
-            stages, classes = members.stages[at(m)], members.classes[at(m)]
-            columns, table, panel = members.columns[at(m)], members.table[at(m)], members.panel[m]
-            norm, fitted, wild = inputs.read_columns(columns, work, tokens, totals.age)
-            centres = members.centres[at(m)]
-            norm += inputs.read_tokens(table, centres, totals, work, tokens, length, weight > 0.0)
+            stages, classes, table = (
+                members.stages[at(m)],
+                members.classes[at(m)],
+                members.table[at(m)],
+            )
+            columns, panel, centres = (
+                members.columns[at(m)],
+                members.panel[at(m)],
+                members.centres[at(m)],
+            )
 
-            rest = 0.0
-            if wide is None:
-                inputs.exchange(table, panel, work, tokens, length, False)
-                for k in range(plan.classes):
+            # Read the row. A token that is a named number has a centre, as a column does.
+            if not rows.is_dense:
+                inputs.look_ahead(layout.slots, table, rows, t)
+            inputs.fetch(table, panel, slots, first, length)
+            for i in range(at(first), at(numbers)):
+                if named[i]:
+                    columns[CENTRE, i] = centres[at(slots[i]), 0]
+                    columns[PACE, i] = 1.0 / (1.0 + centres[at(slots[i]), 1])
+            norm, fitted = inputs.standardize(
+                columns, panel, doubles, singles, length, clock.fitted, totals.age, learns
+            )
+            for i in range(at(first), at(numbers)):
+                if named[i]:
+                    if learns:
+                        centres[at(slots[i]), 0] = columns[CENTRE, i]
+                        centres[at(slots[i]), 1] += 1.0
+                    columns[CENTRE, i] = columns[PACE, i] = 0.0
+
+            # Score it.
+            rest, lifted = 0.0, links and totals.given != 0.0
+            if wide is not None:
+                filters.score_wide(table, slots, doubles, singles, ways, length)
+            for position in range(plan.classes):
+                k = one_by_one(position)
+                scores[BASE, at(k)] = offsets[at(output + k)] if lifted else classes[LEVEL, at(k)]
+                if wide is None:
                     if plan.shrinks:
-                        noise, column = stages[FILTER].noise, output + k
-                        current, averaged = filters.score_shrunk(
-                            panel, work, plan, layout, given, totals, noise, k, column, length
+                        _anchor(plan, layout, given, totals, slots, doubles, output + k, length)
+                        noise = stages[FILTER].noise
+                        own, mean = filters.score_shrunk(
+                            panel, doubles, singles, k, plan, length, totals, noise
                         )
-                        tracked = current
                     else:
-                        sums = filters.score(panel, work, k, plan.classes, whole, clock.fitted)
-                        current, averaged, rest, tracked = sums
-                    work.scores[FILTER, at(k)], work.scores[TRACKER, at(k)] = current, tracked
-                    work.scores[AVERAGED, at(k)] = averaged
-            else:
-                filters.score_wide(table, work, length)
-            origin, lift = _place_base(plan, totals, classes, work, output)
-            fitted += lift + totals.constant + rest * (1.0 + totals.rest)
-            blends.blend(plan, stages, classes, work, fitted)
+                        own, mean, rest, ways[TRACKER, at(k)] = filters.score(
+                            panel, doubles, singles, k, plan.classes, length, clock.fitted
+                        )
+                    ways[FILTER, at(k)], ways[AVERAGED, at(k)] = own, mean
+            origin = offsets[at(output)] if totals.given and not links else totals.origin
+            known = rest + (scores[BASE, 0] if lifted else 0.0)  # before least squares
+            blends.blend(plan, stages, classes, ways, scores, known + fitted + totals.rest * rest)
             if m < plan.outputs:
-                _report(plan, totals, stages[FOLLOWING].noise, work, origin, scores[at(t), m:])
-            if not weight:
+                _report(plan, totals, stages[FOLLOWING].noise, scores, origin, results[at(t)], m)
+            if not learns:
                 continue
 
-            target = targets[at(t), at(min(output, targets.shape[1] - 1))]
-            rate = eq.running_rate(totals.age)
+            # Learn from the error of each stage.
+            y = answers[at(t), at(min(output, answers.shape[1] - 1))]
+            totals.varied, totals.target = totals.varied or y != totals.target, y
+            own, factor = targets.take_weight(plan.kind, totals, weight, y, classes[COUNT, 0])
+            y = y if links else targets.in_units(plan, totals, y, origin, scores[BASE, 0])
+            rate = eq.MEMORY / (totals.age + eq.MEMORY)
             totals.norm += (norm - totals.norm) * rate
-            y, own, scaled = _take_target(plan, totals, classes, work, target, origin, weight)
-            for i in range(length if plan.magnitude else 0):
-                size = 2.0 * plan.magnitude * work.scales[at(one_by_one(i))] / (totals.unit or 1.0)
-                work.sizes[at(i)] = min(size, eq.MOST_NOISE)
-            for stage in range(STAGES):
-                if plan.alone and stage not in (FILTER, SETTLED, BASE):
+            for stage in range(STAGES if plan.centred and not (links or totals.given) else BASE):
+                if plan.alone and stage != FILTER and stage != SETTLED and stage != BASE:
                     continue
-                record, score = stages[at(stage)], work.scores[at(stage), 0]
-                if stage == BASE and (plan.kind >= POISSON or not plan.centred or totals.given):
-                    continue
-                reviewed = stage in (SETTLED, FILTER if plan.alone else FOLLOWING)
+                record, score = stages[at(stage)], scores[at(stage), 0]
+                reviewed = stage == SETTLED or stage == (FILTER if plan.alone else FOLLOWING)
+                error = curvature = 0.0
                 if plan.classes == 1:
                     error, curvature, record.noise = eq.weigh(
                         plan.kind, totals.level, score, y, record.noise, rate
                     )
-                    work.signals[0, 0], work.signals[1, 0] = error, curvature
+                    signals[ERROR, 0], signals[CURVATURE, 0] = error, curvature
+                    way = ways[at(stage), 0]
+                    along, bend = error * way, curvature * way * way
                     if reviewed:
-                        record.loss += scaled * eq.loss_of(plan.kind, score, y, error, record.noise)
+                        record.loss += factor * eq.loss_of(plan.kind, score, y, error, record.noise)
                 else:
-                    chance = blends.weigh_classes(work, stage, plan.classes, int(y))
-                    error = curvature = 0.0
+                    chance, along, bend = blends.weigh_classes(scores, ways, signals, stage, int(y))
                     if reviewed:
-                        record.loss -= scaled * math.log(max(chance, 1e-15))
+                        record.loss -= factor * math.log(chance)
 
                 if stage <= TRACKER:
-                    floor = 0.0 if plan.magnitude else eq.prior_floor(plan.kind, totals.norm)
-                    floor *= eq.TRACKER_PRIOR if stage == TRACKER else 1.0
-                    prior = floor, eq.prior_slope(record.noise), norm
-                    if wide is None:
+                    prior = filters.prior_of(plan, totals, stage, record.noise, norm)
+                    if wide is not None:
+                        filters.step_wide(
+                            table, slots, singles, signals, stage, length, prior, factor
+                        )
+                    else:
                         for k in range(plan.classes):
+                            error, curvature = signals[ERROR, at(k)], signals[CURVATURE, at(k)]
                             damping = filters.step(
-                                panel, work, plan, stage, k, whole, prior, scaled
+                                panel,
+                                singles,
+                                plan,
+                                stage,
+                                k,
+                                length,
+                                prior,
+                                factor,
+                                error,
+                                curvature,
                             )
                             if plan.shrinks:
-                                totals.paid += scaled * damping * _dues(plan, totals, record.noise)
-                    else:
-                        filters.step_wide(table, work, plan, stage, length, prior, scaled)
+                                totals.paid += factor * damping * _dues(plan, totals, record.noise)
                 elif stage == BASE:
                     record.evidence += own * curvature
                     classes[LEVEL, 0] += own * error / record.evidence
-                elif not plan.alone and (stage != SETTLED or plan.classes == 1):
-                    way = work.ways[at(stage), 0]
-                    along, bend = error * way, curvature * way * way
-                    if plan.classes > 1:
-                        along, bend = blends.slopes_of_classes(work, stage, plan.classes, int(y))
-                    blends.adjust(record, stage, plan.kind, scaled * along, scaled * bend, rate)
+                elif not plan.alone and (stage != SETTLED or clock.fitted):
+                    blends.adjust(record, stage, plan.kind, factor * along, factor * bend, rate)
                     if stage == TRACKED and plan.intercept:
-                        size = scaled if plan.kind >= POISSON else 1.0
                         for k in range(plan.classes):
-                            classes[ECHO, at(one_by_one(k))] = size * work.signals[0, at(k)]
-                    if stage == SETTLED and not wild:
-                        if plan.kind >= POISSON:
-                            curvature = max(eq.resistance(plan.kind, error, curvature), 1e-12)
-                        row = members.held[at(m), at(int(totals.held))]
-                        goal = score + error / curvature - rest - lift
-                        _hold(plan, row, columns, work, goal, rest, math.sqrt(scaled * curvature))
-                        totals.held += 1.0
-                        if totals.held + 1.0 > members.held.shape[1]:
-                            clock.due = 0
+                            echo = signals[ERROR, at(one_by_one(k))]
+                            classes[ECHO, at(k)] = factor * echo if links else echo
+                    if stage == SETTLED:
+                        if links:
+                            curvature = greater(eq.resistance(plan.kind, error, curvature), 1e-12)
+                        goal, held = score + error / curvature - known, members.held[at(m)]
+                        _hold(totals, held, doubles, clock.fitted, goal, rest, factor * curvature)
+                        clock.due *= totals.held + 1.0 <= len(held)
             if plan.alone:
                 stages[FOLLOWING].noise = stages[FILTER].noise
-            if stages[FILTER].noise > eq.MOST_NOISE:
-                clock.due = 0
-            blends.watch_lead(totals, classes, work, plan.classes, rate)
-            if plan.kind >= POISSON:
-                _count(plan, totals, classes, y, own)
-            inputs.learn_columns(columns, work, tokens)
-            if wide is None:
-                inputs.exchange(table, panel, work, tokens, length, True)
+            clock.due *= stages[FILTER].noise <= eq.MOST_NOISE
+            blends.watch_lead(totals, classes, scores, plan.classes, rate)
+            if links:
+                targets.count(plan, totals, classes, y, own)
+            inputs.put_back(table, panel, slots, first, length)
             totals.age += 1.0
-        clock.rows += weight > 0.0
+        clock.rows += learns
         done[0] += 1
-        if weight and clock.rows >= clock.due:
+        if learns and clock.rows >= clock.due:
             status = Status.NEEDS_ROOM.value
             break
     restore_denormals(mode)
@@ -184,120 +220,80 @@ def run(
 
 
 @inlined
-def _check(
-    plan: Plan,
-    layout: Layout,
-    given: Given,
-    work: Work,
-    rows: Rows,
-    targets: Floats,
-    t: int,
-    weight: float,
-) -> int:
+def _check(layout: Layout, rows: Rows, answers: Floats, t: int, weight: float, room: int) -> int:
     """Return whatever would stop a row, before anything has changed."""
-    clock, start, stop = layout.clock[0], rows.bounds[at(t)], rows.bounds[at(t + 1)]
-    if not inputs.is_finite(rows.values, start, stop):
+    clock, start, stop, finite = layout.clock[0], rows.bounds[at(t)], rows.bounds[at(t + 1)], 0
+    for e in range(at(start), at(stop)):
+        finite += abs(rows.values[e]) < np.inf  # a count vectorises better than a flag
+    if finite < stop - start:
         return Status.BAD_INPUT.value
-    if len(given.places) and not inputs.score_given(given, rows, t, work.offsets):
-        return Status.PREDICTION_OVERFLOWS.value
-    for k in range(targets.shape[1] if weight else 0):
-        if not abs(targets[at(t), at(one_by_one(k))]) <= eq.HUGE:
+    for k in range(answers.shape[1] if weight else 0):
+        if not abs(answers[at(t), at(one_by_one(k))]) <= eq.HUGE:
             return Status.STEP_OVERFLOWS.value
     most = 0 if rows.is_dense and clock.whole else (stop - start) * (1 + (len(rows.numbers) > 0))
-    if clock.columns + most >= len(work.values):
-        return Status.NEEDS_ROOM.value
-    if weight and (clock.rows >= clock.due or clock.used + most >= len(layout.keys)):
-        return Status.NEEDS_ROOM.value
-    return Status.OK.value
+    full = clock.rows >= clock.due or clock.used + most >= len(layout.keys)
+    return Status.NEEDS_ROOM.value if most > room or (weight and full) else Status.OK.value
 
 
 @inlined
-def _place_base(
-    plan: Plan, totals: Record, classes: Floats, work: Work, output: int
-) -> tuple[float, float]:
-    """Write the base. Return the target's origin, and what is given of a score through a link."""
-    lifted = totals.given and plan.kind >= POISSON
-    for k in range(plan.classes):
-        base = work.offsets[at(output + k)] if lifted else classes[LEVEL, at(one_by_one(k))]
-        work.scores[BASE, at(k)] = base
-    if lifted:
-        return 0.0, work.offsets[at(output)]
-    return work.offsets[at(output)] if totals.given else totals.origin, 0.0
+def _anchor(
+    plan: Plan,
+    layout: Layout,
+    given: Given,
+    totals: Record,
+    slots: Integers,
+    doubles: Floats,
+    column: int,
+    length: int,
+) -> None:
+    """Write the given part of each weight, since a penalty or a bound is on the whole."""
+    for position in range(length if len(given.places) else 0):
+        i, anchor = at(one_by_one(position)), 0.0
+        if totals.given and doubles[INPUT, i]:
+            key = layout.keys[at(slots[i])]
+            place = given.places[at(key % plan.n_features)] if i else len(given.weights) - 1
+            if i == 0 or key >= plan.n_features or not layout.slots[at(key + plan.n_features)]:
+                anchor = given.weights[at(place), 0, at(column)] / (totals.unit or 1.0)
+        doubles[ANCHOR, i] = anchor
 
 
 @inlined
 def _report(
-    plan: Plan, totals: Record, noise: float, work: Work, origin: float, scores: Floats
+    plan: Plan, totals: Record, noise: float, scores: Floats, origin: float, results: Floats, m: int
 ) -> None:
     trust = plan.trust
     if trust < 0.0:
         trust = eq.trust(totals.lingering, totals.lead, totals.margin, noise)
     for k in range(plan.classes):
-        settled = work.scores[SETTLED, at(one_by_one(k))]
-        score = settled + trust * (work.scores[FOLLOWING, at(k)] - settled)
-        scores[at(k)] = min(origin + (totals.unit or 1.0) * score, totals.ceiling)
-
-
-@inlined
-def _take_target(
-    plan: Plan,
-    totals: Record,
-    classes: Floats,
-    work: Work,
-    target: float,
-    origin: float,
-    weight: float,
-) -> tuple[float, float, float]:
-    """Return a target in the member's units, and its weight over the first one and over the usual."""
-    totals.varied = totals.varied or target != totals.target
-    totals.target, totals.first_weight = target, totals.first_weight or weight
-    own = min(max(weight / totals.first_weight, eq.TINY), eq.HUGE)
-    totals.weights += own
-    totals.squared_weights += own * own
-    scaled = own * totals.weights / totals.squared_weights
-    if plan.kind == POISSON:
-        scaled /= max(1.0, (classes[COUNT, 0] + own * target) / totals.weights)
-    if plan.kind >= POISSON:
-        return target, own, scaled
-    if totals.age == 0.0 and plan.centred and not totals.given:
-        origin = totals.origin = target
-    totals.unit = totals.unit or min(abs(target - origin), eq.HUGE)
-    base = work.scores[BASE, 0]
-    limit = eq.WILD * totals.squares / totals.deviations if totals.squares else 1.0
-    deviation = eq.cut((target - origin) / (totals.unit or 1.0) - base, min(limit, eq.HUGE))
-    totals.deviations += abs(deviation)
-    totals.squares += deviation * deviation
-    return base + deviation, own, scaled
+        settled = scores[SETTLED, at(one_by_one(k))]
+        score = settled + trust * (scores[FOLLOWING, at(k)] - settled)
+        results[at(m + k)] = lesser(origin + (totals.unit or 1.0) * score, totals.ceiling)
 
 
 @inlined
 def _dues(plan: Plan, totals: Record, noise: float) -> float:
     """Return how much of the penalties a class's step owes: a quantile's error is rescaled."""
     if plan.kind == QUANTILE:
-        return math.sqrt(noise / (totals.level * (1.0 - totals.level))) * totals.unit
+        return sqrt(noise / (totals.level * (1.0 - totals.level))) * totals.unit
     return 1.0 / plan.classes
 
 
 @inlined
 def _hold(
-    plan: Plan, row: Floats, columns: Floats, work: Work, goal: float, rest: float, root: float
+    totals: Record,
+    held: Floats,
+    doubles: Floats,
+    fitted: int,
+    goal: float,
+    rest: float,
+    weight: float,
 ) -> None:
-    """Write a row of weighted least squares. Its cells are measured from their first values."""
-    row[TARGET], row[REST], row[CONSTANT] = root * goal, root * rest, root * plan.intercept
-    for i in range(1, len(row) - CONSTANT):
-        row[at(CONSTANT + i)] = root * (work.deviations[at(i)] + columns[DRIFT, at(i)])
-
-
-@inlined
-def _count(plan: Plan, totals: Record, classes: Floats, y: float, weight: float) -> None:
-    """Count a target through a link, and set the base from the counts, with one more of each."""
-    k = at(int(y) if plan.classes > 1 else 0)
-    count = classes[COUNT, k] = classes[COUNT, k] + weight * (1.0 if plan.classes > 1 else y)
-    one = totals.squared_weights / totals.weights
-    others = 0.0 if plan.classes > 1 else totals.weights - count * (plan.kind == LOGISTIC)
-    if plan.centred and not totals.given:
-        classes[LEVEL, k] = math.log((count + one) / (max(others, 0.0) + one))
-    if plan.kind == POISSON:
-        totals.largest = max(totals.largest, y, 1.0)
-        if totals.age + 1.0 >= eq.FIRST_COUNTS or totals.ceiling < np.inf:
-            totals.ceiling = math.log(eq.HEADROOM * totals.largest)
+    """Write a row of weighted least squares. Late in a stream, one stands for several."""
+    stride = greater(lesser(totals.age / (eq.WIDEST * fitted), fitted / eq.THINNING), 1.0)
+    turns = totals.age * _GOLDEN
+    if (turns - np.floor(turns)) * stride < 1.0:
+        row, root = int(totals.held), sqrt(weight * stride)
+        held[at(row), TARGET], held[at(row), REST] = root * goal, root * rest
+        for i in range(0, fitted, LANES):
+            store(held, row, CELLS + i, root * load(doubles, CELL, i))
+        totals.held += 1.0

@@ -1,11 +1,9 @@
 """Ridge regression on the columns, under the filter's prior. The tokens' score is one more."""
 
-import contextlib
-
 import numpy as np
 
 from egd.supervised.method import equations as eq
-from egd.supervised.method.state import CONSTANT, REST, SCALE, SETTLED, SLOPE, TARGET, State
+from egd.supervised.method.state import CELLS, REST, SCALE, SETTLED, SLOPE, TARGET, State
 
 
 def take_in(state: State, member: int) -> None:
@@ -22,21 +20,22 @@ def solve(state: State, member: int) -> None:
     plan, members = state.plan, state.members
     totals, columns = members.totals[member], members.columns[member]
     noise = members.stages[member, SETTLED]["noise"] + eq.LEAST_NOISE
-    slots = 1 + np.flatnonzero(columns[SCALE, 1 : state.count("fitted") + 1])
-    scales = columns[SCALE, slots]
+    scales = members.panel[member, SCALE, : state.count("fitted")].astype(float)
+    slots = scales.nonzero()[0]
+    scales = scales[slots]
     sizes, floor = np.abs(columns[SLOPE, slots]) * scales, eq.prior_floor(plan.kind, totals["norm"])
     if plan.magnitude:
         sizes, floor = sizes + 2 * plan.magnitude * scales / (totals["unit"] or 1.0), 0.0
-    elif not plan.multiplies and len(slots):
-        sizes[:] = sizes.mean()
-    cells = np.concatenate([[REST, CONSTANT], CONSTANT + slots])
-    units = np.concatenate([[1.0, 1.0], 1 / scales])
-    moments = members.moments[member][cells] * units[:, None]
-    system = moments[:, cells] * units
-    ridge = [eq.DOUBT * noise, eq.TINY], 1 / (floor + eq.prior_slope(noise) * sizes)
-    system.flat[:: len(cells) + 1] += np.concatenate(ridge)
-    with contextlib.suppress(np.linalg.LinAlgError):  # the last solution stays
+    elif not plan.multiplies and len(slots) > plan.intercept:
+        sizes[:] = sizes[int(plan.intercept) :].mean()
+    cells, units = np.append(CELLS + slots, REST), np.append(1 / scales, 1.0)
+    ridge = np.append((slots > 0) / (floor + eq.prior_slope(noise) * sizes), eq.DOUBT * noise)
+    moments = members.moments[member].take(cells, axis=0) * units[:, None]
+    system = moments.take(cells, axis=1) * units
+    system.flat[:: len(cells) + 1] += ridge
+    try:
         found = np.linalg.solve(system, moments[:, TARGET])
-        if np.abs(found).max() < eq.MOST_NOISE:
-            totals["rest"], totals["constant"] = found[:2]
-            columns[SLOPE, slots] = found[2:] / scales
+    except np.linalg.LinAlgError:  # the last solution stays
+        return
+    if np.abs(found).max() < eq.MOST_NOISE:
+        columns[SLOPE, slots], totals["rest"] = found[:-1] / scales, found[-1]

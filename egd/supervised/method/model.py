@@ -6,6 +6,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from egd._jit import Status, bind
+from egd._lanes import LANES
 from egd._pacing import uninterrupted
 from egd._types import Arrays, Floats, Integers
 from egd.features.rows import Rows
@@ -17,7 +18,6 @@ from egd.supervised.method.state import (
     AVERAGED,
     FILTER,
     FOLLOWING,
-    LANES,
     TRACKED,
     Given,
     Layout,
@@ -25,6 +25,7 @@ from egd.supervised.method.state import (
     Plan,
     State,
     Work,
+    padded,
 )
 from egd.supervised.method.understudy import review
 
@@ -191,10 +192,12 @@ class Method:
         self._install(*saving.restore(self._state.plan, arrays))
 
     def _fresh(self, plan: Plan, known: Coefficients | None) -> State:
-        layout, members = Layout.of(plan, LANES), Members.of(plan, LANES, 0, 0, LANES)
+        layout = Layout.of(plan, LANES)
+        members = Members.of(plan, LANES, layout.clock["fitted"].item(), LANES)
+        state = State(plan, layout, members, Given.of(plan, known), Work.of(plan, layout, LANES))
         for output in range(plan.outputs):
-            members.begin(plan, output, self._levels[output], layout.clock)
-        return State(plan, layout, members, Given.of(plan, known), Work.of(plan, layout, LANES))
+            state.begin(output, self._levels[output])
+        return state
 
     def _install(self, state: State, known: Coefficients | None) -> None:
         self._frozen: folding.Frozen | None = None
@@ -229,13 +232,10 @@ class Method:
             state.layout.clock["due"] = 1
         most = int(rows.bounds[t + 1] - rows.bounds[t]) * (1 + (len(rows.numbers) > 0))
         most *= not (rows.is_dense and state.count("whole"))
-        slots, positions = state.count("used") + most, state.count("columns") + most
-        full, narrow = (
-            learns and slots >= len(state.layout.keys),
-            positions >= len(state.work.values),
-        )
+        slots, positions = state.count("used") + most, padded(state.count("columns") + 1) + most
+        full, narrow = learns and slots >= len(state.layout.keys), positions > len(state.work.slots)
         if full or narrow:
-            self._state = state.resized(full * _GROWTH * slots, narrow * (positions + most + 1))
+            self._state = state.resized(full * _GROWTH * slots, narrow * (positions + most))
 
     def _tend(self) -> None:
         """Review the members, solve least squares and find new columns, as each falls due."""
@@ -252,8 +252,8 @@ class Method:
         due = min(1 << rows.bit_length(), rows + eq.WINDOW - rows % eq.WINDOW)
         for m, totals in enumerate(members.totals):
             if members.stages[m, FILTER]["noise"] > eq.MOST_NOISE:  # all that it knew is as nothing
-                members.begin(plan, m, totals["level"], state.layout.clock)
-            if totals["active"] and plan.solves:
+                state.begin(m, totals["level"])
+            if totals["active"] and state.count("fitted"):
                 age = int(totals["age"])
                 if age >= totals["due"]:
                     least_squares.solve(state, m)
@@ -263,4 +263,4 @@ class Method:
                 due = min(due, rows + int(totals["due"]) - age)
         state.layout.clock["due"], state.layout.clock["tended"] = due, rows
         if self._known is not None and not members.totals["given"].any():
-            self._install(state._replace(given=Given.of(plan, None)), None)
+            self._install(state._replace(given=Given.of(plan, None)).resized(), None)

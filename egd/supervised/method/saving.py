@@ -34,7 +34,7 @@ def restore(plan: Plan, arrays: Arrays) -> tuple[State, Coefficients | None]:
         clock["rows"][0] > 0 or (clock["rows"][0] == 0 and (clock["due"][0] > 0 or used == 1)),
         "rows",
     )
-    _require(0 <= fitted <= columns < used and used * int(classes[0]) <= size, "sizes")
+    _require(fitted in (0, padded(columns + 1)) and 0 <= columns < used and used * int(classes[0]) <= size, "sizes")
     _require(
         active[: plan.outputs].all()
         and all(
@@ -51,13 +51,13 @@ def restore(plan: Plan, arrays: Arrays) -> tuple[State, Coefficients | None]:
     layout.slots[keys] = np.arange(1, used)
     _require(len(np.unique(keys)) == len(keys), "keys")
     known = _restore_given(plan, _state.under("given", arrays))
-    members = Members.of(plan, used + 1, columns, fitted, room)
+    members = Members.of(plan, used + 1, fitted, room)
     state = State(plan, layout, members, Given.of(plan, known), Work.of(plan, layout, room))
     for place, m in enumerate(np.flatnonzero(active)):
         own, totals = _state.under(str(place), arrays), members.totals[m : m + 1]
         _state.restore({"totals": totals}, own)
         spare = members.held.shape[1] - totals["held"][0]  # if there is none, Python comes first
-        _require(totals["held"][0] >= 0 and spare >= (plan.solves and clock["due"][0] > 0), "rows")
+        _require(totals["held"][0] >= 0 and spare >= (fitted > 0 and clock["due"][0] > 0), "rows")
         _require(totals["active"][0] and (known is not None or not totals["given"][0]), "members")
         _state.restore(_parts(state, m), own)
     state.load_columns()
@@ -71,7 +71,7 @@ def _parts(state: State, m: int) -> Arrays:
         "totals": members.totals[m : m + 1],
         "stages": members.stages[m],
         "classes": members.classes[m],
-        "columns": members.columns[m],
+        "columns": members.columns[m, :, : state.count("columns") + 1],
         "table": members.table[m, :used],
         "centres": members.centres[m, : used * named],
         "held": members.held[m, : int(members.totals["held"][m])],

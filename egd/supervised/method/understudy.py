@@ -21,14 +21,14 @@ def review(state: State, output: int) -> None:
         elif rival["age"] > eq.WINDOW:
             rival["active"] = 0
         if rival["wins"] >= eq.LEAD:
-            members.copy(young, output, state.count("used"))
+            state.copy(young, output)
             rival["active"], totals["due"], losses = 0, 0, theirs
     totals["varied"], reviews = 0, totals["reviews"] + 1
     totals["reviews"] = reviews
     totals["usual"] += (losses[0] - totals["usual"]) / reviews
     planned = eq.AUDITION ** round(math.log(reviews, eq.AUDITION)) == reviews
     if not rival["active"] and (planned or losses[0] > totals["usual"] + math.log(eq.SURGE)):
-        members.begin(state.plan, young, totals["level"], state.layout.clock)
+        state.begin(young, totals["level"])
 
 
 def _losses(state: State, member: int) -> tuple[float, float]:
