@@ -57,7 +57,7 @@ def fold(state: State, member: int, slots: Integers, trust: float) -> Fold:
     centres[named] = members.centres[member, slots[named], 0]
     centres[:first] = columns[CENTRE]
     # These lines round as the kernels do, in single precision.
-    scales = np.where(records[:, SCALE] > 0, records[:, SCALE] + eq.LEAST_SCALE, 0)
+    scales = records[:, SCALE]
     inverses = (1 / np.where(scales > 0, scales, np.inf)).astype(float)[:, None]
     now = np.float32(eq.tally(totals["age"] + 1))
     spans = np.maximum(now - records[:, BORN, None], eq.tally(1.0))

@@ -17,7 +17,7 @@ from egd._lanes import (
     total,
     where,
 )
-from egd._types import Floats
+from egd._types import Floats, Integers
 from egd.features.rows import Rows
 from egd.supervised.method.equations import CUT, LEAST_SCALE, MOST_SCALE, cut, tally
 from egd.supervised.method.state import (
@@ -96,18 +96,18 @@ def locate(plan: Plan, layout: Layout, work: Work, rows: Rows, t: int, admits: b
 
 
 @inlined
-def look_ahead(slots: np.ndarray, table: Singles, rows: Rows, t: int) -> None:
+def look_ahead(slots: Integers, table: Singles, rows: Rows, t: int) -> None:
     """Start to load the records of the next row, and the slots of the one after it."""
     last = len(rows.bounds) - 1
     start, stop = rows.bounds[at(t + 1)], rows.bounds[at(min(t + 2, last))]
     for e in range(at(start), at(stop)):
-        prefetch(table, slots[at(rows.indices[e])] * table.shape[1])
+        prefetch(table, slots[at(rows.indices[one_by_one(e)])] * table.shape[1])
     for e in range(at(stop), at(rows.bounds[at(min(t + 3, last))])):
-        prefetch(slots, rows.indices[e])
+        prefetch(slots, rows.indices[one_by_one(e)])
 
 
 @inlined
-def fetch(table: Singles, panel: Singles, slots: np.ndarray, first: int, length: int) -> None:
+def fetch(table: Singles, panel: Singles, slots: Integers, first: int, length: int) -> None:
     """Copy the records of a row's tokens into the panel."""
     for i in range(first, length, LANES):
         for field in range(0, len(panel), LANES):
@@ -115,7 +115,7 @@ def fetch(table: Singles, panel: Singles, slots: np.ndarray, first: int, length:
 
 
 @inlined
-def put_back(table: Singles, panel: Singles, slots: np.ndarray, first: int, length: int) -> None:
+def put_back(table: Singles, panel: Singles, slots: Integers, first: int, length: int) -> None:
     for i in range(first, length, LANES):
         for field in range(0, len(panel), LANES):
             scatter(table, slots, panel, field, i)
@@ -131,36 +131,25 @@ def standardize(
     fitted: int,
     age: float,
     learns: bool,
+    coming: Floats,
 ) -> tuple[float, float]:
     """Write the inputs, and return their squared norm and least squares' sum.
 
-    If it ``learns``, centres and scales move. A scale is the mean size, weighted by size.
+    If it ``learns``, centres and scales move. A scale is the mean size, weighted by size. The
+    values of the ``coming`` row load meanwhile.
     """
     norm, solved, now, then = single(0.0), double(0.0), single(tally(age + 1.0)), tally(age)
     for i in range(0, length, LANES):
-        value, centre, pace = (
-            load(doubles, VALUE, i),
-            load(columns, CENTRE, i),
-            load(columns, PACE, i),
-        )
-        present = value == value
+        value, centre = load(doubles, VALUE, i), load(columns, CENTRE, i)
+        prefetch(coming, i)
+        pace, scale, present = load(columns, PACE, i), load(panel, SCALE, i), value == value
         centre = where(
             present & (pace == 1.0), value, centre
         )  # the first value is the first centre
-        deviation = where(present, value - centre, 0.0)
-        scale, mass = load(panel, SCALE, i), load(panel, MASS, i)
-        size = lesser(abs(single(deviation)), MOST_SCALE)
-        unit = where(scale > 0.0, scale, size) + LEAST_SCALE
-        deviation = cut(deviation, double(CUT * unit))
-        z = deviation * double(1.0 / unit)
-        born = where(
-            mass > 0.0, load(panel, BORN, i), then
-        )  # it is averaged from its own first row
-        store(doubles, INPUT, i, z)
-        store(singles, INPUT, i, single(z))
-        store(singles, UNIT, i, unit)
-        store(singles, SPAN, i, greater(now - born, tally(1.0)))
-        norm += single(z) * single(z)
+        reach = where(scale > 0.0, CUT * scale, MOST_SCALE)
+        deviation = cut(where(present, value - centre, 0.0), double(reach))
+        store(doubles, INPUT, i, deviation * double(where(scale > 0.0, 1.0 / scale, 0.0)))
+        store(singles, INPUT, i, single(deviation))
         if i < fitted:
             drift = load(columns, DRIFT, i)
             store(doubles, CELL, i, deviation + drift)
@@ -168,13 +157,27 @@ def standardize(
             if learns:
                 store(columns, DRIFT, i, drift + deviation * pace)
         if learns:
-            size = lesser(size, CUT * unit)
-            size = where(size > LEAST_SCALE, size, 0.0)
-            store(
-                panel, SCALE, i, scale + (size - scale) * (size / greater(mass + size, LEAST_SCALE))
-            )
-            store(panel, MASS, i, mass + size)
-            store(panel, BORN, i, born)
             store(columns, CENTRE, i, centre + deviation * pace)
             store(columns, PACE, i, where(present, pace / (1.0 + pace), pace))
+    for i in range(0, length, LANES):
+        scale, mass, size = (
+            load(panel, SCALE, i),
+            load(panel, MASS, i),
+            abs(load(singles, INPUT, i)),
+        )
+        unit = where(scale > 0.0, scale, greater(size, LEAST_SCALE))
+        z = load(singles, INPUT, i) / unit
+        born = where(
+            mass > 0.0, load(panel, BORN, i), then
+        )  # it is averaged from its own first row
+        store(singles, INPUT, i, z)
+        store(singles, UNIT, i, unit)
+        store(singles, SPAN, i, greater(now - born, tally(1.0)))
+        norm += z * z
+        if learns:
+            size = where(size > LEAST_SCALE, lesser(size, MOST_SCALE), 0.0)
+            share = size / greater(mass + size, LEAST_SCALE)
+            store(panel, SCALE, i, scale + (size - scale) * share)
+            store(panel, MASS, i, mass + size)
+            store(panel, BORN, i, born)
     return total(norm), total(solved)

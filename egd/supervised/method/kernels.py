@@ -76,7 +76,7 @@ def run(
         if status != Status.OK.value:
             break
         length, learns = inputs.locate(plan, layout, work, rows, t, weight > 0.0), weight > 0.0
-        numbers = length if len(rows.numbers) else first
+        numbers, coming = length if len(rows.numbers) else first, rows.values[rows.bounds[t + 1] :]
         for m in range(len(members.totals) if learns else plan.outputs):
             totals, output = members.totals[at(m)], m - plan.outputs * (m >= plan.outputs)
             if not totals.active:
@@ -101,7 +101,7 @@ def run(
                     columns[CENTRE, i] = centres[at(slots[i]), 0]
                     columns[PACE, i] = 1.0 / (1.0 + centres[at(slots[i]), 1])
             norm, fitted = inputs.standardize(
-                columns, panel, doubles, singles, length, clock.fitted, totals.age, learns
+                columns, panel, doubles, singles, length, clock.fitted, totals.age, learns, coming
             )
             for i in range(at(first), at(numbers)):
                 if named[i]:

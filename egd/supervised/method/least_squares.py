@@ -16,7 +16,6 @@ def take_in(state: State, member: int) -> None:
 
 def solve(state: State, member: int) -> None:
     """Solve again. Through a link, and for a robust loss, that is one step of reweighting."""
-    take_in(state, member)
     plan, members = state.plan, state.members
     totals, columns = members.totals[member], members.columns[member]
     noise = members.stages[member, SETTLED]["noise"] + eq.LEAST_NOISE

@@ -11,12 +11,11 @@ from egd._pacing import uninterrupted
 from egd._types import Arrays, Floats, Integers
 from egd.features.rows import Rows
 from egd.supervised.losses import LOGISTIC, Loss
-from egd.supervised.method import classes, columns, folding, kernels, least_squares, saving
+from egd.supervised.method import classes, columns, folding, kernels, saving
 from egd.supervised.method import equations as eq
 from egd.supervised.method.coefficients import Coefficients
 from egd.supervised.method.state import (
     AVERAGED,
-    FILTER,
     FOLLOWING,
     TRACKED,
     Given,
@@ -27,11 +26,11 @@ from egd.supervised.method.state import (
     Work,
     padded,
 )
-from egd.supervised.method.understudy import review
+from egd.supervised.method.upkeep import tend
 
 Average: TypeAlias = bool | Literal["auto"]
 
-_STATUSES = tuple(Status)
+_STATUSES, _NEEDS_ROOM = tuple(Status), Status.NEEDS_ROOM.value
 _NO_TARGETS, _NO_WEIGHTS = np.zeros((0, 1)), np.zeros(0)
 _GROWTH = 4  # of the table when it is full; slots that are never used take no memory
 
@@ -191,6 +190,11 @@ class Method:
         """Take on what `export` returned, whatever its number of classes was."""
         self._install(*saving.restore(self._state.plan, arrays))
 
+    @property
+    def _known(self) -> Coefficients | None:
+        """The given weights, for as long as a member rests on them."""
+        return self._given if len(self._state.given.places) else None
+
     def _fresh(self, plan: Plan, known: Coefficients | None) -> State:
         layout = Layout.of(plan, LANES)
         members = Members.of(plan, LANES, layout.clock["fitted"].item(), LANES)
@@ -203,27 +207,26 @@ class Method:
         self._frozen: folding.Frozen | None = None
         self._kernel: Callable[..., int] | None = None
         self._folded, self._peeked = 0, np.zeros(1, np.int64)
-        self._state, self._known, self._wide = state, known, state.plan.wide or None
+        self._state, self._given, self._wide = state, known, state.plan.wide or None
 
     def _run(
         self, rows: Rows, targets: Floats, weights: Floats, scores: Floats, done: Integers
     ) -> Status:
         """Run the kernel, and between its calls do what it leaves to Python."""
-        start, t = done.item(), 0
-        while True:
-            arguments = *self._state, rows, targets, weights, scores, done, t, self._wide
-            self._kernel = self._kernel or bind(kernels.run, *arguments)
-            status = _STATUSES[self._kernel(*arguments)]
-            if status is not Status.NEEDS_ROOM:
-                return status
-            t, last = done.item() - start, t
+        block, start = (rows, targets, weights, scores, done), done.item()
+        if self._kernel is None:
+            self._kernel = bind(kernels.run, *self._state, *block, 0, self._wide)
+        status, t = self._kernel(*self._state, *block, 0, self._wide), 0
+        if status == _NEEDS_ROOM:
             with uninterrupted(), np.errstate(all="ignore"):
-                if t == last:
-                    self._make_room(rows, t, len(weights) > 0 and weights[t] > 0)
-                if len(weights) and self._state.count("rows") >= self._state.count("due"):
-                    self._tend()
-            if t == len(scores):
-                return Status.OK
+                while status == _NEEDS_ROOM:
+                    t, last = done.item() - start, t
+                    if t == last:
+                        self._make_room(rows, t, len(weights) > 0 and weights[t] > 0)
+                    if len(weights):
+                        self._state = tend(self._state, self.understudy)
+                    status = self._kernel(*self._state, *block, t, self._wide)
+        return _STATUSES[status]
 
     def _make_room(self, rows: Rows, t: int, learns: bool) -> None:
         state = self._state
@@ -236,31 +239,3 @@ class Method:
         full, narrow = learns and slots >= len(state.layout.keys), positions > len(state.work.slots)
         if full or narrow:
             self._state = state.resized(full * _GROWTH * slots, narrow * (positions + most))
-
-    def _tend(self) -> None:
-        """Review the members, solve least squares and find new columns, as each falls due."""
-        state, rows = self._state, self._state.count("rows")
-        plan, members = state.plan, state.members
-        if not rows:
-            return
-        if rows > state.count("tended"):
-            for output in range(plan.outputs if self.understudy and not rows % eq.WINDOW else 0):
-                review(state, output)
-            if not rows & (rows - 1):
-                state = self._state = columns.with_frequent_columns(state)
-                members = state.members
-        due = min(1 << rows.bit_length(), rows + eq.WINDOW - rows % eq.WINDOW)
-        for m, totals in enumerate(members.totals):
-            if members.stages[m, FILTER]["noise"] > eq.MOST_NOISE:  # all that it knew is as nothing
-                state.begin(m, totals["level"])
-            if totals["active"] and state.count("fitted"):
-                age = int(totals["age"])
-                if age >= totals["due"]:
-                    least_squares.solve(state, m)
-                    totals["due"] = age + 1 + age // (eq.SOLVING if m < plan.outputs else 1)
-                elif totals["held"] == members.held.shape[1]:
-                    least_squares.take_in(state, m)
-                due = min(due, rows + int(totals["due"]) - age)
-        state.layout.clock["due"], state.layout.clock["tended"] = due, rows
-        if self._known is not None and not members.totals["given"].any():
-            self._install(state._replace(given=Given.of(plan, None)).resized(), None)

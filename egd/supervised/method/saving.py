@@ -34,7 +34,12 @@ def restore(plan: Plan, arrays: Arrays) -> tuple[State, Coefficients | None]:
         clock["rows"][0] > 0 or (clock["rows"][0] == 0 and (clock["due"][0] > 0 or used == 1)),
         "rows",
     )
-    _require(fitted in (0, padded(columns + 1)) and 0 <= columns < used and used * int(classes[0]) <= size, "sizes")
+    _require(
+        fitted in (0, padded(columns + 1))
+        and 0 <= columns < used
+        and used * int(classes[0]) <= size,
+        "sizes",
+    )
     _require(
         active[: plan.outputs].all()
         and all(
