@@ -84,7 +84,7 @@ class CodedBatch(Batch):
     ) -> None:
         self.n_numbers = n_numbers
         self.coder, self.encoder, self.states, self.name = coder, encoder, states, name
-        self.length, self.widest = len(states), coder._capacity
+        self.length, self.widest = len(states), encoder.capacity
         self.block = max(1, BLOCK // 4 // self.widest)
         self._check_states()
 
@@ -94,7 +94,7 @@ class CodedBatch(Batch):
         )
 
     def _check_states(self) -> None:
-        self.coder._check_rows(self.states, self.name)
+        self.coder._check(self.states, self.name)
 
 
 class CompressedBatch(Batch):

@@ -43,8 +43,7 @@ class Setting:
 class Coder(Pickled):
     """Base of the built-in coders, which turn a state into a sparse row.
 
-    ``_encoder`` describes it to `encode`, which reads a vector of ``_n_inputs`` numbers and gives
-    at most ``_capacity`` features.
+    ``_encoder`` describes it to `encode`, which reads a vector of ``_n_inputs`` numbers.
     A coder that only Python can run has no encoder, and gives ``_sparse`` instead.
     """
 
@@ -52,7 +51,6 @@ class Coder(Pickled):
     _encoder: Encoder | None = None
     _n_features: int
     _n_inputs: int
-    _capacity: int
     _by_name = False  # whether it finds its inputs by their names, and not by position
     _default_trace = "replacing"
     _n_numbers = 0  # its first features are standardised numbers, which are listed even when 0
@@ -83,17 +81,18 @@ class Coder(Pickled):
 
     def _rows(self, X: Inputs) -> list[Sparse]:
         states = np.ascontiguousarray(self._matrix(X, "X"), FLOAT)
-        return [self._encoded(state, f"row {t} of X") for t, state in enumerate(states)]
+        self._check(states, "X")
+        return [self._encoded(state, "X") for state in states]
 
     def _sparse(self, x: Input, name: str) -> Sparse:
         return self._encoded(self._vector(x, name), name)
 
     def _encoded(self, state: Floats, name: str) -> Sparse:
-        indices, values = np.empty(self._room, np.int32), np.empty(self._room)
-        length = self._encode(self._encoder, state, indices, values)
+        buffers = np.empty(self._room, np.int32), np.empty(self._room)
+        length = self._encode(self._encoder, state, *buffers)
         if length < 0:
             self._check(state, name)
-        return Sparse(indices[:length], values[:length])
+        return Sparse(*(buffer[:length] for buffer in buffers))
 
     def _vector(self, x: Input, name: str) -> Floats:
         """Return a state as ``encode`` takes it."""
@@ -106,12 +105,9 @@ class Coder(Pickled):
         """Say whether ``encode`` can read a state of this length."""
         return length == self._n_inputs
 
-    def _check(self, state: Floats, name: str) -> None:
-        """Raise for any state that ``encode`` refuses."""
-        _checks.floats(state, name)
-
-    def _check_rows(self, states: np.ndarray, name: str) -> None:
-        _checks.finite_rows(states, name)
+    def _check(self, states: np.ndarray, name: str) -> None:
+        """Raise if ``encode`` refuses a state, or any row of a batch."""
+        (_checks.floats if states.ndim == 1 else _checks.finite_rows)(states, name)
 
     @functools.cached_property
     def _encode(self) -> Callable[..., int]:
@@ -130,12 +126,13 @@ class Coder(Pickled):
 
 
 class IndexCoder(Coder):
-    """A coder whose ``_capacity`` features all have the value 1, so it returns only indices."""
+    """A coder whose ``_n_active`` features all have the value 1, so it returns only indices."""
+
+    _n_active: int
 
     def __call__(self, x: ArrayLike) -> Integers:  # type: ignore[override]
         """Return the active indices for one state."""
-        state = as_vector(x, "x", self._n_inputs)
-        indices = empty(self._capacity, _INDEX)
+        state, indices = as_vector(x, "x", self._n_inputs), empty(self._n_active, _INDEX)
         if not self._locate(self._encoder, state, indices):
             self._check(state, "x")
         return indices
@@ -153,19 +150,15 @@ class IndexCoder(Coder):
         ndarray of int64
             One row of indices for each state.
         """
-        states = as_matrix(X, "X", self._n_inputs)
-        indices = np.empty((len(states), self._capacity), np.int64)
-        run = bind(_locate_rows, self._encoder, np.empty((2, 2)), indices, release_gil=True)
-        rows = max(1, _checks.BLOCK // self._n_inputs)
-        for start in range(0, len(states), rows):
-            block = np.ascontiguousarray(states[start : start + rows], dtype=FLOAT)
-            if not run(self._encoder, block, indices[start : start + rows]):
-                self._check_rows(states, "X")
+        states = np.ascontiguousarray(as_matrix(X, "X", self._n_inputs), FLOAT)
+        indices = np.empty((len(states), self._n_active), _INDEX)
+        if not self._locate(self._encoder, states.ravel(), indices.ravel()):
+            self._check(states, "X")
         return indices
 
     @functools.cached_property
     def _locate(self) -> Callable[..., bool]:
-        return bind(_locate_one, self._encoder, np.empty(1), np.empty(1, np.int64))
+        return bind(_locate_rows, self._encoder, np.empty(1), np.empty(1, _INDEX))
 
 
 def overridden(coder: Coder) -> set[str]:
@@ -176,19 +169,16 @@ def overridden(coder: Coder) -> set[str]:
     members = (member for base in ours[:-1] for member in vars(base).items())
     inherited = {name for name, member in members if not isinstance(member, Setting)}
     special = {name for name in own if name.startswith("__")} - {"__call__"}
-    return (own - special) & (inherited | {"_n_features", "_n_inputs", "_capacity"})
+    return (own - special) & inherited
 
 
 def is_built_in(features: object) -> bool:
     return isinstance(features, Coder) and not overridden(features)
 
 
-def _locate_one(encoder: Encoder, state: Floats, indices: Integers) -> bool:
-    return locate(encoder, encoder.leaves[0], state, indices)
-
-
 def _locate_rows(encoder: Encoder, states: Floats, indices: Integers) -> bool:
-    good = True
-    for t in range(len(states)):
-        good &= locate(encoder, encoder.leaves[0], states[t], indices[t])
+    """Write the indices of some states, which are laid end to end."""
+    good, leaf = True, encoder.leaves[0]
+    for t in range(len(states) // leaf.n_axes):
+        good &= locate(encoder, leaf, states[t * leaf.n_axes :], indices[t * leaf.tilings :])
     return good

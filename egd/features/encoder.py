@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from egd._intrinsics import as_integers, at
 from egd._jit import inlined, kernel
-from egd._random import GOLDEN, scramble
+from egd._random import scramble
 from egd._types import Floats, Integers, Record, Records
 from egd.features.rows import merge
 
@@ -39,8 +39,7 @@ _LEAF = [
     ("tilings", np.int64),
     ("stride", np.int64),  # from one tiling to the next
     ("buckets", np.int64),  # that a tile is hashed into
-    ("first_tile", np.int64),  # random tiles follow the plain features
-    ("allows_gaps", np.int64),
+    ("first_tile", np.int64),  # of random tiles: those before it are plain features
 ]
 _AXIS = [
     ("dimension", np.int64),  # of the state
@@ -51,11 +50,10 @@ _AXIS = [
     ("first_offset", np.int64),
     ("wraps", np.int32),
     ("is_category", np.int32),
-    ("plain_feature", np.int64),  # counted from 1; 0 for none
 ]
 _SEEN = 16  # entries of scratch space that `merge` needs for each one of its row
 _FARTHEST = 1e15  # scales from a centre, so that no cell overflows
-_GAP = -1000.0  # a place on an axis that no number or category reaches
+_GAP = -1_234_567.0  # a place on an axis that no number or category reaches
 
 
 class Encoder(NamedTuple):
@@ -64,7 +62,7 @@ class Encoder(NamedTuple):
     leaves: Records
     axes: Records
     # For each axis of a tile coder, the offset of each tiling, in tile widths. For each axis of
-    # random tiles, its cuts: triples of a tiling, a resolution and an offset.
+    # random tiles, its cuts: each is a tiling, a resolution, an offset and a stride.
     offsets: Floats
 
     @classmethod
@@ -73,8 +71,11 @@ class Encoder(NamedTuple):
     ) -> "Encoder":
         """Describe one coder, by some fields of its own, and some of each dimension's."""
         n_axes = max(map(np.size, axes.values()), default=0)
-        own = _records(1, _LEAF, {"kind": kind, "n_axes": n_axes, **fields})
-        each = _records(n_axes, _AXIS, {"dimension": np.arange(n_axes), **axes})
+        own, each = np.zeros(1, (np.record, _LEAF)), np.zeros(n_axes, (np.record, _AXIS))
+        for name, field in {"kind": kind, "n_axes": n_axes, **fields}.items():
+            own[name] = field
+        for name, column in {"dimension": np.arange(n_axes), **axes}.items():
+            each[name] = column
         return cls(own, each, np.array(offsets, float).reshape(-1))
 
     @classmethod
@@ -182,7 +183,7 @@ def locate(encoder: Encoder, leaf: Record, state: Floats, cells: Integers) -> bo
             cells[t] += (tile if tile < count else beyond) * stride
     if leaf.kind == Kind.HASHED_TILES:
         for t in range(tilings):
-            cells[t] = _bucket(cells[t], leaf.buckets)
+            cells[t] = _bucket(scramble(np.uint64(cells[t])) >> np.uint64(32), leaf.buckets)
     return True
 
 
@@ -190,15 +191,15 @@ def locate(encoder: Encoder, leaf: Record, state: Floats, cells: Integers) -> bo
 def random_tiles(
     encoder: Encoder, leaf: Record, state: Floats, indices: Integers, values: Floats
 ) -> int:
-    """Write a tile for each tiling and then the plain numbers, as `encode` does."""
+    """Write a tile for each tiling, as `encode` does, and then a table's plain numbers."""
     cells, cuts, length = as_integers(values), encoder.offsets, leaf.tilings
     for t in range(leaf.tilings):
-        cells[t] = t
-    for a in range(leaf.first_axis, leaf.first_axis + leaf.n_axes):
-        axis = encoder.axes[at(a)]
-        x, stride, place = state[at(axis.dimension)], axis.stride, _GAP
+        cells[t] = 0
+    for a in range(leaf.n_axes):
+        axis = encoder.axes[at(leaf.first_axis + a)]
+        x, place = state[at(axis.dimension)], _GAP
         if not math.isfinite(x):
-            if x == x or not leaf.allows_gaps:
+            if x == x or not leaf.first_tile:  # only a table may have gaps
                 return -1
         elif axis.is_category:  # adding 0 makes one code of -0 and 0
             place = float(scramble(np.float64(x + 0.0).view(np.uint64)) >> np.uint64(32))
@@ -207,26 +208,25 @@ def random_tiles(
             z = _FARTHEST if z > _FARTHEST else -_FARTHEST if z < -_FARTHEST else z
             # A column that was constant has no scale, but a value is below, at or above it.
             place = math.asinh(z) if axis.width else 2.0 * ((z > 0.0) - (z < 0.0))
-            if axis.plain_feature:
-                indices[at(length)] = leaf.first_feature + axis.plain_feature - 1
-                values[at(length)] = z
+            if leaf.first_tile:
+                indices[at(length)], values[at(length)] = leaf.first_feature + a, z
                 length += 1
         for c in range(axis.count):
-            k = axis.first_offset + 3 * c
+            k = axis.first_offset + 4 * c
             tile = np.int64(np.floor(cuts[at(k + 1)] * place + cuts[at(k + 2)]))
-            cells[at(np.int64(cuts[at(k)]))] += tile * stride
+            cells[at(np.int64(cuts[at(k)]))] += tile * np.int64(cuts[at(k + 3)])
     # Each tiling has buckets of its own: a row's tiles are then distinct, and the many rare tiles
     # of a fine tiling never disturb the few of a coarse one.
     first, buckets = leaf.first_feature + leaf.first_tile, leaf.buckets
     for t in range(leaf.tilings):
-        indices[t], values[t] = first + t * buckets + _bucket(cells[t], buckets), 1.0
+        indices[t], values[t] = first + t * buckets + _bucket(cells[t] & 0xFFFFFFFF, buckets), 1.0
     return length
 
 
 @inlined
-def _bucket(bits: int, buckets: int) -> int:
-    high = scramble(np.uint64(bits)) >> np.uint64(32)
-    return np.int64((high * np.uint64(buckets)) >> np.uint64(32))
+def _bucket(word: int, buckets: int) -> int:
+    """Scale a number of 32 bits down to ``range(buckets)``."""
+    return np.int64(word) * buckets >> 32
 
 
 @inlined
@@ -243,21 +243,6 @@ def _angles(encoder: Encoder, leaf: Record, state: Floats, angles: Floats) -> bo
             for k in range(stride):
                 angles[at(c * stride + k)] = angles[k] + c * angle
     return True
-
-
-def _records(
-    length: int, layout: Sequence[tuple[str, type]], fields: Mapping[str, ArrayLike]
-) -> Records:
-    array = np.zeros(length, (np.record, layout))
-    for name, column in fields.items():
-        array[name] = column
-    return array
-
-
-def hash_strides(count: int) -> Integers:
-    """Return odd numbers that look random, to combine cells by before they are hashed."""
-    counter = np.arange(1, count + 1, dtype=np.uint64) * GOLDEN
-    return np.asarray(scramble(counter)).view(np.int64) | 1
 
 
 def strides_of(sides: Sequence[int]) -> list[int]:

@@ -1,13 +1,14 @@
 """The Fourier basis."""
 
+import math
 from typing import Self
 
 from numpy.typing import ArrayLike
 
 from egd import _checks
-from egd.features.boxes import Space, bounds, space_bounds
 from egd.features.coder import Coder, Setting
 from egd.features.encoder import Encoder, Kind, strides_of
+from egd.features.spaces import Space, bounds, space_bounds
 from egd.storage.registry import register
 
 
@@ -47,16 +48,10 @@ class Fourier(Coder):
     def __init__(self, low: ArrayLike, high: ArrayLike, order: int = 3) -> None:
         lows, highs = bounds(low, high)
         order = _checks.integer(order, "order", 0)
-        self._n_inputs = len(lows)
-        self._n_features = self._capacity = (order + 1) ** len(lows)
-        try:
-            _checks.fits_in_memory(min(self._capacity, 2**63), 160, "the basis")
-        except ValueError:
-            raise ValueError(
-                f"order {order} in {len(lows)} dimensions gives {order + 1}**{len(lows)} features, "
-                f"which do not fit in memory: {self._size_advice}"
-            ) from None
         counts = [order + 1] * len(lows)
+        self._n_inputs, self._n_features = len(lows), math.prod(counts)
+        what = f"a basis of order {order} in {len(lows)} dimensions"
+        _checks.fits_in_memory(min(self._n_features, 2**63), 160, what, self._size_advice)
         axes = {"low": lows, "width": highs - lows, "count": counts, "stride": strides_of(counts)}
         self._encoder = Encoder.leaf(Kind.FOURIER, axes, n_active=self._n_features)
         self._settings = {"low": lows.tolist(), "high": highs.tolist(), "order": order}

@@ -7,10 +7,9 @@ from typing import Self
 import numpy as np
 
 from egd import _checks
-from egd._types import Floats
-from egd.features.boxes import Space, tuple_parts
 from egd.features.coder import IndexCoder, Setting
 from egd.features.encoder import Encoder, Kind, strides_of
+from egd.features.spaces import Space, parts_of
 from egd.storage.registry import register
 
 
@@ -50,7 +49,7 @@ class OneHot(IndexCoder):
         strides = strides_of(self._sizes.tolist())
         axes = {"low": self._starts, "count": self._sizes, "stride": strides}
         self._encoder = Encoder.leaf(Kind.ONE_HOT, axes, n_active=1, tilings=1)
-        self._n_inputs, self._capacity = sizes.size, 1
+        self._n_inputs, self._n_active = sizes.size, 1
 
     @classmethod
     def from_space(cls, space: Space) -> Self:
@@ -68,8 +67,8 @@ class OneHot(IndexCoder):
         """
         if hasattr(space, "nvec"):
             return cls(space.nvec, start=space.start)
-        nested = tuple_parts(space)
-        parts = nested or (space,)
+        nested = parts_of(space) if isinstance(getattr(space, "spaces", None), tuple) else {}
+        parts = list(nested.values()) or [space]
         if not all(hasattr(part, "n") and hasattr(part, "start") for part in parts):
             raise TypeError(
                 f"space must be Discrete, MultiDiscrete or a Tuple of Discrete, got {space!r}; "
@@ -79,20 +78,14 @@ class OneHot(IndexCoder):
             return cls([part.n for part in parts], start=[part.start for part in parts])
         return cls(space.n, start=space.start)
 
-    def _check(self, state: Floats, name: str) -> None:
-        super()._check(state, name)
-        for part, start, size in zip(state.tolist(), self._starts, self._sizes, strict=True):
-            if part != int(part):
+    def _check(self, states: np.ndarray, name: str) -> None:
+        super()._check(states, name)
+        starts, stops = self._starts, self._starts + self._sizes
+        for *row, d in np.argwhere((states < starts) | (states >= stops) | (states % 1 != 0))[:1]:
+            part, name = states[*row, d], f"row {row[0]} of {name}" if row else name
+            if part % 1:
                 raise TypeError(f"{name} must be an integer state, got {part}")
-            if not start <= part < start + size:
-                raise IndexError(f"{name} must be in [{start}, {start + size}), got {int(part)}")
-
-    def _check_rows(self, states: np.ndarray, name: str) -> None:
-        super()._check_rows(states, name)
-        starts, sizes = self._starts, self._sizes
-        bad = ((states < starts) | (states >= starts + sizes) | (states % 1 != 0)).any(axis=1)
-        if bad.any():
-            self._check(states[bad.argmax()], f"row {bad.argmax()} of {name}")
+            raise IndexError(f"{name} must be in [{starts[d]}, {stops[d]}), got {int(part)}")
 
     def __repr__(self) -> str:
         n, start = self._settings.values()

@@ -9,13 +9,14 @@ import numpy as np
 from egd import _checks
 from egd._types import Floats, Input, Inputs, Integers, Settings
 from egd.features.arrays import as_matrix, as_vector
-from egd.features.boxes import Space
 from egd.features.coder import Coder, Setting, is_built_in
 from egd.features.encoder import Encoder
 from egd.features.frames import is_frame, is_missing, is_pandas, labels_of, states_of
 from egd.features.hashed import Hashed
-from egd.features.spaces import parts_of
+from egd.features.one_hot import OneHot
+from egd.features.spaces import Space, parts_of, space_bounds
 from egd.features.sparse import Sparse, as_sparse
+from egd.features.tiles import TileCoder
 from egd.storage.registry import register
 
 Key: TypeAlias = str | int | list[str | int]
@@ -25,6 +26,7 @@ State: TypeAlias = Any  # whatever the keys can index: a vector, a tuple, a mapp
 
 _KEY_ADVICE = "a number in a key is a position in the state"
 _DEEPEST = 32  # saving and copying recurse, and Python limits that
+_MOST_JOINT = 4  # dimensions of one grid: by default it has 52,488 tiles, and 9 times that for 5
 
 
 class Part(NamedTuple):
@@ -123,7 +125,7 @@ class Stack(Coder):
         Stack
             The coder.
         """
-        return cls(parts_of(space, Stack, settings, "space"))
+        return cls(_pairs_for(space, settings, "space"))
 
     def _compile(self) -> None:
         # The encoder reads a vector: a flat state itself, or else the parts laid end to end.
@@ -143,7 +145,6 @@ class Stack(Coder):
             self._dimensions.append(dimensions)
             placed.append((coder._encoder, dimensions, start))
         self._n_inputs, self._encoder = end, Encoder.stacked(placed)
-        self._capacity = self._encoder.capacity
 
     def _hashed_parts(self, start: int = 0) -> Iterator[tuple[int, Hashed]]:
         """Yield each `Hashed` inside, with its first feature."""
@@ -228,13 +229,9 @@ class Stack(Coder):
     def _takes(self, length: int) -> bool:
         return self._flat and length >= self._n_inputs
 
-    def _check(self, state: Floats, name: str) -> None:
+    def _check(self, states: np.ndarray, name: str) -> None:
         for part, dimensions in zip(self._parts, self._dimensions, strict=True):
-            part.coder._check(state[dimensions], part.name(name))
-
-    def _check_rows(self, states: np.ndarray, name: str) -> None:
-        for part, dimensions in zip(self._parts, self._dimensions, strict=True):
-            part.coder._check_rows(states[:, dimensions], part.name(name))
+            part.coder._check(states[..., dimensions], part.name(name))
 
     @classmethod
     def _from_saved(cls, saved: Settings) -> Self:
@@ -244,6 +241,26 @@ class Stack(Coder):
 
     def __repr__(self) -> str:
         return f"Stack({[(part.coder, part.key) for part in self._parts]})"
+
+
+def _pairs_for(space: Space, settings: Settings, name: str) -> list[tuple[Coder, Key]]:
+    pairs: list[tuple[Coder, Key]] = []
+    for key, part in parts_of(space).items():
+        own = _pairs_for(part, settings, f"{name}[{key!r}]")
+        pairs.append((own[0][0] if len(own) == 1 and not parts_of(part) else Stack(own), key))
+    if pairs:
+        return pairs
+    if hasattr(space, "n") and hasattr(space, "start"):
+        return [(OneHot.from_space(space), [0])]
+    if any(hasattr(space, count) for count in ("n", "nvec")) and len(space.shape) == 1:
+        sizes, starts = getattr(space, "nvec", 2), getattr(space, "start", [0] * space.shape[0])
+        return [(OneHot(n, start=s), [d]) for d, (n, s) in enumerate(np.broadcast(sizes, starts))]
+    if not hasattr(space, "low"):
+        raise TypeError(f"{name} must be a Dict, a Tuple, a Box or discrete, got {space!r}")
+    tiling = dict(settings)
+    lows, highs = space_bounds(space, tiling.pop("low", None), tiling.pop("high", None), name)
+    groups = np.arange(len(lows)).reshape((1, -1) if len(lows) <= _MOST_JOINT else (-1, 1))
+    return [(TileCoder(lows[group], highs[group], **tiling), group.tolist()) for group in groups]
 
 
 def _checked_parts(pairs: object) -> list[Part]:

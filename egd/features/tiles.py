@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 
 from egd import _checks, _random
 from egd._types import Settings
-from egd.features.boxes import Space, bounds, each, space_bounds
 from egd.features.coder import IndexCoder, Setting
-from egd.features.encoder import Encoder, Kind, hash_strides, strides_of
+from egd.features.encoder import Encoder, Kind, strides_of
 from egd.features.names import warn
+from egd.features.spaces import Space, bounds, each, space_bounds
 from egd.storage.registry import register
 
 _MOST_TILINGS = 2**20  # their offsets take memory, however small a hashed table is
@@ -55,7 +55,8 @@ class TileCoder(IndexCoder):
     array([ 8, 34])
     """
 
-    low, high, tiles, offsets, wrap, size, seed = (Setting() for _ in range(7))
+    _encoder: Encoder
+    low, high, tiles, tilings, offsets, wrap, size, seed = (Setting() for _ in range(8))
     _size_advice = (
         "use fewer tiles, Stack grids of a few dimensions each, hash them with size=, "
         "or use egd.RandomTiles"
@@ -91,7 +92,8 @@ class TileCoder(IndexCoder):
             strides = np.array([*strides_of(sides), math.prod(sides)])
         else:
             self._n_features = size = _checks.integer(size, "size", 1, _checks.MAX_WEIGHTS)
-            strides = hash_strides(dimensions + 1)
+            counter = np.arange(1, dimensions + 2, dtype=np.uint64) * _random.GOLDEN
+            strides = np.asarray(_random.scramble(counter)).view(np.int64) | 1
         if offsets == "random":
             shifts = rng.random((dimensions, tilings))
         else:
@@ -102,7 +104,7 @@ class TileCoder(IndexCoder):
         leaf = {"n_active": tilings, "tilings": tilings, "stride": strides[-1]}
         kind = Kind.TILES if size is None else Kind.HASHED_TILES
         self._encoder = Encoder.leaf(kind, axes, shifts, buckets=self._n_features, **leaf)
-        self._n_inputs, self._capacity = dimensions, tilings
+        self._n_inputs, self._n_active = dimensions, tilings
         self._settings = {
             "low": lows.tolist(),
             "high": highs.tolist(),
@@ -148,15 +150,9 @@ class TileCoder(IndexCoder):
             )
         return coder
 
-    @property
-    def tilings(self) -> int:
-        """The number of indices for each state."""
-        return self._capacity
-
     def _saved(self) -> Settings:
-        return self._settings | {
-            "shifts": self._encoder.offsets.reshape(-1, self._capacity).tolist()
-        }
+        shifts = self._encoder.offsets.reshape(-1, self._n_active)
+        return self._settings | {"shifts": shifts.tolist()}
 
     @classmethod
     def _from_saved(cls, saved: Settings) -> Self:
@@ -170,10 +166,6 @@ class TileCoder(IndexCoder):
         return coder
 
     def __repr__(self) -> str:
-        defaults = {"offsets": "asymmetric", "wrap": False}
-        shown = (
-            f"{k}={v!r}"
-            for k, v in self._settings.items()
-            if v is not None and v != defaults.get(k)
-        )
+        hidden = ("offsets", "asymmetric"), ("wrap", False), ("size", None), ("seed", None)
+        shown = (f"{k}={v!r}" for k, v in self._settings.items() if (k, v) not in hidden)
         return f"TileCoder({', '.join(shown)})"

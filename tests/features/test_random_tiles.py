@@ -69,7 +69,7 @@ def test_rows_share_a_tile_exactly_when_the_definition_says_so(seed, d, named):
     coder = RandomTiles(form(sample), tilings=20, size=2**31 - 1, seed=seed)
     u, z = np.transpose([places(sample[:, c], X[:, c]) for c in range(d)], (1, 2, 0))
     expected, orders = np.ones((30, 30, 20), bool), collections.Counter()
-    for column, tiling, resolution, offset in coder._saved()["cuts"]:
+    for column, tiling, resolution, offset, _ in coder._saved()["cuts"]:
         cells = np.nan_to_num(np.floor(resolution * u[:, int(column)] + offset), nan=0.5)
         expected[..., int(tiling)] &= shared(cells)
         orders[tiling] += 1
@@ -138,7 +138,7 @@ def test_a_value_far_outside_the_sample_has_finite_distinct_features(form):
 
 
 def test_each_category_has_tiles_of_its_own_though_the_sample_lacked_it():
-    named = RandomTiles([{"code": "a"}], size=2**30)
+    named = RandomTiles(pd.DataFrame({"code": pd.Categorical([5])}), size=2**30)
     cells = tiles(named, [{"code": value} for value in ("a", "b", "7", None, 7, 7.0)])
     assert_identical(shared(cells).mean(axis=-1), shared(np.array([0, 1, 2, 3, 2, 2])))
     vectors = RandomTiles([[1], [900]], categorical=[0], size=2**30)
@@ -344,11 +344,11 @@ def test_it_is_saved_with_its_learner(named):
 @pytest.mark.parametrize(
     "damage",
     [
-        {"cuts": [[2, 0, 1, 0.5]]},
-        {"cuts": [[0, -1, 1, 0.5]]},
-        {"cuts": [[0, 0, np.nan, 0.5]]},
+        {"cuts": [[2, 0, 1, 0.5, 1]]},
+        {"cuts": [[0, -1, 1, 0.5, 1]]},
+        {"cuts": [[0, 0, np.nan, 0.5, 1]]},
         {"columns": [(0, "number", np.inf, 1.0)] * 2},
-        {"pieces": [((), 1, False)]},
+        {"pieces": [((), 1, "number")]},
         {"size": 100},
     ],
     ids=str,
@@ -374,7 +374,7 @@ EYE, ROWS = np.eye(3), [{"a": 1.0}, {"a": 2.0}]
         (lambda: RandomTiles(4), TypeError, "an array"),
         (lambda: RandomTiles(egd.envs.MountainCar()), TypeError, "from_env"),
         (lambda: RandomTiles([["a", 1]]), TypeError, "in a frame"),
-        (lambda: RandomTiles([[0, 0], [0, np.inf]]), ValueError, "inf in row 1, column 1"),
+        (lambda: RandomTiles([[0, 0], [0, np.inf]]), ValueError, "column 1 of X.*inf in row 1"),
         (lambda: RandomTiles([*ROWS, {"a": np.inf}]), ValueError, "'a' in row 2"),
         (lambda: RandomTiles(EYE, [1, 2]), ValueError, "y has length 2"),
         (lambda: RandomTiles(ROWS, [1, 2, 3]), ValueError, "y has length 3"),

@@ -1,7 +1,7 @@
 """`RandomTiles`."""
 
 import functools
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -9,27 +9,19 @@ from numpy.typing import ArrayLike
 
 from egd import _checks, _random
 from egd._jit import bind
-from egd._types import Flags, Floats, Input, Inputs, Integers, Seed, Settings
+from egd._types import Floats, Input, Inputs, Integers, Seed, Settings
 from egd.features import frames
 from egd.features.arrays import as_matrix, as_vector
 from egd.features.coder import Coder, Setting
-from egd.features.encoder import Encoder, Kind, hash_strides
+from egd.features.encoder import Encoder, Kind
 from egd.features.hashed import Hashed
-from egd.features.random_tiles import drawing, observations
+from egd.features.names import check_index
+from egd.features.random_tiles import drawing, named, observations
 from egd.features.random_tiles.drawing import Column
-from egd.features.random_tiles.named import (
-    DATE_PARTS,
-    Directory,
-    category_columns,
-    named_columns,
-    tile_rows,
-)
-from egd.features.random_tiles.observations import Piece
-from egd.features.rows import Rows, seen_table
+from egd.features.rows import Rows, row, seen_table
 from egd.features.sparse import Sparse
 from egd.storage.registry import register
 
-_MOST_TILINGS = 2**16
 _TOKEN_SHARE = 4  # one feature in this many is kept for the tokens of named rows
 
 
@@ -74,6 +66,7 @@ class RandomTiles(Coder):
 
     tilings, size, categorical, text, seed = (Setting() for _ in range(5))
     _size_advice = "give RandomTiles a smaller size="
+    _names = True  # a feature goes by the name that `_keys_of` gives it
     _hashed: Hashed | None = None  # reads named rows; without it, `_encoder` reads vectors
 
     def __init__(
@@ -87,30 +80,28 @@ class RandomTiles(Coder):
         text: Iterable[str] = (),
         seed: Seed = 0,
     ) -> None:
-        settings, rng = _checked(tilings, size, seed), _random.generator(seed)
-        X, by_name = _as_sample(X)
-        length = X.shape[0] if hasattr(X, "shape") else len(X)
+        check_index(X, y=y)
+        settings, (X, length, by_name) = _checked(tilings, size, seed), _as_sample(X)
         targets = None if y is None else drawing.as_targets(y, length)
-        chosen = np.random.default_rng(0).permutation(length) < drawing.MOST_ROWS
         hashed = Hashed(_checks.MAX_WEIGHTS, categorical=categorical, text=text)
-        if by_name:
-            columns, cells = named_columns(hashed, hashed._describe(X, "X"), chosen)
-            # A frame's categories stay so, though a mapping should later bring 7 in place of "7".
-            codes = tuple(dict.fromkeys([*hashed.categorical, *category_columns(X, hashed)]))
-            settings |= {"categorical": codes, "text": hashed.text}
-        else:
-            columns, cells = _vector_columns(X, chosen, hashed)
-            settings["categorical"] = tuple(c.key for c in columns if c.kind == "category")
-        chances = np.ones(len(columns))
-        if targets is not None:
-            chances = drawing.chances_of(columns, cells, targets[:, chosen])
-        cuts = drawing.draw_cuts(chances, settings["tilings"], rng)
-        self._build(settings, by_name, columns, cuts)
+        columns, chances = [], []
+        for column, cells in (named.named_columns if by_name else _columns)(hashed, X, length):
+            columns.append(column)
+            chances.append(1.0 if targets is None else drawing.chance_of(column, cells, targets))
+        cuts = drawing.draw_cuts(np.array(chances), settings["tilings"], _random.generator(seed))
+        codes = [column.key for column in columns if column.kind == "category"]
+        if by_name:  # a frame's categories stay so, though a mapping should bring 7 for "7"
+            held = [key for key in named.category_labels(X) if key in codes]
+            codes = list(dict.fromkeys([*hashed.categorical, *held]))
+        else:  # a vector has no tokens, so a tiling stands in for those of each category
+            cuts += [[c, settings["tilings"] + k, 1.0, 0.0, 1] for k, c in enumerate(codes)]
+        settings |= {"categorical": codes, "text": hashed.text}
+        self._build(settings, by_name=by_name, columns=columns, cuts=cuts, pieces=())
 
     @classmethod
     def from_env(
         cls,
-        env: Any,  # noqa: ANN401
+        env: observations.Env,
         *,
         steps: int = 1000,
         tilings: int = 128,
@@ -140,41 +131,30 @@ class RandomTiles(Coder):
             The coder.
         """
         settings, rng = _checked(tilings, size, seed), _random.generator(seed)
-        pieces, X = observations.sample(env, _checks.integer(steps, "steps", 1), rng)
-        _checks.finite_rows(X, "the sample of observations")
-        kinds = [(name, piece.is_discrete) for piece in pieces for name in piece.names()]
-        columns = [Column.of(name, X[:, d], discrete) for d, (name, discrete) in enumerate(kinds)]
+        pieces, columns = observations.sample(env, _checks.integer(steps, "steps", 1), rng)
         cuts = drawing.draw_cuts(np.ones(len(columns)), settings["tilings"], rng)
         coder = cls.__new__(cls)
-        coder._build(settings, False, columns, cuts, pieces)
+        coder._build(settings, by_name=False, columns=columns, cuts=cuts, pieces=pieces)
         return coder
 
-    def _build(
-        self,
-        settings: Settings,
-        by_name: bool,
-        columns: Sequence[Column],
-        cuts: Floats,
-        pieces: Sequence[Piece] = (),
-    ) -> None:
+    def _build(self, settings: Settings, **drawn: Any) -> None:  # noqa: ANN401
         """Lay out the features: a number for each column, then tokens, then each tiling's."""
-        self._settings, self._columns, self._cuts, self._pieces = settings, columns, cuts, pieces
+        reading = {name: tuple(settings.get(name, ())) for name in ("categorical", "text")}
+        self._columns = columns = [Column(*column) for column in drawn["columns"]]
+        self._cuts = _checks.floats(drawn["cuts"], "its tilings").reshape(-1, 5)
+        self._settings, self._pieces = settings | reading, drawn["pieces"]
         self._n_features, self._n_inputs = settings["size"], len(columns)
-        self._n_numbers = 0 if pieces else len(columns)
-        self._by_name = by_name or any(isinstance(key, str) for p in pieces for key in p.path)
-        if not (by_name or pieces):  # a vector has no tokens, so a tiling stands in for them
-            codes = [c for c, column in enumerate(columns) if column.kind == "category"]
-            plain = [(c, settings["tilings"] + k, 1, 0) for k, c in enumerate(codes)]
-            cuts = np.vstack([cuts, *plain])
-        n_tokens = 1 + self._n_features // _TOKEN_SHARE if by_name else 0
-        self._tiles = _encoder_of(columns, cuts, self._n_features, self._n_numbers, n_tokens)
-        self._capacity = self._added = self._tiles.capacity
-        if not by_name:
+        self._n_numbers = 0 if self._pieces else len(columns)
+        keys = [key for path, _, _ in self._pieces for key in path]
+        self._is_flat, self._by_name = not keys, drawn["by_name"] or str in map(type, keys)
+        n_tokens = 1 + self._n_features // _TOKEN_SHARE if drawn["by_name"] else 0
+        self._tiles = _encoder_of(columns, self._cuts, self._n_features, self._n_numbers + n_tokens)
+        self._added = self._tiles.capacity
+        if drawn["by_name"]:
+            self._hashed = Hashed(_checks.MAX_WEIGHTS, **reading)
+            self._directory = named.directory_of(columns, self._hashed)
+        else:
             self._encoder = self._tiles
-            return
-        reading = {name: settings[name] for name in ("categorical", "text")}
-        self._hashed = Hashed(_checks.MAX_WEIGHTS, **reading)
-        self._directory = Directory.of(columns, self._hashed)
 
     def _vector(self, x: Input, name: str) -> Floats:
         if self._pieces and not (self._is_flat and getattr(x, "ndim", 0) == 1):
@@ -188,29 +168,22 @@ class RandomTiles(Coder):
         rows = [self._vector(x, f"row {t} of {name}") for t, x in enumerate(states)]
         return np.reshape(rows, (len(rows), self._n_inputs))
 
-    @functools.cached_property
-    def _is_flat(self) -> bool:
-        return not any(piece.path for piece in self._pieces)
-
     def _takes(self, length: int) -> bool:
         return self._is_flat and length == self._n_inputs
 
-    def _check(self, state: Floats, name: str) -> None:
-        super()._check(state if self._pieces else np.where(np.isnan(state), 0.0, state), name)
-
-    def _check_rows(self, states: np.ndarray, name: str) -> None:
-        (_checks.finite_rows if self._pieces else _refuse_infinity)(states, name)
+    def _check(self, states: np.ndarray, name: str) -> None:
+        super()._check(states if self._pieces else np.where(np.isinf(states), states, 0.0), name)
 
     def _sparse(self, x: Input, name: str) -> Sparse:
         if self._hashed is None:
             return super()._sparse(x, name)
-        return _as_sparse(self._tiled(*self._hashed._keyed_row(x, name)), 0)
+        return Sparse(*row(self._tiled(*self._hashed._keyed_row(x, name)), 0))
 
     def _rows(self, X: Inputs) -> list[Sparse]:
         if self._hashed is None:
             return super()._rows(X)
         rows = self._tiled(*self._hashed._keyed_rows(X, "X"))
-        return [_as_sparse(rows, t) for t in range(rows.length)]
+        return [Sparse(*row(rows, t)) for t in range(rows.length)]
 
     def _tiled(self, rows: Rows, keys: Integers) -> Rows:
         """Turn rows that ``_hashed`` read, with the hash of each entry's key, into features."""
@@ -224,67 +197,45 @@ class RandomTiles(Coder):
     def _tile_rows(self) -> Callable[..., None]:
         rows = Rows.empty(0, 0)
         examples = self._tiles, self._directory, rows, rows.indices, rows, rows.values, rows.indices
-        return bind(tile_rows, *examples, release_gil=True)
+        return bind(named.tile_rows, *examples, release_gil=True)
 
     def _token_index(self, name_hashes: Integers) -> Integers:
         return self._n_numbers + name_hashes % (self._tiles.leaves[0].first_tile - self._n_numbers)
-
-    def _names(self, indices: Integers) -> list[Hashable]:
-        """Name each feature by its columns. A token has None."""
-        numbers, keys = self._keys_of(indices, [])
-        return [keys[number] for number in numbers.tolist()]
 
     def _keys_of(
         self, indices: Integers, labels: Sequence[Hashable]
     ) -> tuple[Integers, list[Hashable]]:
         """Return each feature's place among the names, and those. Tokens share the name None."""
-        names: list[Hashable] = [column.key for column in self._columns]
-        if len(labels) == len(names) and not self._by_name:
-            names = list(labels)
-        leaf, tilings = self._tiles.leaves[0], []
-        for members in self._members:
-            own = list(dict.fromkeys(names[c] for c in members))  # a date's parts have one name
-            tilings.append(own[0] if len(own) == 1 else "*".join(map(str, own)))
+        names: Sequence[Hashable] = [column.key for column in self._columns]
+        names = labels if len(labels) == len(names) and not self._by_name else names
+        leaf = self._tiles.leaves[0]
+        members: list[dict[Hashable, None]] = [{} for _ in range(leaf.tilings)]
+        for column, tiling in sorted(self._cuts[:, :2].astype(int).tolist()):
+            members[tiling][names[column]] = None  # the parts of a date have one name
+        groups = [*names[: self._n_numbers], *[None] * (self._hashed is not None)]
+        tilings = len(groups) + (indices - leaf.first_tile) // leaf.buckets
+        groups += ["*".join(map(str, own)) if len(own) > 1 else next(iter(own)) for own in members]
         places: dict[Hashable, int] = {}
-        groups = [*names[: self._n_numbers], *[None] * (self._hashed is not None), *tilings]
         numbers = np.array([places.setdefault(key, len(places)) for key in groups])
-        tiling = len(groups) - len(tilings) + (indices - leaf.first_tile) // leaf.buckets
         plain = np.minimum(indices, self._n_numbers)
-        return numbers[np.where(indices < leaf.first_tile, plain, tiling)], list(places)
-
-    @functools.cached_property
-    def _members(self) -> list[list[int]]:
-        """The columns of each tiling, in order."""
-        members: list[list[int]] = [[] for _ in range(self._tiles.leaves[0].tilings)]
-        columns = np.repeat(np.arange(self._n_inputs), self._tiles.axes["count"])
-        for column, tiling in zip(columns.tolist(), self._tiles.offsets[::3], strict=True):
-            members[int(tiling)].append(column)
-        return members
+        return numbers[np.where(indices < leaf.first_tile, plain, tilings)], list(places)
 
     def _saved(self) -> Settings:
-        return self._settings | {
-            "by_name": self._hashed is not None,
-            "columns": [tuple(column) for column in self._columns],
-            "cuts": self._cuts.tolist(),
-            "pieces": [tuple(piece) for piece in self._pieces],
-        }
+        drawn = {"columns": [*map(tuple, self._columns)], "cuts": self._cuts.tolist()}
+        return self._settings | drawn | {"by_name": bool(self._hashed), "pieces": self._pieces}
 
     @classmethod
     def _from_saved(cls, saved: Settings) -> Self:
-        settings = _checked(saved["tilings"], saved["size"], saved["seed"])
-        settings |= {name: tuple(saved[name]) for name in ("categorical", "text")}
-        columns = [Column(*column) for column in saved["columns"]]
-        pieces = [Piece(tuple(path), *rest) for path, *rest in saved["pieces"]]
-        cuts = _checks.floats(saved["cuts"], "its tilings").reshape(-1, 4)
+        drawn = {name: saved.pop(name) for name in ("by_name", "columns", "cuts", "pieces")}
         # Kernels have no bounds checks.
-        _checks.floats([column[2:] for column in columns], "its centres and scales")
-        inside = (cuts >= 0) & (cuts < (len(columns), settings["tilings"], 2**20, 1))
-        whole = not pieces or sum(piece.length for piece in pieces) == len(columns)
-        known = {column.kind for column in columns} <= {"number", "category", *DATE_PARTS}
-        if not (inside.all() and whole and known) or (pieces and saved["by_name"]):
+        _checks.floats([column[2:] for column in drawn["columns"]], "its centres and scales")
+        cuts, count = np.reshape(drawn["cuts"], (-1, 5)), len(drawn["columns"])
+        inside = (cuts >= 0) & (cuts < (count, 2**20, 2**20, 1, 2**32))
+        lengths = [length for _, length, _ in drawn["pieces"]]
+        if not inside.all() or (lengths and (sum(lengths) != count or drawn["by_name"])):
             raise ValueError("its tilings do not fit its columns")
         coder = cls.__new__(cls)
-        coder._build(settings, bool(saved["by_name"]), columns, cuts, pieces)
+        coder._build(saved | _checked(saved["tilings"], saved["size"], saved["seed"]), **drawn)
         return coder
 
     def __repr__(self) -> str:
@@ -295,79 +246,63 @@ class RandomTiles(Coder):
 
 def _checked(tilings: int, size: int, seed: Seed) -> Settings:
     return {
-        "tilings": _checks.integer(tilings, "tilings", 1, _MOST_TILINGS),
+        "tilings": _checks.integer(tilings, "tilings", 1, 2**16),
         "size": _checks.integer(size, "size", 1, _checks.MAX_WEIGHTS),
-        "categorical": (),
-        "text": (),
         "seed": _random.plain(seed),
     }
 
 
-def _as_sample(X: Any) -> tuple[Any, bool]:  # noqa: ANN401
-    """Return a sample as something with a length, and say whether its values have names."""
+def _as_sample(X: Any) -> tuple[Inputs, int, bool]:  # noqa: ANN401
+    """Return a sample that can be read again, its length, and whether its values have names."""
     if hasattr(type(X), "reset") and hasattr(type(X), "step"):
         raise TypeError("X must be a sample of inputs: for an environment use RandomTiles.from_env")
-    if hasattr(X, "tocsr") or frames.is_frame(X):
-        length, by_name = X.shape[0], frames.is_frame(X)
-    elif isinstance(X, Iterable) and not isinstance(X, str | dict):
-        if not hasattr(X, "__array__"):
-            X = [x.copy() if type(x) is dict else x for x in X]  # a generator may reuse its dict
-        length, by_name = len(X), hasattr(next(iter(X), None), "keys")
-    else:
-        raise TypeError(f"X must be an array, a frame or a sequence of mappings, got {type(X)}")
-    if not length:
+    if not getattr(X := _densified(X, "X"), "shape", None):
+        if not isinstance(X, Iterable) or isinstance(X, str | dict):
+            raise TypeError(f"X must be an array, a frame or a sequence of mappings, got {type(X)}")
+        X = [x.copy() if type(x) is dict else x for x in X]  # a generator may reuse its dict
+    if not len(X):
         raise ValueError("X is empty: RandomTiles needs a sample of at least one input")
-    return X, by_name
+    return X, len(X), frames.is_frame(X) or hasattr(next(iter(X)), "keys")
 
 
-def _vector_columns(X: Inputs, chosen: Flags, hashed: Hashed) -> tuple[list[Column], Floats]:
+def _columns(hashed: Hashed, X: Inputs, length: int) -> Iterator[tuple[Column, Floats]]:
+    """Yield the columns of a sample of vectors, each with its cells."""
     try:
-        array = _checks.real_array(_densified(X, "X"), "X", batch=True)
+        array = _checks.real_array(X, "X", batch=True)
     except TypeError as error:
         raise TypeError(f"{error}; give other values in a frame, or as mappings") from None
     if array.ndim > 2 or not array.size:
         raise ValueError(f"X must have a row for each input, got shape {array.shape}")
-    array = array.reshape(len(array), -1)
-    _refuse_infinity(array, "X")
-    positions = [str(d) for d in range(array.shape[1])]
-    if hashed.text or not set(hashed.categorical) <= set(positions):
+    positions, codes = range(array.size // length), hashed.categorical
+    if hashed.text or not set(codes) <= set(map(str, positions)):
         raise ValueError(
             f"X is an array of {len(positions)} columns, so categorical must hold positions among "
-            f"them and text nothing, got {list(hashed.categorical)} and {list(hashed.text)}"
+            f"them and text nothing, got {list(codes)} and {list(hashed.text)}"
         )
-    cells = np.ascontiguousarray(array[chosen].T, float)
-    return [Column.of(d, own, str(d) in hashed.categorical) for d, own in enumerate(cells)], cells
+    for d in positions:
+        cells = array.reshape(length, -1)[:, d].astype(float)
+        _checks.finite_rows(np.where(np.isinf(cells), cells, 0.0), f"column {d} of X")
+        yield Column.of(d, "category" if str(d) in codes else "number", cells), cells
 
 
-def _encoder_of(
-    columns: Sequence[Column], cuts: Floats, size: int, n_numbers: int, n_tokens: int
-) -> Encoder:
-    tilings, first_tile = int(cuts[:, 1].max(initial=-1)) + 1, n_numbers + n_tokens
-    buckets = (size - first_tile) // max(tilings, 1)
+def _encoder_of(columns: Sequence[Column], cuts: Floats, size: int, n_plain: int) -> Encoder:
+    tilings = int(cuts[:, 1].max(initial=-1)) + 1
+    buckets = (size - n_plain) // max(tilings, 1)
     if buckets < 1:
         raise ValueError(f"size={size} is too small for {tilings} tilings and the plain features")
-    kinds = np.array([column.kind for column in columns], str)
-    is_plain = (kinds == "number") & (n_numbers > 0)
     counts = np.bincount(cuts[:, 0].astype(np.int64), minlength=len(columns))
+    is_category = np.array([column.kind == "category" for column in columns], bool)
     axes = {
         "low": [column.centre for column in columns],
         "width": [column.scale for column in columns],
-        "is_category": kinds == "category",
-        "plain_feature": is_plain * np.arange(1, len(columns) + 1),
-        "stride": hash_strides(len(columns)),
+        "is_category": is_category,
         "count": counts,
-        "first_offset": 3 * (counts.cumsum() - counts),
+        "first_offset": 4 * (counts.cumsum() - counts),
     }
-    return Encoder.leaf(
-        Kind.RANDOM_TILES,
-        axes,
-        cuts[np.argsort(cuts[:, 0], kind="stable"), 1:],
-        n_active=tilings + is_plain.sum(),
-        tilings=tilings,
-        buckets=buckets,
-        first_tile=first_tile,
-        allows_gaps=n_numbers > 0,
-    )
+    n_active = tilings + (~is_category).sum() * (n_plain > 0)
+    leaf = {"n_active": n_active, "tilings": tilings, "buckets": buckets, "first_tile": n_plain}
+    by_column = cuts[np.argsort(cuts[:, 0], kind="stable"), 1:]
+    return Encoder.leaf(Kind.RANDOM_TILES, axes, by_column, **leaf)
 
 
 def _densified(X: Any, name: str) -> Inputs:  # noqa: ANN401
@@ -376,15 +311,3 @@ def _densified(X: Any, name: str) -> Inputs:  # noqa: ANN401
     advice = "every column of a tiled row has a value, so give it in parts, or use fewer columns"
     _checks.fits_in_memory(X.shape[0] * X.shape[-1], 8, f"{name} as a dense array", advice)
     return X.toarray()
-
-
-def _refuse_infinity(array: np.ndarray, name: str) -> None:
-    if array.dtype.kind == "f" and np.isinf(array).any():
-        row, column = np.argwhere(np.isinf(array))[0]
-        found = f"{array[row, column]} in row {row}, column {column}"
-        raise ValueError(f"{name} must be finite or missing, got {found}")
-
-
-def _as_sparse(rows: Rows, t: int) -> Sparse:
-    own = slice(rows.bounds[t], rows.bounds[t + 1])
-    return Sparse(rows.indices[own], rows.values[own])

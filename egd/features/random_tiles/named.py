@@ -1,55 +1,88 @@
 """Random tiles over rows of named values, which a `Hashed` has read."""
 
-import collections
-import math
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+import re
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from egd._intrinsics import at
 from egd._jit import inlined
-from egd._types import Flags, Floats, Inputs, Integers
+from egd._types import Floats, Inputs, Integers
 from egd.features import frames
 from egd.features.encoder import Encoder, random_tiles
 from egd.features.hashed import Hashed
-from egd.features.hashed.values import key_name
+from egd.features.hashed.dates import UNITS
 from egd.features.random_tiles.drawing import Column
-from egd.features.rows import Described, Rows, merge
+from egd.features.rows import Rows, merge
 
-# The values of each part of a date. A sample may show few of them, so their scale is fixed.
-DATE_PARTS = {"hour": range(24), "weekday": range(7), "month": range(1, 13)}
 _RAREST = 0.01  # a key in a smaller share of the rows is in no tiling
-_NUMBER, _CATEGORY = -1, -2
-_CATEGORY_TYPES = "category", "Categorical", "Enum", "dictionary"  # of pandas, polars and Arrow
-_DATE_KIND = {"hour": 6.0, "weekday": 2.0, "month": 3.0}
+_PART_OF_DATE = re.compile(f"=({'|'.join(UNITS)}) [0-9]+")
+_HASH, _COLUMN, _CELL = range(3)  # in a slot of a directory; a free slot has the column -1
 
 
-class Directory(NamedTuple):
-    """Finds the column of an entry, by the hash of its name or of its key, with linear probing."""
+def named_columns(hashed: Hashed, X: Inputs, length: int) -> Iterator[tuple[Column, Floats]]:
+    """Yield the columns of a sample, sorted by name, each with its cells."""
+    places: dict[tuple[str, str], int] = {}
+    blocks, gaps, filled = [], set(), set(hashed.text)
+    for rows, name_numbers, names, key_numbers, keys in hashed._describe(X, "X"):
+        forms = 4 * name_numbers + 2 * rows.numbers + np.isnan(rows.values)
+        _, firsts, inverse = np.unique(forms, return_index=True, return_inverse=True)
+        owners = np.full(len(firsts), -1)
+        for n, k in enumerate(firsts):
+            name, key = str(names[name_numbers[k]]), str(keys[key_numbers[k]])
+            part = _PART_OF_DATE.fullmatch(name, len(key))
+            axis = (name, "number") if rows.numbers[k] else (key, part[1] if part else "category")
+            (gaps if np.isnan(rows.values[k]) else filled).add(key)
+            if key not in hashed.text and (rows.numbers[k] or name != key):  # not a sparse column
+                owners[n] = -1 if np.isnan(rows.values[k]) else places.setdefault(axis, len(places))
+        values = np.where(rows.numbers, rows.values, rows.indices)
+        blocks.append((owners[inverse], values, np.diff(rows.bounds)))
+    if not (filled or gaps):
+        raise ValueError("X has no columns to draw tilings from")
+    owners, values, lengths = map(np.concatenate, zip(*blocks, strict=True))
+    order, row_of = np.argsort(owners, kind="stable"), np.repeat(np.arange(length), lengths)
+    groups = np.split(order, np.searchsorted(owners[order], np.arange(len(places))))[1:]
+    # A key that has more tokens than rows holds lists of them.
+    pairs = zip(places, groups, strict=True)
+    found = {axis: own for axis, own in pairs if _RAREST * length <= len(own) <= length}
+    for key in gaps - filled:
+        found[key, "category" if key in hashed.categorical else "number"] = order[:0]
+    for (key, kind), own in sorted(found.items()):
+        cells = np.full(length, np.nan)
+        cells[row_of[own]] = values[own]
+        # A sample may show few of the hours or the months, so those are measured on all of them.
+        yield Column.of(key, kind, np.array(UNITS.get(kind, cells), float)), cells
 
-    hashes: Integers  # -1 in a free slot
-    columns: Integers
-    cells: Integers  # a part of a date; or else `_NUMBER` or `_CATEGORY`
 
-    @classmethod
-    def of(cls, columns: Sequence[Column], hashed: Hashed) -> "Directory":
-        entries = {}
-        for c, (key, kind, _, _) in enumerate(columns):
-            if kind in DATE_PARTS:
-                hashes = _date_hashes(hashed, str(key), kind)
-                entries |= {h: (c, cell) for h, cell in zip(hashes, DATE_PARTS[kind], strict=True)}
-            else:
-                entries[hashed._index(str(key))] = c, _NUMBER if kind == "number" else _CATEGORY
-        table = np.full((3, 2 ** (4 * len(entries)).bit_length()), -1, np.int32)
-        for name_hash, entry in entries.items():
-            table[:, _slot(table[0], name_hash)] = name_hash, *entry
-        return cls(*table)
+def category_labels(X: Inputs) -> list[str]:
+    """Name the columns that a frame of pandas, polars or Arrow holds as categories."""
+    columns = frames.columns_of(X) if frames.is_frame(X) else ()
+    kinds = {str(k): own.dtype if hasattr(type(own), "dtype") else own.type for k, own in columns}
+    return sorted(k for k, kind in kinds.items() if re.match("[cC]ategor|Enum|dict", str(kind)))
+
+
+def directory_of(columns: Sequence[Column], hashed: Hashed) -> Integers:
+    """Return a table, with linear probing, from the hash of an entry to its column.
+
+    A number is under the complement of its name's hash, a category under its key's, and the part
+    of a date under its name's, with its cell.
+    """
+    entries = []
+    for c, (key, kind, _, _) in enumerate(columns):
+        if kind in UNITS:
+            entries += [(hashed._index(f"{key}={kind} {cell}"), c, cell) for cell in UNITS[kind]]
+        else:
+            own = hashed._index(str(key))
+            entries.append((~own if kind == "number" else own, c, -1))
+    directory = np.full((2 ** (4 * len(entries)).bit_length(), 3), -1, np.int32)
+    for entry in entries:
+        directory[_slot(directory, entry[_HASH])] = entry
+    return directory
 
 
 def tile_rows(
     encoder: Encoder,
-    directory: Directory,
+    directory: Integers,
     rows: Rows,
     keys: Integers,
     out: Rows,
@@ -58,27 +91,23 @@ def tile_rows(
 ) -> None:
     """Write each row's tokens, and then what `random_tiles` gives for its columns."""
     leaf, end = encoder.leaves[0], 0
-    n_tokens = leaf.first_tile - leaf.n_axes
+    n_tokens = np.uint32(leaf.first_tile - leaf.n_axes)
     for t in range(len(rows.bounds) - 1):
         start = end
         for c in range(len(state)):
             state[c] = np.nan
         for k in range(rows.bounds[t], rows.bounds[t + 1]):
-            name_hash, value = rows.indices[at(k)], rows.values[at(k)]
-            slot = _slot(directory.hashes, name_hash)
-            if directory.hashes[slot] < 0:
-                slot = _slot(directory.hashes, keys[at(k)])
-            c, cell = directory.columns[slot], directory.cells[slot]
-            if c >= 0 and cell == _NUMBER and directory.hashes[slot] == name_hash:
-                state[at(c)] = value
-                continue
-            if cell >= 0:
-                state[at(c)] = cell
-            elif cell == _CATEGORY and not rows.numbers[at(k)]:
-                # Several tokens are one category, in any order.
-                state[at(c)] = name_hash + (0.0 if math.isnan(state[at(c)]) else state[at(c)])
-            out.indices[at(end)], out.values[at(end)] = leaf.n_axes + name_hash % n_tokens, value
-            end += 1
+            name, value, is_number = rows.indices[at(k)], rows.values[at(k)], rows.numbers[at(k)]
+            slot = _slot(directory, ~name if is_number else name)
+            if directory[slot, _COLUMN] < 0 and not is_number:
+                slot = _slot(directory, keys[at(k)])
+            c, cell = directory[slot, _COLUMN], directory[slot, _CELL]
+            if c >= 0:
+                state[at(c)] = value if is_number else name if cell < 0 else cell
+            if c < 0 or not is_number:
+                out.indices[at(end)] = leaf.n_axes + np.int64(np.uint32(name) % n_tokens)
+                out.values[at(end)] = value
+                end += 1
         end = start + merge(out.indices[start:end], out.values[start:end], seen)
         end += random_tiles(encoder, leaf, state, out.indices[end:], out.values[end:])
         for k in range(start, end):
@@ -87,84 +116,8 @@ def tile_rows(
 
 
 @inlined
-def _slot(hashes: Integers, wanted: int) -> int:
-    slot = wanted & (len(hashes) - 1)
-    while hashes[at(slot)] >= 0 and hashes[at(slot)] != wanted:
-        slot = (slot + 1) & (len(hashes) - 1)
-    return slot
-
-
-def named_columns(
-    hashed: Hashed, blocks: Iterable[Described], chosen: Flags
-) -> tuple[list[Column], Floats]:
-    """Return the columns of a sample's ``chosen`` rows, sorted by name, and the cells of each."""
-    numbers, tokens = _entries(blocks, chosen)
-    if not (numbers or tokens):
-        raise ValueError("X has no columns to draw tilings from")
-    length, found = int(chosen.sum()), []
-
-    def cells_of(rows: Floats, values: Floats) -> Floats:
-        cells = np.full(length, np.nan)
-        cells[rows.astype(np.int64)] = values
-        return cells
-
-    for key, (rows, name_hashes, values) in tokens.items():
-        if len(rows) < _RAREST * length or key in hashed.text:
-            continue
-        parts = {}
-        for kind, cells in DATE_PARTS.items():
-            matches = name_hashes == np.reshape(_date_hashes(hashed, key, kind), (-1, 1))
-            if (own := matches.any(axis=0)).any():
-                parts[kind] = rows[own], cells.start + matches[:, own].argmax(axis=0)
-        if sum(len(own) for own, _ in parts.values()) == len(rows):
-            for kind, part in parts.items():
-                span = DATE_PARTS[kind]
-                found.append(
-                    (Column(key, kind, (span[0] + span[-1]) / 2, _DATE_KIND[kind]), cells_of(*part))
-                )
-        elif key not in numbers or np.isnan(numbers[key][2]).all():
-            numbers.pop(key, None)  # those were its gaps
-            if (values == 1).all() and (np.diff(rows) > 0).all():  # not a bag of tokens
-                found.append((Column(key, "category"), cells_of(rows, name_hashes)))
-    for key, (rows, _, values) in numbers.items():
-        if len(rows) >= _RAREST * length and key not in hashed.text:
-            cells = cells_of(rows, values)
-            found.append((Column.of(key, cells, key in hashed.categorical), cells))
-    found.sort(key=lambda pair: pair[0])
-    return [column for column, _ in found], np.reshape([cells for _, cells in found], (-1, length))
-
-
-def category_columns(X: Inputs, hashed: Hashed) -> list[str]:
-    """Name the columns that a frame holds as categories, unless they are to be read as text."""
-    columns = frames.columns_of(X) if frames.is_frame(X) else ()
-    kinds = (
-        (key_name(label, "X"), str(own.dtype if hasattr(type(own), "dtype") else own.type))
-        for label, own in columns
-    )
-    return sorted(
-        key for key, kind in kinds if kind.startswith(_CATEGORY_TYPES) and key not in hashed.text
-    )
-
-
-def _entries(blocks: Iterable[Described], chosen: Flags) -> list[dict[str, Floats]]:
-    """Gather each entry's row, hash and value: numbers by their names, tokens by their keys."""
-    numbers, tokens = collections.defaultdict(list), collections.defaultdict(list)
-    places, start = np.where(chosen, chosen.cumsum() - 1, -1), 0
-    for block in blocks:
-        rows, start = block.rows, start + block.rows.length
-        owners = np.repeat(places[start - rows.length : start], np.diff(rows.bounds))
-        entries = np.array([owners, rows.indices, rows.values])
-        for found, own, groups, texts in (
-            (numbers, rows.numbers, block.name_numbers, block.names),
-            (tokens, ~rows.numbers, block.key_numbers, block.keys),
-        ):
-            kept = np.flatnonzero(own & (owners >= 0))
-            kept = kept[np.argsort(groups[kept], kind="stable")]
-            for group in np.split(kept, np.flatnonzero(np.diff(groups[kept])) + 1):
-                if len(group):
-                    found[texts[groups[group[0]]]].append(entries[:, group])
-    return [{key: np.hstack(own) for key, own in found.items()} for found in (numbers, tokens)]
-
-
-def _date_hashes(hashed: Hashed, key: str, kind: str) -> list[int]:
-    return [hashed._index(f"{key}={kind} {cell}") for cell in DATE_PARTS[kind]]
+def _slot(directory: Integers, wanted: int) -> int:
+    slot = wanted & (len(directory) - 1)
+    while directory[at(slot), _COLUMN] >= 0 and directory[at(slot), _HASH] != wanted:
+        slot = (slot + 1) & (len(directory) - 1)
+    return at(slot)
