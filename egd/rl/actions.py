@@ -1,13 +1,20 @@
-"""The actions that an agent or an environment has: numbered, several numbers, or continuous."""
+"""The actions that an agent or an environment has: numbered, several numbers, or continuous.
 
+Each kind turns a user's action into the numbers that a kernel takes, with ``checked``.
+"""
+
+import functools
+import math
+import operator
 from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
 
 import numpy as np
+from numpy import ndarray  # by name: a look-up in NumPy is slow enough to show in a step
 from numpy.typing import ArrayLike, NDArray
 
 from egd import _checks
-from egd._types import Flags, Floats, Integers, Settings
+from egd._types import Floats, Integers, Settings
 from egd.storage.registry import register
 
 Space: TypeAlias = Any  # one of Gymnasium's, which is known by its attributes, or a plain form
@@ -29,15 +36,13 @@ class NumberedActions:
         object.__setattr__(self, "start", _checks.integer(self.start, "actions.start"))
 
     @property
-    def n_outputs(self) -> int:
-        return self.n
+    def counts(self) -> tuple[int, ...]:
+        return (self.n,)
 
-    @property
-    def counts(self) -> Integers:
-        return np.array([self.n])
+    def plain(self) -> int | range:
+        return range(self.start, self.start + self.n) if self.start else self.n
 
-    def index(self, action: object, name: str = "action") -> int:
-        """Check an action, and return its place among them."""
+    def checked(self, action: object, name: str = "action") -> int:
         index = (action if type(action) is int else _checks.integer(action, name)) - self.start
         if not 0 <= index < self.n:
             raise IndexError(
@@ -45,68 +50,36 @@ class NumberedActions:
             )
         return index
 
-    def indices(self, actions: ArrayLike, name: str, needed: Flags) -> Integers:
-        """Like `index`, for each row of a batch. Where it is not ``needed``, anything gives -1."""
-        array = np.asarray(actions)
-        if array.shape != needed.shape:
-            raise ValueError(f"{name} must have shape {needed.shape}, got {array.shape}")
-        used, numbers = array[needed], np.full(len(needed), self.start - 1.0)
-        numbers[needed] = _checks.real_array(used.tolist() if used.dtype == object else used, name)
-        if (fractional := numbers != np.floor(numbers)).any():
-            row = fractional.argmax()
-            raise TypeError(f"{name} must be integers, got {numbers[row]} in row {row}")
-        low, high = self.start, self.start + self.n
-        if (outside := needed & ((numbers < low) | (numbers >= high))).any():
-            found = f"{numbers[outside][0]:g} in row {outside.argmax()}"
-            raise IndexError(f"{name} must be in [{low}, {high}), got {found}")
-        return numbers.astype(np.int64) - self.start
-
-    def plain(self) -> int | range:
-        return range(self.start, self.start + self.n) if self.start else self.n
-
     def __repr__(self) -> str:
         return repr(self.plain())
 
 
 @register
+@dataclass(frozen=True)
 class MultipleActions:
     """The arrays of one shape whose entries are each numbered, as in a ``MultiDiscrete`` space."""
 
-    def __init__(self, nvec: ArrayLike, start: ArrayLike = 0, dtype: str = "int64") -> None:
-        self.nvec = _checks.integers(nvec, "actions.nvec").copy()
-        self.shape, self.dtype, self.counts = self.nvec.shape, np.dtype(dtype), self.nvec.ravel()
-        self.start = np.broadcast_to(_checks.integers(start, "actions.start"), self.shape).copy()
-        if not self.nvec.size or self.nvec.min() < 1:
-            raise ValueError(f"actions must have a choice in each dimension, got {nvec}")
-        self.n_outputs = sum(self.counts.tolist())
+    counts: tuple[int, ...]
+    starts: tuple[int, ...]
+    shape: tuple[int, ...]
+    dtype: str
+
+    def __post_init__(self) -> None:
+        is_whole = len(self.counts) == len(self.starts) == math.prod(self.shape)
+        if not is_whole or min(self.counts, default=0) < 1:
+            raise ValueError(f"actions must have a choice in each dimension, got {self.counts}")
 
     def plain(self) -> Self:
         return self
 
     def shaped(self, indices: Floats) -> Integers:
-        """Return a new action, as a user or an environment gets it."""
-        return np.array(indices.astype(np.int64).reshape(self.shape) + self.start, self.dtype)
+        return (indices + self.starts).astype(self.dtype).reshape(self.shape)
 
-    def index(self, action: object) -> Integers:
-        """Check an action, and return each entry's place in its dimension."""
-        array = _checks.integers(action, "action")
-        if array.shape != self.shape:
-            raise ValueError(f"action must have shape {self.shape}, got {array.shape}")
-        indices = (array - self.start).ravel()
+    def checked(self, action: object) -> Integers:
+        indices = _flat(_checks.integers(action, "action"), self.shape) - self.starts
         if ((indices < 0) | (indices >= self.counts)).any():
-            raise IndexError(f"action must be in {self!r}, got {array.tolist()}")
+            raise IndexError(f"action must be in {self}, got {action}")
         return indices
-
-    def _saved(self) -> Settings:
-        return {"nvec": self.nvec.tolist(), "start": self.start.tolist(), "dtype": self.dtype.name}
-
-    @classmethod
-    def _from_saved(cls, saved: Settings) -> Self:
-        return cls(**saved)
-
-    def __repr__(self) -> str:
-        start = f", start={self.start.tolist()}" if self.start.any() else ""
-        return f"MultiDiscrete({self.nvec.tolist()}{start})"
 
 
 @register
@@ -121,43 +94,35 @@ class ContinuousActions:
             )
         short = lows.dtype == highs.dtype and lows.dtype in (np.float16, np.float32)
         self.dtype = lows.dtype if short else np.dtype(np.float64)
-        lows, highs = np.broadcast_arrays(lows, highs)
-        self.shape = lows.shape
-        self.low, self.high = lows.astype(float).ravel(), highs.astype(float).ravel()
-        endless = ~(np.maximum(abs(self.low), abs(self.high)) < np.finfo(np.float32).max)
-        if endless.any() or not lows.size:
+        bounds = np.array(np.broadcast_arrays(lows, highs), float)
+        if not (bounds.size and (abs(bounds) < np.finfo(np.float32).max).all()):
             raise ValueError(
                 f"actions must have finite bounds, got {low} and {high}: pass a pair (low, high) "
                 "of the range to act in"
             )
+        self.shape, (self.low, self.high) = bounds.shape[1:], bounds.reshape(2, -1)
         if (self.low > self.high).any():
             raise ValueError(f"actions is a pair (low, high): low must be below high, got {self}")
-        self.slack = ROUNDING * 0.5 * (self.high - self.low)
-
-    @property
-    def n_outputs(self) -> int:
-        return 2 * len(self.low)
 
     def plain(self) -> tuple[NDArray[np.floating], NDArray[np.floating]]:
         return self.shaped(self.low), self.shaped(self.high)
 
     def shaped(self, flat: Floats) -> NDArray[np.floating]:
-        """Return a new action, as a user or an environment gets it."""
         return flat.astype(self.dtype).reshape(self.shape)
 
-    def flat(self, action: object) -> Floats:
-        """Check the shape of an action, and return it as a new float64 vector."""
-        array = _checks.floats(action, "action")
-        if array.shape != self.shape and not (array.ndim <= 1 == array.size == len(self.low)):
-            raise ValueError(f"action must have shape {self.shape}, got {array.shape}")
-        return array.flatten()
+    def checked(self, action: Action) -> list[float]:
+        """It compares lists, since NumPy's comparisons would take longer than a step."""
+        if type(action) is not ndarray or action.dtype.kind != "f":
+            action = _checks.floats(action, "action")
+        numbers, (least, most) = _flat(action, self.shape).tolist(), self._limits
+        if not (all(map(operator.le, least, numbers)) and all(map(operator.le, numbers, most))):
+            raise ValueError(f"action must be finite and within {self}, got {numbers}")
+        return numbers
 
-    def inside(self, action: object) -> Floats:
-        """Like `flat`, for an action that must be within the bounds."""
-        vector = self.flat(action)
-        if ((vector < self.low - self.slack) | (vector > self.high + self.slack)).any():
-            raise ValueError(f"action must be within {self!r}, got {vector.tolist()}")
-        return vector
+    @functools.cached_property
+    def _limits(self) -> tuple[list[float], list[float]]:
+        slack = ROUNDING * 0.5 * (self.high - self.low)
+        return (self.low - slack).tolist(), (self.high + slack).tolist()
 
     def _saved(self) -> Settings:
         low, high = self.plain()
@@ -174,6 +139,12 @@ class ContinuousActions:
 Actions: TypeAlias = NumberedActions | MultipleActions | ContinuousActions
 
 
+def _flat(action: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
+    if action.shape != shape and not (action.ndim <= 1 == action.size == math.prod(shape)):
+        raise ValueError(f"action must have shape {shape}, got {action.shape}")
+    return action.ravel()
+
+
 def actions_of(given: Space) -> Actions:
     """Read a count, a range, a pair of bounds, or a space."""
     if isinstance(given, Actions):
@@ -185,15 +156,14 @@ def actions_of(given: Space) -> Actions:
     if is_discrete(given):
         return NumberedActions(given.n, getattr(given, "start", 0))
     if hasattr(given, "nvec"):
-        dtype = np.dtype(getattr(given, "dtype", np.int64))
-        return MultipleActions(given.nvec, getattr(given, "start", 0), dtype.name)
-    if is_box(given):
+        table = np.array(np.broadcast_arrays(given.nvec, getattr(given, "start", 0)), np.int64)
+        counts, starts = map(tuple, table.reshape(2, -1).tolist())
+        return MultipleActions(counts, starts, table.shape[1:], np.dtype(given.dtype).name)
+    if _is_box(given):
         return ContinuousActions(given.low, given.high)
     if isinstance(given, tuple | list | np.ndarray) and np.iterable(given) and len(given) == 2:
         box = ContinuousActions(*given)
         box.shape = box.shape or (1,)
-        if not box.slack.any():
-            raise ValueError(f"actions is a pair (low, high): low must be below high, got {given}")
         return box
     raise TypeError(
         "actions must be a count, a pair (low, high), a Discrete, a MultiDiscrete or a Box of "
@@ -201,18 +171,11 @@ def actions_of(given: Space) -> Actions:
     )
 
 
-def joined(mask: ArrayLike) -> ArrayLike:
-    """Put the masks of several dimensions end to end, if they come in a tuple as Gymnasium's do."""
-    if isinstance(mask, tuple) and mask and not np.isscalar(mask[0]):
-        return np.hstack([joined(part) for part in mask])
-    return mask
-
-
 def is_discrete(space: Space) -> bool:
     return hasattr(space, "n") and getattr(space, "shape", ()) == ()
 
 
-def is_box(space: Space) -> bool:
+def _is_box(space: Space) -> bool:
     kind = np.dtype(getattr(space, "dtype", float)).kind
     return hasattr(space, "low") and hasattr(space, "high") and kind == "f"
 
@@ -223,19 +186,15 @@ def check_fit(own: Actions, space: Space) -> int:
     Return what to add to the agent's numbers, so that they start where the environment's do.
     """
     if isinstance(own, ContinuousActions):
-        if not is_box(space):
+        if not _is_box(space):
             raise TypeError(f"the agent's actions are continuous, but env's are {space!r}")
         if (own.shape or (1,)) != (tuple(space.shape) or (1,)):
-            raise ValueError(
-                f"the agent's actions have shape {own.shape}, but env's have {space.shape}"
-            )
-        low, high = np.ravel(space.low), np.ravel(space.high)
-        if not ((low <= own.low + own.slack) & (own.high - own.slack <= high)).all():
-            raise ValueError(
-                f"the agent's actions, {own}, go beyond env's, {low.tolist(), high.tolist()}"
-            )
+            raise ValueError(f"the agent's actions have shape {own.shape}, env's {space.shape}")
+        slack = ROUNDING * 0.5 * (own.high - own.low)
+        if np.any([np.ravel(space.low) - own.low, own.high - np.ravel(space.high)] > slack):
+            raise ValueError(f"the agent's actions, {own}, go beyond env's, {space!r}")
     elif isinstance(own, MultipleActions):
-        if not hasattr(space, "nvec") or repr(actions_of(space)) != repr(own):
+        if not hasattr(space, "nvec") or actions_of(space) != own:
             raise ValueError(f"the agent's actions are {own}, but env's are {space!r}")
     elif not is_discrete(space):
         raise TypeError(
@@ -248,3 +207,15 @@ def check_fit(own: Actions, space: Space) -> int:
     else:
         return int(getattr(space, "start", 0)) - own.start
     return 0
+
+
+def n_outputs(actions: Actions) -> int:
+    """Count the values or logits of numbered actions, or the means and spreads of others."""
+    return 2 * len(actions.low) if isinstance(actions, ContinuousActions) else sum(actions.counts)
+
+
+def joined(mask: ArrayLike) -> ArrayLike:
+    """Put the masks of several dimensions end to end, if they come in a tuple as Gymnasium's do."""
+    if isinstance(mask, tuple) and mask and not np.isscalar(mask[0]):
+        return np.hstack([joined(part) for part in mask])
+    return mask

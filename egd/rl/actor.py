@@ -1,33 +1,20 @@
 """`ActorCritic`."""
 
-import functools
-from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
-from numpy import ndarray  # by name: a look-up in NumPy is slow enough to show in a step
 from numpy.typing import ArrayLike
 
 from egd import _checks, _state
 from egd._errors import DivergenceError
-from egd._jit import bind
-from egd._types import Floats, Input, Inputs, Integers, Seed, Settings
+from egd._types import Floats, Input, Inputs, Seed, Settings
 from egd.features.reader import Features
-from egd.features.rows import Rows, row
-from egd.rl import policies, policy_gradient
-from egd.rl.acting import ActingLearner
-from egd.rl.actions import (
-    Action,
-    ContinuousActions,
-    MultipleActions,
-    NumberedActions,
-    Space,
-    actions_of,
-    joined,
-)
+from egd.rl.acting import ActingLearner, number_or_auto
+from egd.rl.actions import Action, ContinuousActions, MultipleActions, Space, actions_of, n_outputs
+from egd.rl.greedy import AUTO
 from egd.rl.learner import Trace, ending_of
 from egd.rl.policies import Policy
-from egd.rl.policy_gradient import AUTO, Actor
+from egd.rl.policy_gradient import Actor
 from egd.rl.table import LazyTable
 from egd.updaters.base import Updater
 from egd.updaters.built_in import EG, GD
@@ -105,7 +92,7 @@ class ActorCritic(ActingLearner):
         super().__init__(
             features, (), updater, gamma=gamma, lam=lam, trace=trace, average_reward=average_reward
         )
-        shape, advice = (self._actions.n_outputs, self._reader.n_features), "use fewer actions"
+        shape, advice = (n_outputs(self._actions), self._reader.n_features), "use fewer actions"
         what = "the actor's table of weights"
         _checks.fits_in_memory(shape[0] * shape[1], _BYTES_A_WEIGHT, what, f"{advice} or features")
         self._actor_table = table = LazyTable(GD(0.0), (shape,))
@@ -127,9 +114,7 @@ class ActorCritic(ActingLearner):
 
     @actor_step_size.setter
     def actor_step_size(self, value: float | Literal["auto"]) -> None:
-        if isinstance(value, str) and value != "auto":
-            raise ValueError(f"actor_step_size must be a number or 'auto', got {value!r}")
-        number = AUTO if isinstance(value, str) else _checks.number(value, "actor_step_size", 0)
+        number = number_or_auto(value, "actor_step_size")
         with self._lock:
             if (number == AUTO) != (self.actor_step_size == "auto"):  # marks in different units
                 self.reset_traces()
@@ -143,26 +128,6 @@ class ActorCritic(ActingLearner):
         the logarithms of the standard deviations, in half ranges from the middle of the bounds.
         """
         return Weights(self._actor_table)
-
-    def act(self, state: Input, mask: ArrayLike | None = None, *, explore: bool = True) -> Action:
-        """Draw an action from the policy.
-
-        Parameters
-        ----------
-        state
-            The current state.
-        mask : array_like of bool, optional
-            Which numbered actions are allowed. For ``MultiDiscrete``, give a mask for each
-            dimension, in a tuple or end to end.
-        explore : bool
-            If false, take the most likely action, or the mean. Ties are broken uniformly.
-
-        Returns
-        -------
-        int or ndarray
-            The action. A continuous one is clipped to the bounds, and has their type.
-        """
-        return self._act(state, mask, explore=explore, rng=self._rng)
 
     def learn(
         self,
@@ -193,12 +158,12 @@ class ActorCritic(ActingLearner):
         float
             The TD error.
         """
-        ending = ending_of(terminated, truncated)
+        ending, policy = ending_of(terminated, truncated), self._actor.policy
         with self._lock if mask is None else self._masked(mask, "mask"):
-            self._recall(action)
+            policy.action[:] = self._actions.checked(action)
             if mask is not None:
-                policy = self._actor.policy
-                if not self._allowed[(policy.dimensions["low"] + policy.action).astype(int)].all():
+                outputs = (policy.dimensions["low"] + policy.action).astype(int)
+                if not self._allowed[outputs].all():
                     raise ValueError(f"action is {action}, which mask does not allow")
             return self._take(state, 0, reward, next_state, 0, ending)
 
@@ -217,13 +182,12 @@ class ActorCritic(ActingLearner):
             ``MultiDiscrete``. For continuous actions, the mean and the standard deviation in the
             actions' own shape and units, before a draw is clipped to the bounds.
         """
-        actor, actions = self._actor, self._actions
-        with self._lock if mask is None else self._masked(mask, "mask"):
-            if not self._describe(actor, self._reader.read(state, "state")):
-                raise self._overflowed("state")
-            described = actor.policy.outputs["described"].copy()
+        actions = self._actions
+        with self._lock:  # a draw, from a stream that is thrown away, describes the distribution
+            self._act(self._rng.copy(), True, state, mask)
+            described = self._actor.policy.outputs["described"].copy()
         if isinstance(actions, MultipleActions):
-            return tuple(np.split(described, actions.counts.cumsum()[:-1]))
+            return tuple(np.split(described, np.cumsum(actions.counts)[:-1]))
         if isinstance(actions, ContinuousActions):
             return tuple(described.reshape(2, *actions.shape))
         return described
@@ -235,39 +199,6 @@ class ActorCritic(ActingLearner):
     def predict_many(self, states: Inputs) -> Floats:
         """Return the value of each of a batch of states."""
         return self._many_values(states).ravel()
-
-    def _recall(self, action: Action) -> None:
-        """Check an action, and leave it in the policy to be scored."""
-        actions, policy = self._actions, self._actor.policy
-        if isinstance(actions, NumberedActions):
-            policy.action[0] = actions.index(action)
-        elif isinstance(actions, MultipleActions):
-            policy.action[:] = actions.index(action)
-        else:  # NumPy's own checks would take longer than the step
-            usual = type(action) is ndarray and action.shape == actions.shape
-            vector = action.astype(float).ravel() if usual and action.dtype.kind == "f" else None
-            if vector is None or not self._recall_vector(policy.dimensions, policy.action, vector):
-                policy.action[:] = actions.inside(action)
-
-    @functools.cached_property
-    def _recall_vector(self) -> Callable[..., bool]:
-        policy = self._actor.policy
-        return bind(policies.recall, policy.dimensions, policy.action, policy.action)
-
-    @functools.cached_property
-    def _describe(self) -> Callable[[Actor, Rows], bool]:
-        return bind(_describe, self._actor, self._reader.buffers[0])
-
-    def _checked_mask(self, mask: ArrayLike, name: str) -> Integers:
-        actions = self._actions
-        if isinstance(actions, ContinuousActions):
-            raise ValueError(f"{name} is for numbered actions, and these are within {actions}")
-        if isinstance(actions, NumberedActions):
-            return super()._checked_mask(mask, name)
-        array = super()._checked_mask(joined(mask), name)
-        if not np.maximum.reduceat(array, actions.counts.cumsum() - actions.counts).all():
-            raise ValueError(f"{name} must allow an action in each dimension, got {array.tolist()}")
-        return array
 
     def _diverged(self, where: str = "") -> DivergenceError:
         error = super()._diverged(where)
@@ -296,10 +227,4 @@ class ActorCritic(ActingLearner):
 
     @classmethod
     def _least_weights(cls, arguments: Settings) -> int:
-        return super()._least_weights(arguments) * actions_of(arguments["actions"]).n_outputs
-
-
-def _describe(actor: Actor, rows: Rows) -> bool:
-    finite = policy_gradient.read(actor, row(rows, 0))
-    policies.describe(actor.policy, actor.state[0].step_size == AUTO)
-    return finite
+        return super()._least_weights(arguments) * n_outputs(actions_of(arguments["actions"]))

@@ -90,16 +90,11 @@ class CompiledEnv:
             )
         if (n_actions is None) == (actions is None):
             raise TypeError("give either n_actions, or actions=(low, high) for continuous ones")
-        if isinstance(actions, int | np.integer):
-            n_actions = int(actions)
-        elif actions is not None:
-            continuous = actions_of(actions)
-            if not isinstance(continuous, ContinuousActions):
-                raise TypeError(f"actions must be a count or a pair (low, high), got {actions!r}")
-            self._continuous = continuous
-        self.n_actions: Space = (
-            None if self._continuous else _checks.integer(n_actions, "n_actions", 1)
-        )
+        own = actions_of(_checks.integer(n_actions, "n_actions", 1) if actions is None else actions)
+        self._continuous = own if isinstance(own, ContinuousActions) else None
+        self.n_actions: Space = None if self._continuous else own.plain()
+        if not isinstance(self.n_actions, int | None):
+            raise TypeError(f"actions must be a count or a pair (low, high), got {actions!r}")
         self._sources = reset, step
         self._state = np.zeros(len(self.low))
         self._rng = _random.stream(None)
@@ -121,7 +116,7 @@ class CompiledEnv:
     def step(self, action: Action) -> tuple[Floats, float, bool, bool, Settings]:
         """Take an action, and return ``(observation, reward, terminated, truncated, info)``."""
         if self._continuous:
-            action = self._continuous.inside(action)
+            action = np.array(self._continuous.checked(action))
         elif not 0 <= (action := _checks.integer(action, "action")) < self.n_actions:
             raise IndexError(f"action must be in [0, {self.n_actions}), got {action}")
         if not self._running:
@@ -135,17 +130,13 @@ class CompiledEnv:
         self._used = True
         if seed is not None:
             self._rng[:] = _random.stream(seed, purpose=1)
-            self._refresh()
+            vars(self).pop("_functions", None)  # in case a global that they read has changed
 
     def _restart(self, seed: int | None) -> None:
         """Prepare for a compiled run, which resets and steps by itself."""
-        self._refresh()
+        vars(self).pop("_functions", None)
         self._reseed(seed)
         self._running = False
-
-    def _refresh(self) -> None:
-        """Have the functions compiled again if a global that they read has changed."""
-        vars(self).pop("_functions", None)
 
     @property
     def _step_type(self) -> types.FunctionType:

@@ -13,7 +13,7 @@ from egd.features.names import check_index
 from egd.features.one_hot import OneHot
 from egd.features.reader import Features
 from egd.rl import batches
-from egd.rl.acting import ActingLearner
+from egd.rl.acting import ActingLearner, number_or_auto
 from egd.rl.actions import NumberedActions, Space, actions_of, is_discrete
 from egd.rl.critic import CONTINUING, TERMINATED, TRUNCATED
 from egd.rl.greedy import AUTO, BEST, EXPECTED, SAMPLED, UNKNOWN, Greedy
@@ -82,30 +82,7 @@ class Control(ActingLearner):
 
     @epsilon.setter
     def epsilon(self, epsilon: float | Literal["auto"]) -> None:
-        if isinstance(epsilon, str) and epsilon != "auto":
-            raise ValueError(f"epsilon must be a number or 'auto', got {epsilon!r}")
-        number = AUTO if isinstance(epsilon, str) else _checks.number(epsilon, "epsilon", 0, 1)
-        with self._lock:
-            self._greedy.state["epsilon"] = number
-
-    def act(self, state: Input, mask: ArrayLike | None = None, *, explore: bool = True) -> int:
-        """Choose an action. Ties are broken uniformly.
-
-        Parameters
-        ----------
-        state
-            The current state.
-        mask : array_like of bool, optional
-            Which actions are allowed, whether greedy or exploring.
-        explore : bool
-            If false, ignore ``epsilon`` and be greedy.
-
-        Returns
-        -------
-        int
-            The action.
-        """
-        return self._choose(state, mask, explore, self._rng) + self._actions.start
+        self._greedy.state["epsilon"] = number_or_auto(epsilon, "epsilon", 1)
 
     def learn(
         self,
@@ -144,12 +121,12 @@ class Control(ActingLearner):
         float
             The TD error.
         """
-        ending, index = ending_of(terminated, truncated), self._actions.index(action)
+        ending, index = ending_of(terminated, truncated), self._actions.checked(action)
         unneeded = next_action is None and not self._needs_next_action(ending)
         if unneeded or self._bootstraps_from == EXPECTED:
             next_index = UNKNOWN
         else:
-            next_index = self._actions.index(next_action, "next_action")
+            next_index = self._actions.checked(next_action, "next_action")
         if next_mask is None or ending == TERMINATED:
             return self._take(state, index, reward, next_state, next_index, ending, gamma)
         with self._masked(next_mask, "next_mask", may_be_empty=ending == TRUNCATED):
@@ -189,16 +166,15 @@ class Control(ActingLearner):
         check_index(states, actions=actions, next_actions=next_actions)
 
         def read_actions(endings: Integers) -> Integers:
-            every, needed = np.ones(len(endings), bool), self._needs_next_action(endings)
-            taken = self._actions.indices(actions, "actions", every)
+            needed = self._needs_next_action(endings)
+            taken = self._indices(actions, "actions", np.ones(len(endings), bool))
             if next_actions is None and np.any(needed):
                 raise TypeError(
                     f"next_actions must be given, since row {np.argmax(needed)} needs it: only "
-                    "ExpectedSarsa, and QLearning with lam=0, learn without the action that was "
-                    "taken next"
+                    "ExpectedSarsa, and QLearning with lam=0, learn without them"
                 )
             following = taken if next_actions is None else next_actions
-            return np.array([taken, self._actions.indices(following, "next_actions", needed)])
+            return np.array([taken, self._indices(following, "next_actions", needed)])
 
         given, named = {"terminated": terminated, "truncated": truncated}, ("rewards", rewards)
         errors = batches.learn_many(self, states, named, next_states, given, "error", read_actions)
@@ -216,6 +192,20 @@ class Control(ActingLearner):
         if self._bootstraps_from == BEST:  # only to know whether to cut the traces
             return (ending == CONTINUING) & (self.lam > 0)
         return (ending != TERMINATED) & (self._bootstraps_from == SAMPLED)
+
+    def _indices(self, actions: ArrayLike, name: str, needed: Flags) -> Integers:
+        """Check a batch's actions. Where one is not ``needed``, anything gives `UNKNOWN`."""
+        array, start, count = np.asarray(actions), self._actions.start, self._actions.n
+        if array.shape != needed.shape:
+            raise ValueError(f"{name} must have shape {needed.shape}, got {array.shape}")
+        used, numbers = array[needed], np.full(len(needed), float(start + UNKNOWN))
+        numbers[needed] = _checks.real_array(used.tolist() if used.dtype == object else used, name)
+        if (bad := numbers != np.floor(numbers)).any():
+            raise TypeError(f"{name} must be integers, got {numbers[bad][0]} in row {bad.argmax()}")
+        if (bad := needed & ((numbers < start) | (numbers >= start + count))).any():
+            found = f"{numbers[bad][0]:g} in row {bad.argmax()}"
+            raise IndexError(f"{name} must be in [{start}, {start + count}), got {found}")
+        return numbers.astype(np.int64) - start
 
     def _settings(self) -> Settings:
         return {

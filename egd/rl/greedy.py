@@ -1,7 +1,4 @@
-"""The epsilon-greedy policy of `Sarsa` and its kin, and the value that each bootstraps from.
-
-``docs/methods/control.md`` gives the reasons for what ``epsilon="auto"`` does.
-"""
+"""The epsilon-greedy policy of `Sarsa` and its kin, and the value that each bootstraps from."""
 
 from typing import NamedTuple, Self
 
@@ -18,7 +15,7 @@ from egd.rl.traces import single
 from egd.rl.traces.single import Row
 
 SAMPLED, BEST, EXPECTED = range(3)  # which value of the next state a step bootstraps from
-AUTO = -1.0  # in place of an epsilon
+AUTO = -1.0  # in place of an epsilon, or of an actor's step size
 UNKNOWN = -1  # in place of the next action
 
 FIRST_EPSILON = 0.3  # from the first positive reward on
@@ -65,6 +62,17 @@ def current_epsilon(state: Record, now: Record) -> float:
     if not (now.auto and state.exploring_steps):
         return 0.0
     return FIRST_EPSILON / (1.0 + state.exploring_steps / HALVING_STEPS)
+
+
+@inlined
+def choose(
+    greedy: Greedy, critic: Critic, row: Row, explore: bool, rng: Integers
+) -> tuple[bool, int]:
+    """Return whether a state's values are finite, and if so an action."""
+    if not appraise(greedy.options, critic, row, np.int64(UNKNOWN)):
+        return False, 0
+    epsilon = current_epsilon(greedy.state[0], critic.predictions[0]) if explore else 0.0
+    return True, draw(greedy.options, epsilon, rng)
 
 
 @inlined

@@ -18,7 +18,7 @@ from egd._jit import inlined, kernel
 from egd._random import uniform
 from egd._types import Floats, Integers, Record, Records
 from egd.rl import greedy
-from egd.rl.actions import ROUNDING, Actions, ContinuousActions
+from egd.rl.actions import ROUNDING, Actions, ContinuousActions, n_outputs
 
 # These apply only to actor_step_size="auto".
 LOGIT_RANGE = 4.0  # below the largest logit, plus the logarithm of the number of actions
@@ -37,97 +37,71 @@ class Policy(NamedTuple):
     def of(cls, actions: Actions) -> Self:
         # `described` is a probability, or a mean or standard deviation in the action's own units.
         outputs = _state.records(
-            actions.n_outputs, value=0, allowed=1, described=0, score=0, excess=0
+            n_outputs(actions), value=0, allowed=1, described=0, score=0, excess=0
         )
         if isinstance(actions, ContinuousActions):
             low, high, single = actions.low, actions.high, actions.dtype == np.float32
         else:
             high = np.cumsum(actions.counts)
-            low, single = high - actions.counts, False
+            low, single = high - np.array(actions.counts), False
         # The bounds are those of the action, or of the run of outputs.
         dimensions = _state.records(len(low), low=0, high=0, is_float32=single)
         dimensions["low"], dimensions["high"] = low, high
         return cls(outputs, dimensions, np.zeros(len(low)), isinstance(actions, ContinuousActions))
 
 
-@kernel
-def describe(policy: Policy, auto: bool) -> None:
-    """Turn the outputs' values into the distribution that they stand for."""
-    count = len(policy.dimensions)
-    for d in range(count):
-        dimension = policy.dimensions[d]
-        if policy.is_gaussian:
-            middle, unit = _frame(dimension)
-            mean, spread = policy.outputs[d], policy.outputs[count + d]
-            mean.described = middle + unit * mean.value
-            spread.described = unit * _sigma(spread, auto)
-            continue
-        logits = policy.outputs[int(dimension.low) : int(dimension.high)]
-        largest, total = _largest(logits), 0.0
-        for a in range(len(logits)):
-            logits[a].described = np.exp(logits[a].value - largest) if logits[a].allowed else 0.0
-            total += logits[a].described
-        for a in range(len(logits)):
-            logits[a].described /= total
-
-
 @inlined
 def draw(policy: Policy, auto: bool, explore: bool, rng: Integers) -> None:
-    """Choose an ``action``. Without ``explore`` it is the most likely one."""
+    """Choose an ``action``: the most likely one, or one that is drawn from what is described."""
     count = len(policy.dimensions)
-    if explore and not policy.is_gaussian:
-        describe(policy, auto)
     for d in range(count):
         dimension = policy.dimensions[d]
         if policy.is_gaussian:
-            (middle, unit), drawn = _frame(dimension), policy.outputs[d].value
-            if explore:
-                drawn += _sigma(policy.outputs[count + d], auto) * _normal(rng)
+            mean, spread = policy.outputs[d], policy.outputs[count + d]
+            (middle, unit), sigma = _frame(dimension), _sigma(spread, auto)
+            mean.described, spread.described = middle + unit * mean.value, unit * sigma
+            drawn = mean.value + sigma * _normal(rng) if explore else mean.value
             action = min(max(middle + unit * drawn, dimension.low), dimension.high)
             policy.action[d] = np.float64(np.float32(action)) if dimension.is_float32 else action
             continue
         logits = policy.outputs[int(dimension.low) : int(dimension.high)]
-        if explore:
-            left = uniform(rng, 0.0, 1.0)
-            for a in range(len(logits)):
-                if left >= 0.0 and logits[a].described > 0.0:
-                    left, policy.action[d] = left - logits[a].described, a
-        else:
+        if not explore:
             policy.action[d] = greedy.draw(logits, 0.0, rng)
+            continue
+        _softmax(logits)
+        left = uniform(rng, 0.0, 1.0)
+        for a in range(len(logits)):
+            if left >= 0.0 and logits[a].described > 0.0:
+                left, policy.action[d] = left - logits[a].described, a
 
 
 @inlined
 def score(policy: Policy, auto: bool) -> None:
     """Find each output's ``score`` for the ``action``, and its ``excess``."""
     count = len(policy.dimensions)
-    if not policy.is_gaussian:
-        describe(policy, auto)
     for d in range(count):
         dimension, action = policy.dimensions[d], policy.action[d]
         if policy.is_gaussian:
             _score_gaussian(policy.outputs[d], policy.outputs[count + d], dimension, action, auto)
             continue
         logits = policy.outputs[int(dimension.low) : int(dimension.high)]
-        least = _largest(logits) - LOGIT_RANGE - math.log(len(logits))
+        least = _softmax(logits) - LOGIT_RANGE - math.log(len(logits))
         for a in range(len(logits)):
             logits[a].score = (1.0 if a == action else 0.0) - logits[a].described
             logits[a].excess = min(logits[a].value - least, 0.0) if logits[a].allowed else 0.0
 
 
-def recall(dimensions: Records, held: Floats, action: Floats) -> bool:
-    """Copy a continuous action to be scored, and say whether it is within the bounds."""
-    inside = True
-    for d in range(len(dimensions)):
-        held[d], slack = action[d], ROUNDING * _frame(dimensions[d])[1]
-        inside &= dimensions[d].low - slack <= action[d] <= dimensions[d].high + slack
-    return inside
-
-
-@inlined
-def _largest(logits: Records) -> float:
-    largest = -np.inf
+@kernel
+def _softmax(logits: Records) -> float:
+    """Describe each action's probability, and return the largest logit of those allowed."""
+    largest, total = -np.inf, 0.0
     for a in range(len(logits)):
         largest = max(largest, logits[a].value if logits[a].allowed else -np.inf)
+    for a in range(len(logits)):
+        logits[a].described = np.exp(logits[a].value - largest) if logits[a].allowed else 0.0
+        total += logits[a].described
+    for a in range(len(logits)):
+        logits[a].described /= total
     return largest
 
 

@@ -13,9 +13,10 @@ from egd import _state
 from egd._checks import LIMIT
 from egd._intrinsics import at
 from egd._jit import inlined, kernel
-from egd._types import Record, Records
+from egd._types import Integers, Record, Records
 from egd.rl import policies
 from egd.rl.critic import Critic
+from egd.rl.greedy import AUTO
 from egd.rl.policies import Policy
 from egd.rl.steps import optimism
 from egd.rl.steps.auto import gain
@@ -23,8 +24,6 @@ from egd.rl.traces import single
 from egd.rl.traces.single import Row, Traces
 from egd.updaters import kernels as rules
 from egd.updaters.rule import Rule
-
-AUTO = -1.0  # in place of a step size
 
 STEP_SIZE = 0.3  # how far a usual TD error moves the outputs, times their scores
 LAM = 0.5  # the actor's trace decay
@@ -65,14 +64,16 @@ class Actor(NamedTuple):
 
 
 @inlined
-def read(actor: Actor, row: Row) -> bool:
-    """Find the outputs in a state, and say whether they are finite."""
-    outputs, traces, finite = actor.policy.outputs, actor.traces, True
-    for p in range(len(outputs)):
-        start = p * len(actor.features)
-        outputs[p].value = single.read(traces, traces.clocks[0], actor.rule, row, start, 0.0)
-        finite &= abs(outputs[p].value) < np.inf
-    return finite
+def choose(actor: Actor, row: Row, explore: bool, rng: Integers) -> tuple[bool, int]:
+    """Leave an action in the policy. Return whether the outputs are finite, and its number."""
+    policy, traces = actor.policy, actor.traces
+    for p in range(len(policy.outputs)):
+        value = single.read(traces, traces.clocks[0], actor.rule, row, p * len(actor.features), 0.0)
+        if not abs(value) < np.inf:
+            return False, 0
+        policy.outputs[p].value = value
+    policies.draw(policy, actor.state[0].step_size == AUTO, explore, rng)
+    return True, 0 if policy.is_gaussian else int(policy.action[0])
 
 
 @kernel

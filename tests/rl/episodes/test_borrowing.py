@@ -12,7 +12,7 @@ from gymnasium.utils import EzPickle
 from pairs import assert_identical
 
 import egd
-from egd.rl import training
+from egd.rl.episodes import session
 
 
 class Doors(gymnasium.Env):
@@ -95,7 +95,7 @@ def lasting(*lengths):
     ],
 )
 def test_one_warning_for_an_episode_that_seems_endless(monkeypatch, lengths, limits, episode):
-    monkeypatch.setattr(training, "_ENDLESS_STEPS", 100)
+    monkeypatch.setattr(session, "_ENDLESS_STEPS", 100)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         egd.train(egd.Sarsa(egd.OneHot(1), 2, egd.GD(0.1)), lasting(*lengths), window=50, **limits)

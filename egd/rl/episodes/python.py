@@ -15,10 +15,10 @@ from egd import _checks
 from egd._jit import Status
 from egd._types import Integers
 from egd.rl.actions import Action, joined
-from egd.rl.borrowing import layers
 from egd.rl.critic import CONTINUING, TERMINATED, TRUNCATED
-from egd.rl.observations import Snapshot, kept
-from egd.rl.protocols import Env, Observation
+from egd.rl.episodes.borrowing import layers
+from egd.rl.episodes.observations import Watched, kept
+from egd.rl.episodes.protocols import Env, Observation
 
 OK = Status.OK.value  # as a plain integer, which Python compares much faster
 Seen: TypeAlias = tuple[Observation, object]  # with the info
@@ -73,7 +73,7 @@ def observe(agent: PythonAgent, seen: Seen, ending: int) -> tuple[int, State]:
 
 def act(agent: PythonAgent, state: State) -> tuple[int, Action]:
     observation, mask = state
-    if type(observation) is Snapshot:
+    if type(observation) is Watched:
         observation = observation.original
     return OK, agent.choose(observation) if mask is None else agent.choose(observation, mask=mask)
 
@@ -88,26 +88,20 @@ def learn(
     ending: int,
 ) -> int:
     (here, mask), (there, next_mask) = state, next_state
-    if type(here) is Snapshot:
+    if type(here) is Watched:
         here = here.as_it_was()
-    if type(there) is Snapshot:
+    if type(there) is Watched:
         there = there.original
-    options: dict[str, object] = {
-        "terminated": ending == TERMINATED,
-        "truncated": ending == TRUNCATED,
-    }
-    if agent.takes_next_action:
-        if ending == TERMINATED:
-            next_action = None
-        elif next_mask is not None:
-            options["next_mask"] = next_mask
+    ends = {"terminated": ending == TERMINATED, "truncated": ending == TRUNCATED}
+    if agent.takes_next_action and ending == TERMINATED:
+        agent.learn(here, action, reward, there, None, **ends)
+    elif agent.takes_next_action:
+        options = ends if next_mask is None else ends | {"next_mask": next_mask}
         agent.learn(here, action, reward, there, next_action, **options)
     elif agent.takes_action:
-        if mask is not None:
-            options["mask"] = mask
-        agent.learn(here, action, reward, there, **options)
+        agent.learn(here, action, reward, there, **ends if mask is None else ends | {"mask": mask})
     else:
-        agent.learn(here, reward, there, **options)
+        agent.learn(here, reward, there, **ends)
     return OK
 
 

@@ -2,23 +2,23 @@
 
 import functools
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from egd import _checks, _random
-from egd._types import Integers
 from egd.rl.acting import ActingLearner
 from egd.rl.actions import Action, ContinuousActions, NumberedActions, check_fit, is_discrete
-from egd.rl.borrowing import borrowed, training_on
 from egd.rl.compiled_env import CompiledEnv
-from egd.rl.compiled_run import CompiledRun
 from egd.rl.control import Control
-from egd.rl.episodes import NO_LIMIT, Plan
+from egd.rl.episodes import compiled
+from egd.rl.episodes.borrowing import borrowed, training_on
+from egd.rl.episodes.loop import NO_LIMIT, PROGRESS, Plan, play
+from egd.rl.episodes.protocols import Agent, Env, Policy
+from egd.rl.episodes.python import PythonAgent, PythonEnv
+from egd.rl.episodes.session import Session
 from egd.rl.history import History
-from egd.rl.protocols import Agent, Env, Policy
-from egd.rl.python_run import PythonAgent, PythonEnv
-from egd.rl.session import PythonRun, Session
 from egd.rl.td import TD
 
 Callback: TypeAlias = Callable[[Any, History], object]
@@ -109,10 +109,10 @@ def train(
         looks_ahead=isinstance(learner, TD | Control),
         values_actions=isinstance(learner, Control),
     )
-    session = Session(plan, _run(learner, env, seed, action_masks, policy=policy))
+    session = _session(plan, learner, env, seed, action_masks, policy)
     if seed is not None and isinstance(learner, ActingLearner):
         learner._adopt_seed(_checks.integer(seed, "seed"))
-    with session.reporting(), training_on(env, lambda: session.progress.episode_steps > 0):
+    with training_on(env, lambda: session.progress.episode_steps > 0):
         learner.reset_traces()
         try:
             return session.finish(callback and (lambda past: callback(learner, past)), progress)
@@ -169,51 +169,48 @@ def evaluate(
         looks_ahead=False,
         values_actions=False,
     )
-    greedy_rng = _random.stream(seed, 2)
     with borrowed(env, seeding=seed is not None) as env:
-        session = Session(plan, _run(agent, env, seed, action_masks, greedy_rng=greedy_rng))
-        with session.reporting():
-            return session.finish(None, False)
+        return _session(plan, agent, env, seed, action_masks).finish(None, False)
 
 
 def _limit(value: int | None, name: str, least: int) -> int:
     return NO_LIMIT if value is None else min(_checks.integer(value, name, least), NO_LIMIT - 1)
 
 
-def _run(
+def _session(
+    plan: Plan,
     learner: TD | ActingLearner,
     env: Env,
     seed: int | None,
     action_masks: bool,
-    *,
     policy: Policy | None = None,
-    greedy_rng: Integers | None = None,
-) -> CompiledRun | PythonRun:
+) -> Session:
     """Check that the learner can drive ``env``, and join the two."""
     if seed is not None:
         seed = _checks.integer(seed, "seed", 0)
-    if _checks.flag(action_masks, "action_masks"):
-        if isinstance(learner, TD):
-            raise ValueError("action_masks is for a learner that chooses actions; TD does not")
-        if isinstance(learner._actions, ContinuousActions):
-            raise ValueError("action_masks is for numbered actions, and the agent's are continuous")
+    if _checks.flag(action_masks, "action_masks") and (
+        isinstance(learner, TD) or isinstance(learner._actions, ContinuousActions)
+    ):
+        raise ValueError("action_masks is for numbered actions, not for TD or continuous ones")
     if isinstance(env, type) or not (hasattr(env, "reset") and hasattr(env, "step")):
         raise TypeError(f"env must be an object with reset and step, got {env!r}")
     if hasattr(env, "num_envs"):
         raise TypeError("env is a vector environment, which is not supported: pass a single one")
     shift = 0 if policy else _shift(learner, env)
-    if not (policy or action_masks or shift) and CompiledRun.suits(learner, env):
-        own_rng = np.zeros(1, np.uint64) if isinstance(learner, TD) else learner._rng
-        return CompiledRun(learner, env, seed, own_rng if greedy_rng is None else greedy_rng)
+    choose: Callable[..., Action]
     if isinstance(learner, TD):
-        choose: Callable[..., Action] = policy or (lambda _: 0)
-    elif greedy_rng is None:
-        choose = learner.act
-    else:
-        choose = functools.partial(learner._act, explore=False, rng=greedy_rng)
-    kinds = isinstance(learner, ActingLearner), isinstance(learner, Control)
-    agent = PythonAgent(choose, learner.learn, *kinds, masks_from=env if action_masks else None)
-    return PythonRun(PythonEnv(env, seed, shift), agent)
+        choose, rng = policy or (lambda _: 0), np.zeros(1, np.uint64)
+    elif plan.learns:
+        choose, rng = learner.act, learner._rng
+    else:  # ties are broken from another stream, so that the agent stays as it was
+        rng = _random.stream(seed, purpose=2)
+        choose = functools.partial(learner._act, rng, False)
+    if not (policy or action_masks or shift) and compiled.suits(learner, env):
+        return Session(plan, compiled.player(learner, env, seed, rng), compiled.new_progress())
+    takes = isinstance(learner, ActingLearner), isinstance(learner, Control)
+    agent = PythonAgent(choose, learner.learn, *takes, masks_from=env if action_masks else None)
+    player = functools.partial(play, PythonEnv(env, seed, shift), agent)
+    return Session(plan, player, SimpleNamespace(**PROGRESS))
 
 
 def _shift(learner: TD | ActingLearner, env: Env) -> int:

@@ -9,17 +9,17 @@ import numpy as np
 
 from egd._intrinsics import flush_denormals, restore_denormals
 from egd._jit import Status, bind, inlined
-from egd._types import Floats, Integers
+from egd._types import Floats, Integers, Record
 from egd.features.encoder import Encoder, encode
-from egd.rl import episodes
 from egd.rl.acting import choose
 from egd.rl.compiled_env import RESET, Compiled, CompiledEnv
 from egd.rl.critic import CONTINUING, OWN_GAMMA, TERMINATED, Critic
-from egd.rl.episodes import Log, Plan
+from egd.rl.episodes import loop
+from egd.rl.episodes.loop import PROGRESS, Plan
+from egd.rl.episodes.python import OK
 from egd.rl.greedy import Greedy
 from egd.rl.learner import CriticLearner
 from egd.rl.policy_gradient import Actor
-from egd.rl.python_run import OK
 from egd.rl.transition import transition
 
 
@@ -47,43 +47,47 @@ class AgentParts(NamedTuple):
     latest: Integers  # one number: the row that was filled last
 
 
-class CompiledRun:
-    def __init__(
-        self, learner: CriticLearner, env: CompiledEnv, seed: int | None, rng: Integers
-    ) -> None:
-        reader = learner._reader
-        if not reader.takes(len(env._state)):
-            raise ValueError(
-                f"the learner's features take states of length {reader.n_inputs}, "
-                f"but the states of env have length {len(env._state)}"
-            )
-        env._restart(seed)
-        self.learner, self.env, self.rng = learner, env, rng
-        self.progress = np.zeros(1, episodes.PROGRESS).view(np.recarray)[0]
-        chosen = learner._actor.policy.action if learner._actor else np.zeros(0)
-        self.parts = EnvParts(*env._functions, env._state, env._rng, chosen, chosen.copy())
-        shape = 2, reader.encoder.room
-        self.rows = np.zeros(shape, np.int32), np.zeros(shape), np.zeros(2, int), np.zeros(1, int)
-        self.kernel: Callable[..., int] | None = None
+def suits(learner: CriticLearner, env: object) -> bool:
+    """Say whether all can be compiled, and nothing that a kernel bypasses is overridden."""
+    if not isinstance(env, CompiledEnv) or not learner._reader.n_inputs:
+        return False
+    plain = _are_built_in(env, "reset", "step") and _are_built_in(learner, "learn", "act")
+    return plain and learner._table.rule.own is None
 
-    @staticmethod
-    def suits(learner: CriticLearner, env: object) -> bool:
-        """Say whether all can be compiled, and nothing that a kernel bypasses is overridden."""
-        if not isinstance(env, CompiledEnv) or not learner._reader.n_inputs:
-            return False
-        plain = _are_built_in(env, "reset", "step") and _are_built_in(learner, "learn", "act")
-        return plain and learner._table.rule.own is None
 
-    def advance(self, plan: Plan, log: Log, episodes: int, steps: int) -> None:
-        learner, env, rest = self.learner, self.env, (plan, self.progress, log, episodes, steps)
-        if self.kernel is None:
-            types = self.parts._replace(reset=RESET, step=env._step_type)
-            loop = _loop(_step_by_vector if env._continuous else _step_by_number)
-            self.kernel = bind(loop, types, self._agent(plan), *rest, release_gil=True)
-        with learner._lock:
-            status = self.kernel(self.parts, self._agent(plan), *rest)
+def new_progress() -> Record:
+    fields = [(name, type(first)) for name, first in PROGRESS.items()]
+    return np.zeros(1, fields).view(np.recarray)[0]
+
+
+def player(
+    learner: CriticLearner, env: CompiledEnv, seed: int | None, rng: Integers
+) -> Callable[..., None]:
+    """Return `loop.play` for these two. It raises the error that a status stands for."""
+    reader, kernel = learner._reader, None
+    if not reader.takes(len(env._state)):
+        raise ValueError(
+            f"the learner's features take states of length {reader.n_inputs}, "
+            f"but the states of env have length {len(env._state)}"
+        )
+    env._restart(seed)
+    chosen = learner._actor.policy.action if learner._actor else np.zeros(0)
+    parts = EnvParts(*env._functions, env._state, env._rng, chosen, chosen.copy())
+    shape = 2, reader.encoder.room
+    rows = np.zeros(shape, np.int32), np.zeros(shape), np.zeros(2, int), np.zeros(1, int)
+
+    def play(plan: Plan, *rest: object) -> None:
+        nonlocal kernel
+        with learner._lock:  # a callback may have replaced the critic, by assigning a step size
+            learners = learner._critic, learner._greedy, learner._actor
+            agent = AgentParts(*learners, plan.learns, rng, reader.encoder, *rows)
+            if kernel is None:
+                types = parts._replace(reset=RESET, step=env._step_type)
+                step = _step_by_vector if env._continuous else _step_by_number
+                kernel = bind(_loop(step), types, agent, plan, *rest, release_gil=True)
+            status = kernel(parts, agent, plan, *rest)
             if status == Status.BAD_INPUT:
-                learner._reader.read(env._state, "the state from env")
+                reader.read(env._state, "the state from env")
                 raise ValueError("the reward from env must be finite, got NaN or infinity")
             if status == Status.PREDICTION_OVERFLOWS:
                 raise learner._overflowed("state")
@@ -91,10 +95,7 @@ class CompiledRun:
                 raise learner._diverged()
             learner._warn()
 
-    def _agent(self, plan: Plan) -> AgentParts:
-        learner = self.learner  # whose critic is replaced when its step-size method is
-        parts = learner._critic, learner._greedy, learner._actor
-        return AgentParts(*parts, plan.learns, self.rng, learner._reader.encoder, *self.rows)
+    return play
 
 
 def _are_built_in(owner: object, *names: str) -> bool:
@@ -107,9 +108,9 @@ def _are_built_in(owner: object, *names: str) -> bool:
 
 @functools.cache
 def _loop(step: Callable[..., object]) -> FunctionType:
-    """Return `episodes.play`, calling the kernels below in place of its own five functions."""
+    """Return `loop.play`, calling the kernels below in place of its own five functions."""
     kernels = {"reset": _reset, "step": step, "observe": _observe, "act": _act, "learn": _learn}
-    return FunctionType(episodes.play.__code__, vars(episodes) | kernels)
+    return FunctionType(loop.play.__code__, vars(loop) | kernels)
 
 
 @inlined
@@ -148,8 +149,7 @@ def _row(agent: AgentParts, state: int) -> tuple[Integers, Floats]:
 @inlined
 def _act(agent: AgentParts, state: int) -> tuple[int, int]:
     row = _row(agent, state)
-    status, action = choose(agent.critic, agent.greedy, agent.actor, row, agent.explores, agent.rng)
-    return status.value, action
+    return choose(agent.critic, agent.greedy, agent.actor, row, agent.explores, agent.rng)
 
 
 @inlined

@@ -1,6 +1,6 @@
 """The episode loop. It runs as it stands on any environment, and compiled on a `CompiledEnv`.
 
-For that, `egd.rl.compiled_run` puts kernels in place of the five functions that the loop calls.
+For that, the module `compiled` puts kernels in place of the five functions that the loop calls.
 """
 
 import math
@@ -8,24 +8,22 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from egd._jit import Status, inlined
+from egd._jit import Status
 from egd._types import Floats, Integers, Record
 from egd.rl.critic import CONTINUING, TRUNCATED
-from egd.rl.python_run import OK, PythonAgent, PythonEnv, act, learn, observe, reset, step
+from egd.rl.episodes.python import OK, PythonAgent, PythonEnv, act, learn, observe, reset, step
 
 NO_LIMIT = 2**62
 
-PROGRESS = np.dtype(
-    [
-        ("episodes", np.int64),  # that are over
-        ("steps", np.int64),
-        ("episode_steps", np.int64),  # 0 if a reset comes next
-        ("episode_return", np.float64),
-        ("cut_off", np.int64),  # whether only the limit on steps has ended the last episode
-        ("state", np.int64),
-        ("action", np.int64),  # the next, for an agent that looks ahead
-    ]
-)
+PROGRESS = {  # how far a run has got: the fields, and their first values
+    "episodes": 0,  # that are over
+    "steps": 0,
+    "episode_steps": 0,  # 0 if a reset comes next
+    "episode_return": 0.0,
+    "cut_off": 0,  # whether only the limit on steps has ended the last episode
+    "state": 0,
+    "action": 0,  # the next, for an agent that looks ahead
+}
 
 
 class Plan(NamedTuple):
@@ -80,7 +78,7 @@ def play(
         observation, reward, ending = step(env, action)
         if not math.isfinite(reward):
             return Status.BAD_INPUT.value
-        if ending == CONTINUING and progress.episode_steps + 1 == plan.episode_steps:
+        if ending == CONTINUING and progress.episode_steps + 1 >= plan.episode_steps:
             ending = TRUNCATED
         cut_off = ending == CONTINUING and progress.steps + 1 == plan.steps
         if cut_off:
@@ -97,22 +95,15 @@ def play(
             return status
 
         progress.state, progress.action = next_state, next_action
-        _count(plan, progress, log, reward, ending != CONTINUING, cut_off)
+        progress.episode_steps += 1
+        progress.episode_return += reward
+        if plan.window:
+            log.window_steps[progress.steps // plan.window] += 1
+            log.window_returns[progress.steps // plan.window] += reward
+        progress.steps += 1
+        if ending != CONTINUING:
+            log.episode_steps[progress.episodes] = progress.episode_steps
+            log.episode_returns[progress.episodes] = progress.episode_return
+            progress.episodes, progress.cut_off = progress.episodes + 1, cut_off
+            progress.episode_steps, progress.episode_return = 0, 0.0
     return OK
-
-
-@inlined
-def _count(
-    plan: Plan, progress: Record, log: Log, reward: float, over: bool, cut_off: bool
-) -> None:
-    if plan.window:
-        log.window_steps[progress.steps // plan.window] += 1
-        log.window_returns[progress.steps // plan.window] += reward
-    progress.steps += 1
-    progress.episode_steps += 1
-    progress.episode_return += reward
-    if over:
-        log.episode_steps[progress.episodes] = progress.episode_steps
-        log.episode_returns[progress.episodes] = progress.episode_return
-        progress.episodes, progress.cut_off = progress.episodes + 1, cut_off
-        progress.episode_steps, progress.episode_return = 0, 0.0

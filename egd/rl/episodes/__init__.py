@@ -1,0 +1,1 @@
+"""Running a learner on an environment: `train`, `evaluate`, and the one loop behind them."""
