@@ -110,7 +110,7 @@ def test_divergence_reports_the_finished_windows(car):
 
 
 def test_progress_counts_steps(car, capsys):
-    egd.train(sarsa(), car, steps=25, window=10, progress=True)
+    egd.train(sarsa(), car, steps=25, window=10, progress=True, seed=3)
     last = capsys.readouterr().err.split("\r")[-1]
     assert "25/25" in last and "step" in last and "reward=-1" in last
 
