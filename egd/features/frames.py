@@ -1,5 +1,6 @@
 """The frames of pandas, polars and Arrow, told apart and taken apart without importing any."""
 
+import datetime
 import math
 import re
 import sys
@@ -12,6 +13,7 @@ from egd._types import Floats, Integers
 
 Frame: TypeAlias = Any  # of pandas or polars, or an Arrow table or record batch
 Series: TypeAlias = Any  # a column of one
+_ARROW_ARRAYS = "int", "uint", "float", "double", "bool", "timestamp", "date", "duration"
 _INDEX = re.compile(r"__index_level_\d+__")
 
 
@@ -93,21 +95,63 @@ def in_arrow(series: Series) -> Series:
     return series.combine_chunks() if hasattr(series, "combine_chunks") else series
 
 
-def cells(series: Series) -> list[object]:
-    """Return a column as Python's objects."""
+def cells(series: Series, marks: bool = True, rows: Integers | None = None) -> list[object]:
+    """Return a column, or some rows of it, as objects. If it ``marks``, some are a `Category`."""
+    if rows is not None:
+        series = series.take(rows) if hasattr(series, "take") else series.gather(rows)
     if (array := in_arrow(series)) is not None:
         items, kind = array.to_pylist(), str(array.type)
     elif is_pandas(series) and series.dtype == "category":
-        codes, distinct = series.factorize()
-        return np.array([*map(Category.of, distinct), None], object)[codes].tolist()
+        codes, distinct = series.factorize()  # with a gap, its own list has floats for integers
+        values = [*distinct, None]
+        items, kind = [values[code] for code in codes.tolist()], "Categorical"
     else:
         items, kind = series.to_list(), type(series.dtype).__name__
-        if np.ndarray in map(type, items):  # as lists of strings come from Parquet
-            items = [x.tolist() if type(x) is np.ndarray and x.dtype == "O" else x for x in items]
-    if kind.startswith(("dictionary", "Categorical", "Enum", "map")):
-        convert = dict if kind.startswith("map") else Category.of
-        return [None if item is None else convert(item) for item in items]
+    if kind.startswith("map"):
+        return [item and dict(item) for item in items]
+    if marks and kind.startswith(("dictionary", "Categorical", "Enum")):
+        return [None if item is None else Category.of(item) for item in items]
     return items
+
+
+def as_array(series: Series) -> tuple[np.ndarray | None, datetime.tzinfo | str | None]:
+    """Return a column of numbers, durations or dates, and any zone: the dates are then in UTC."""
+    zone, array = None, in_arrow(series)
+    if array is not None:
+        if not str(array.type).startswith(_ARROW_ARRAYS):
+            return None, None
+        zone = getattr(array.type, "tz", None)
+        values = (array.cast("int8") if array.type == "bool" else array).to_numpy(False)
+    elif is_pandas(series):
+        if series.dtype.kind not in "biufmM":
+            return None, None
+        zone = getattr(series.dtype, "tz", None)
+        plain = series.dtype.kind in "mM" or isinstance(series.dtype, np.dtype)
+        values = np.asarray(series.values) if plain else series.to_numpy(float, na_value=np.nan)
+    elif series.dtype.is_integer() or series.dtype.is_float() or str(series.dtype) == "Boolean":
+        values = series.cast(float).to_numpy()
+    elif str(series.dtype).startswith(("Date", "Duration")):
+        values, zone = series.to_numpy(), getattr(series.dtype, "time_zone", None)
+    else:
+        return None, None
+    kind = values.dtype.kind
+    return values.astype(f"{kind}8[us]" if kind in "mM" else float, copy=False), zone
+
+
+def cell_labels(series: Series) -> Integers | None:
+    """Return integers that are equal only where a column's cells are, if that is quick."""
+    if (array := in_arrow(series)) is not None:
+        is_coded = hasattr(array.type, "index_type")
+        if not (is_coded or re.match(r"(large_)?string|u?int|double", str(array.type))):
+            return None
+        return array.dictionary_encode().indices.cast("int64").fill_null(-1).to_numpy()
+    if not is_pandas(series):
+        is_flat = not (series.dtype.is_nested() or str(series.dtype) == "Object")
+        return series.hash().to_numpy() if is_flat else None
+    if series.dtype == object:
+        # Readers of files make one object of each distinct string, so its address stands for it.
+        return np.frombuffer(series.to_numpy().tobytes(), np.uintp)
+    return series.factorize()[0]
 
 
 def records(frame: Frame) -> list[dict[Hashable, object]]:

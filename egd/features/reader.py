@@ -42,7 +42,7 @@ def reader_for(features: Features) -> Reader:
         if features._encoder is not None:
             return CoderReader(features, features._encoder)
         if isinstance(features, Hashed):
-            return HashedReader(features, features)
+            return HashedReader(features, [features])
         if getattr(features, "_hashed", None):
             return TiledReader(features)
         if isinstance(features, Stack) and any(features._hashed_parts()):

@@ -1,14 +1,14 @@
 """Features by name."""
 
-import contextlib
 import copy
+import threading
 from collections.abc import Iterable, Iterator
 
 from egd import _checks
 from egd._types import Input, Inputs
 from egd.features.coder import Coder, Setting
 from egd.features.hashed.entries import hashes_of
-from egd.features.hashed.hasher import Hasher, Keyed, listed
+from egd.features.hashed.hasher import Hasher, Keyed, Reading, listed
 from egd.features.hashed.schema import Schema
 from egd.features.hashed.values import key_name
 from egd.features.rows import Described, row
@@ -79,46 +79,35 @@ class Hashed(Coder):
         }
         if both := set(self._settings["categorical"]) & set(self._settings["text"]):
             raise ValueError(f"{min(both)!r} cannot be in both categorical and text")
-        self._idle: list[tuple[Hasher, Schema]] = []  # threads may share a coder
+        self._local = threading.local()  # each thread's hasher
+        self._plain = Schema(self._settings)  # which, like its twin, never learns
+        self._marked = copy.copy(self._plain)
+        self._marked.marks_numbers = True
 
     def _hasher(self) -> Hasher:
         return Hasher(self._n_features, self._settings["interactions"])
 
-    def _schema(self) -> Schema:
-        """Return what a new learner knows of the keys."""
-        return Schema(self._settings)
-
-    @contextlib.contextmanager
-    def _borrowed(self, marks_numbers: bool) -> Iterator[tuple[Hasher, Schema]]:
-        try:
-            hasher, schema = self._idle.pop()
-        except IndexError:
-            hasher, schema = self._hasher(), self._schema()
-        schema.marks_numbers = marks_numbers
-        yield hasher, schema
-        self._idle.append((hasher, schema))
+    def _row(self, x: Input, name: str, schema: Schema) -> Keyed:
+        if not hasattr(self._local, "hasher"):
+            self._local.hasher = self._hasher()
+        return self._local.hasher.row(x, name, schema)
 
     def _sparse(self, x: Input, name: str) -> Sparse:
-        with self._borrowed(marks_numbers=False) as (hasher, schema):
-            return Sparse(*row(hasher.row(x, name, schema).rows, 0))
+        return Sparse(*row(self._row(x, name, self._plain).rows, 0))
 
     def _rows(self, X: Inputs) -> list[Sparse]:
-        with self._borrowed(marks_numbers=False) as (hasher, schema):
-            parts = hasher.batch(listed(X, "X"), "X", schema)
-        return [Sparse(*row(rows, t)) for rows, _ in parts for t in range(rows.length)]
+        rows, _ = self._hasher().batch(listed(X, "X"), Reading("X", self._plain))
+        return [Sparse(*row(rows, t)) for t in range(rows.length)]
 
     def _keyed_row(self, x: Input, name: str) -> Keyed:
-        """Return one row with its numbers marked, for a coder that builds on this one."""
-        with self._borrowed(marks_numbers=True) as (hasher, schema):
-            return copy.deepcopy(hasher.row(x, name, schema).part(0, 1))
+        """Return one row in a buffer, with its numbers marked, for a coder that builds on this."""
+        return self._row(x, name, self._marked)
 
     def _keyed_rows(self, X: Inputs, name: str) -> Keyed:
-        with self._borrowed(marks_numbers=True) as (hasher, schema):
-            return Keyed.joined(hasher.batch(listed(X, name), name, schema))
+        return self._hasher().batch(listed(X, name), Reading(name, self._marked))
 
     def _describe(self, X: Inputs, name: str) -> Iterator[Described]:
-        with self._borrowed(marks_numbers=True) as (hasher, schema):
-            yield from hasher.describe(listed(X, name), name, schema, one=False)
+        return self._hasher().describe(listed(X, name), Reading(name, self._marked))
 
     def _index(self, name: str) -> int:
         return hashes_of([name])[0] % self._n_features

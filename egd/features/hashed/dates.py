@@ -12,24 +12,22 @@ _ORIGIN, _DECADE = datetime.datetime(2020, 1, 1), 3652.5 * 86_400
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 _TICK = datetime.timedelta(microseconds=1)
 _HOUR, _DAY = 3600 * 10**6, 86_400 * 10**6
-_STEP = 12  # months, for a trend that moves in steps
 
 LAST_PYTZ_YEAR = 2036  # after which its zones soon lose their summer time
-UNITS = {"hour": range(24), "weekday": range(7), "month": range(1, 13)}
+UNITS = {"weekday": range(7), "month": range(1, 13), "hour": range(24)}
 
 
 def zone_name(zone: datetime.tzinfo | None) -> str | None:
     """Return the name of a zone of zoneinfo or pytz, or of UTC. A bare offset has none."""
-    if zone == datetime.UTC:
-        return "UTC"
-    return getattr(zone, "key", None) or getattr(zone, "zone", None)
+    return "UTC" if zone == datetime.UTC else getattr(zone, "key", getattr(zone, "zone", None))
 
 
-def zone_of(name: str | None) -> datetime.tzinfo | None:
-    """Return the zone that polars or Arrow gives by its name, or as an offset."""
+def zone_of(zone: datetime.tzinfo | str | None) -> datetime.tzinfo | None:
+    """Return a zone, which polars and Arrow give by its name or as an offset. Avoid pytz's."""
+    name = zone if isinstance(zone, str) else zone_name(zone)
     if name and name[0] in "+-":
         return datetime.datetime.strptime(name, "%z").tzinfo
-    return datetime.UTC if name == "UTC" else zoneinfo.ZoneInfo(name) if name else None
+    return datetime.UTC if name == "UTC" else zoneinfo.ZoneInfo(name) if name else zone  # type: ignore[return-value]
 
 
 def local(moment: datetime.datetime, zone: str) -> datetime.datetime:
@@ -44,7 +42,9 @@ def local_times(instants: np.ndarray, zone: datetime.tzinfo | None) -> np.ndarra
         moments = ((_EPOCH + tick * _TICK).astimezone(zone) for tick in ticks.tolist())
         return np.array([(own.utcoffset() or 0 * _TICK) // _TICK for own in moments], np.int64)
 
-    if zone and (fixed := zone.utcoffset(None)) is not None:
+    if zone is None:
+        return instants
+    if (fixed := zone.utcoffset(None)) is not None:
         return instants + np.timedelta64(fixed)
     ticks = np.where(np.isnat(instants), 0, instants.view(np.int64))
     days, day = np.unique(ticks // _DAY, return_inverse=True)
@@ -55,9 +55,9 @@ def local_times(instants: np.ndarray, zone: datetime.tzinfo | None) -> np.ndarra
 
 
 def trend_of(moment: datetime.date, stepped: bool) -> float:
-    """Return the trend of a date, by its own clock."""
+    """Return the trend of a date, by its own clock. A ``stepped`` one is that of its mid-year."""
     if stepped:
-        return _stepped(12 * (moment.year - 1970) + moment.month - 1)
+        return (moment.year - _ORIGIN.year + 0.5) / 10
     clock = moment.time() if isinstance(moment, datetime.datetime) else datetime.time()
     return (datetime.datetime.combine(moment, clock) - _ORIGIN).total_seconds() / _DECADE
 
@@ -65,11 +65,7 @@ def trend_of(moment: datetime.date, stepped: bool) -> float:
 def features_of(times: np.ndarray, stepped: bool) -> tuple[Floats, list[Integers]]:
     """Return the trend of each of some local times, and its place in each of the `UNITS`."""
     hours, months = times.view(np.int64) // _HOUR, times.astype("M8[M]").view(np.int64)
-    seconds = (times - np.datetime64(_ORIGIN)).view(np.int64) / 1e6
-    places = [hours % 24, (hours // 24 + 3) % 7, months % 12]  # 1970 began on a Thursday
-    return _stepped(months) if stepped else seconds / _DECADE, places
-
-
-def _stepped(months: int | Integers) -> Floats:
-    """Return the trend in the middle of the step, for months since 1970."""
-    return ((months // _STEP + 0.5) * _STEP - 600) / 120
+    places = [(hours // 24 + 3) % 7, months % 12, hours % 24]  # 1970 began on a Thursday
+    if stepped:
+        return (months // 12 + _EPOCH.year - _ORIGIN.year + 0.5) / 10, places
+    return (times - np.datetime64(_ORIGIN)).view(np.int64) / 1e6 / _DECADE, places

@@ -15,19 +15,9 @@ from numba import float64, int32, intp, types, void
 from egd._intrinsics import at
 from egd._jit import inlined
 from egd._types import Integers
-from egd.features.hashed.entries import (
-    CATEGORY,
-    LONGEST_KEY,
-    NUMBER,
-    SLACK,
-    TEXT,
-    TOKEN,
-    Bytes,
-    Entries,
-    compiled,
-    hash_row,
-)
-from egd.features.hashed.schema import ALWAYS, CODES, CROWD, KINDS, KNOWN, SENTENCES
+from egd.features.hashed import entries as kinds
+from egd.features.hashed import schema
+from egd.features.hashed.entries import NUMBER, SLACK, Bytes, Entries, compiled, hash_row
 
 ExternalFunction: Any = types.ExternalFunction
 voidptr = types.voidptr
@@ -74,7 +64,7 @@ def read_dicts(
     stop: int,
     shift: int,
     flags: int,
-    n_always: int,
+    n_expected: int,
     learns: bool,
 ) -> int:
     """Write each item ``t`` of the list at the address ``rows`` to the row ``t + shift``.
@@ -84,7 +74,7 @@ def read_dicts(
     """
     outcome = USUAL
     for t in range(start, stop):
-        outcome = _read_dict(entries, known, _list_item(rows, t), t + shift, flags, n_always)
+        outcome = _read_dict(entries, known, _list_item(rows, t), t + shift, flags, n_expected)
         if outcome >= (NEWS if learns else UNREAD):
             _clear_error()
             return outcome
@@ -98,44 +88,46 @@ if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
 
 @inlined
 def _read_dict(
-    entries: Entries, known: Integers, row: int, t: int, flags_of: int, n_always: int
+    entries: Entries, known: Integers, row: int, t: int, flags_of: int, n_expected: int
 ) -> int:
     if _type_of(row, known) != known[_DICT]:
         return UNREAD
     table, text, size = entries.table, entries.text, known[_SIZE:]
     n, end, known[_POSITION] = entries.starts[t, 0], entries.starts[t, 1], 0
-    crowded, news, new_key = _dict_size(flags_of) >= CROWD, False, False
+    crowded, news = _dict_size(flags_of) >= schema.CROWD, False
     while _next_item(row, known[_POSITION:].ctypes, known[_KEY:].ctypes, known[_VALUE:].ctypes):
         key, value = known[_KEY], known[_VALUE]
         key_text = _utf8(key, size.ctypes) if _type_of(key, known) == known[_STRING] else 0
         key_start, key_stop, held = end, end + size[0], _type_of(value, known)
-        if not key_text or size[0] > LONGEST_KEY:
+        if not key_text or size[0] > kinds.LONGEST_KEY:
             return UNREAD
         if n >= len(table) or key_stop + SLACK > len(text):
             return NO_ROOM
         found = _dict_item(flags_of, key)
         flags = _as_integer(found) if found else 0
-        if flags & SENTENCES:
-            return UNREAD
         _copy(text[end:].ctypes, key_text, size[0])
-        first, listed = n, False
+        first, listed, coded = n, False, flags & schema.CODES != 0
         number = math.inf if held == known[_STRING] else _number(value, held, known)
-        if number != number or not (flags & CODES or math.isinf(number)):
-            kind, count, n, end = NUMBER if number == number else 0, 0, n + 1, key_stop
-            entry = table[at(first)]
-            entry.value, entry.kind, entry.start, entry.stop = number, NUMBER, key_start, key_stop
+        if number != number or not (coded or math.isinf(number)):
+            kind = kinds.TOKEN if flags & (schema.SPARSE | NUMBER) == schema.SPARSE else NUMBER
+            entry, count, n, end = table[at(first)], 0, n + 1, key_stop
+            entry.value, entry.kind, entry.start, entry.stop = number, kind, key_start, key_stop
+            kind = kind if number == number else 0
         else:
             listed, count = held == known[_LIST] or held == known[_TUPLE], 1
             if listed:
                 count = _list_size(value) if held == known[_LIST] else _tuple_size(value)
-            kind = TOKEN if listed else CATEGORY if flags & CODES else TEXT
+            kind = kinds.TOKEN if listed else kinds.CATEGORY if coded else kinds.TEXT
+        special = flags & (schema.SENTENCES | schema.FILLED) and kind != NUMBER
+        if special or count * size[0] > kinds.MOST_KEY_BYTES:
+            return UNREAD
         for k in range(count):
             item = value
             if listed:
                 item = _list_item(value, k) if held == known[_LIST] else _tuple_item(value, k)
             item_type, size[0] = _type_of(item, known), _DIGITS
             word = _utf8(item, size.ctypes) if item_type == known[_STRING] else 0
-            spelled = not word and flags & CODES != 0 and item_type != known[_BOOLEAN]
+            spelled = not word and coded and item_type != known[_BOOLEAN]
             number = _number(item, item_type, known) if spelled else math.inf
             if not (word or (abs(number) < _WHOLE and number == np.floor(number))):
                 return UNREAD
@@ -152,17 +144,14 @@ def _read_dict(
             entry.value, entry.kind, entry.start, entry.stop = 1.0, kind, start, end
         for k in range(first, n):
             table[at(k)].key_start, table[at(k)].key_stop = key_start, key_stop
-        n_always -= flags & ALWAYS != 0
-        if not flags & (kind if kind and n > first else KNOWN):
-            if flags & KINDS:
+        n_expected -= flags & schema.EXPECTED != 0
+        if not flags & (kind if kind and n > first else schema.KNOWN):
+            if flags & schema.KINDS:
                 return UNREAD  # it has changed its form
             news |= not (crowded and kind <= NUMBER and not flags)
-            new_key |= not flags & KNOWN
     entries.starts[t + 1, 0], entries.starts[t + 1, 1] = n, end
     hash_row(entries, t)
-    if n_always and new_key:
-        return UNREAD  # a key may have been renamed
-    return NEWS if news or n_always else USUAL
+    return UNREAD if n_expected > 0 else NEWS if news else USUAL
 
 
 @inlined

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from egd import _checks
 from egd._intrinsics import at
 from egd._jit import bind, inlined, kernel
-from egd._types import Floats, Integers, Record, Records
+from egd._types import Floats, Integers, Records
 
 Bytes = NDArray[np.uint8]
 
@@ -20,28 +20,17 @@ ELEMENT = 4  # one number of a vector
 TEXT = 8  # a string
 CATEGORY = 16  # a code
 TOKEN = 32  # one of several things under a key
-INDICATOR = 64  # says that a number is missing
+INDICATOR = 64  # says that a number is missing, and is no factor of a product
 KEY = 0  # no entry: it names the key of those that follow, while they are written
-NUMERIC = NUMBER | DATE | ELEMENT
+NUMERIC, WORDY = NUMBER | DATE | ELEMENT, TEXT | CATEGORY | TOKEN
 
-LONGEST_KEY = 1024  # bytes. Every token under a key repeats it
+LONGEST_KEY = 1024  # bytes
+MOST_KEY_BYTES = 2**26  # in the names of one value's features, each of which repeats the key
 SLACK = 8  # bytes of text that kernels may touch beyond what they write
 
-ENTRY = np.dtype(
-    (
-        np.record,
-        [
-            ("value", np.float64),
-            ("name", np.uint32),  # the hash of text[start:stop], as "town=Cork"
-            ("key", np.uint32),  # that of text[key_start:key_stop], as "town"
-            ("start", np.int32),
-            ("stop", np.int32),
-            ("key_start", np.int32),
-            ("key_stop", np.int32),
-            ("kind", np.int64),
-        ],
-    )
-)
+# The name is the hash of text[start:stop], as "town=Cork", and the key that of "town".
+_FIELDS = "value", "name", "key", "start", "stop", "key_start", "key_stop", "kind"
+ENTRY = np.dtype((np.record, [*zip(_FIELDS, ["f8", "u4", "u4", *["i4"] * 4, "i8"], strict=True)]))
 
 # Numba widens each result to 64 bits, so each is cut back.
 _u32 = np.uint32
@@ -100,38 +89,27 @@ class Entries(NamedTuple):
         text, found = self.text.data, dict[bytes, int]()
         pieces = (bytes(text[span >> 32 : span & 0xFFFFFFFF]) for span in spans.tolist())
         numbers = np.array([found.setdefault(piece, len(found)) for piece in pieces], np.int64)
-        return numbers[places], [*map(decoded, found)]
+        return numbers[places], [piece.decode("utf-8", "surrogatepass") for piece in found]
 
 
 def encoded(text: str) -> bytes:
     return text.encode("utf-8", "surrogatepass")
 
 
-def decoded(text: bytes) -> str:
-    return text.decode("utf-8", "surrogatepass")
-
-
-def written(
-    entries: Entries, t: int, names: Sequence[str], kinds: Sequence[int], values: Sequence[float]
-) -> Entries:
-    """Write row ``t``. A `NUMBER` or a `DATE` is its own key, and a `KEY` comes before the rest."""
+def written(entries: Entries, t: int, row: Sequence[tuple[str, int, float]]) -> Entries:
+    """Write row ``t`` from names, kinds and values. A `NUMBER` or a `DATE` is its own `KEY`."""
+    names, kinds, values = zip(*row, strict=True) if row else ((), (), ())
     text, separator = encoded("\0".join(names)), 0
     if text.count(0) >= len(names):
         text, separator = bytes([_NO_UTF8]).join(map(encoded, names)), _NO_UTF8
-    return written_text(entries, t, text, separator, bytes(kinds), np.array(values, float))
-
-
-def written_text(
-    entries: Entries, t: int, text: bytes, separator: int, kinds: bytes, values: Floats
-) -> Entries:
-    """Like `written`, for names that are already joined, by a byte that none of them holds."""
-    while not compiled[_split_names](entries, t, text, separator, kinds, values):
+    arguments = t, text, separator, bytes(kinds), np.array(values, float)
+    while not compiled[_split_names](entries, *arguments):
         entries = entries.with_room(t, len(kinds), len(text) + 1)
     return entries
 
 
 def hashes_of(names: Sequence[str]) -> list[int]:
-    entries = written(Entries.empty(), 0, names, [NUMBER] * len(names), [0.0] * len(names))
+    entries = written(Entries.empty(), 0, [(name, NUMBER, 0.0) for name in names])
     return entries.table["name"][: len(names)].tolist()
 
 
@@ -167,11 +145,9 @@ def hash_row(entries: Entries, t: int) -> None:
         entry = entries.table[at(k)]
         if entry.key_start != key_start:
             key_start, key = entry.key_start, murmur(entries.text, entry.key_start, entry.key_stop)
-        is_key = entry.stop == entry.key_stop
-        entry.key, entry.name = (
-            key,
-            key if is_key else murmur(entries.text, entry.start, entry.stop),
-        )
+        entry.key = entry.name = key
+        if entry.stop != entry.key_stop:
+            entry.name = murmur(entries.text, entry.start, entry.stop)
 
 
 @inlined
@@ -191,16 +167,3 @@ def murmur(text: Bytes, start: int, stop: int) -> np.uint32:
     h = _u32(_u32(h ^ h >> _16) * _F1)
     h = _u32(_u32(h ^ h >> _13) * _F2)
     return _u32(h ^ h >> _16)
-
-
-@inlined
-def copy_text(source: Bytes, start: int, stop: int, target: Bytes, end: int) -> int:
-    """Append some text at ``end``, and return the new end."""
-    for k in range(stop - start):
-        target[at(end + k)] = source[at(start + k)]
-    return end + stop - start
-
-
-@inlined
-def is_gap(entry: Record) -> bool:
-    return entry.value != entry.value

@@ -1,7 +1,7 @@
 """From mappings and frames to rows of features, by way of their entries."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,18 +12,17 @@ from egd.features import frames
 from egd.features.frames import Frame
 from egd.features.hashed import dicts, mismatches, products
 from egd.features.hashed.columns import Table, gather
-from egd.features.hashed.dicts import NEWS, NO_ROOM, USUAL
-from egd.features.hashed.entries import NUMERIC, Entries, compiled, written
+from egd.features.hashed.entries import LONGEST_KEY, NUMERIC, Entries, compiled, written
 from egd.features.hashed.indexing import SCRATCH, to_rows
-from egd.features.hashed.novelty import FEWEST_PREDICTED, tally
 from egd.features.hashed.schema import Schema
-from egd.features.hashed.stand_ins import fill_gaps
-from egd.features.hashed.values import RowValues
+from egd.features.hashed.values import RowValues, key_name
 from egd.features.rows import NO_INDICES, Described, Rows
 
 _BLOCK_ROWS = 256  # are hashed at a time, so that their entries stay in the processor's cache
-_FRAME_ROWS, _FRAME_CELLS = 4099, 1_000_003  # at least; each column of each part has a fixed cost
-_SPARE_BYTES = 2**22  # a larger workspace is let go after a batch
+# A frame is taken apart in tables of about so many cells, since each column has a fixed cost. Their
+# lengths are no power of two, with which all the columns would compete for one place in the cache.
+_TABLE_CELLS, _TABLE_ROWS = 2_000_003, (4099, 65_003)
+_SPARE_BYTES = 2**23  # a larger workspace is let go after a batch
 
 
 class Keyed(NamedTuple):
@@ -32,234 +31,218 @@ class Keyed(NamedTuple):
     rows: Rows
     keys: Integers
 
-    @classmethod
-    def empty(cls, length: int, room: int, marked: bool) -> "Keyed":
-        _checks.fits_in_memory(room, 64, "the features", "give the rows in parts")
-        return cls(Rows.empty(length, room, marked), np.empty(room, np.int32))
-
-    @classmethod
-    def joined(cls, parts: Sequence["Keyed"]) -> "Keyed":
-        keys = np.concatenate([NO_INDICES, *(part.keys for part in parts)])
-        return cls(Rows.joined([part.rows for part in parts]), keys)
+    def grown(self, first: int, length: int, room: int, marked: bool) -> "Keyed":
+        """Return the rows before ``first``, among ``length`` that have that much room in all."""
+        _checks.fits_in_memory(room, 32, "the features", "give the rows in parts")
+        rows, keys = Rows.empty(length, room, marked), np.empty(room, np.int32)
+        if first:
+            used, rows.bounds[:] = self.rows.bounds[first], self.rows.bounds
+            for new, old in zip((keys, *rows[1:4]), (self.keys, *self.rows[1:4]), strict=True):
+                new[:used] = old[:used]
+        return Keyed(rows, keys)
 
     def part(self, start: int, stop: int) -> "Keyed":
         bounds = self.rows.bounds
         return Keyed(self.rows.part(start, stop), self.keys[bounds[start] : bounds[stop]])
 
 
-class Block(NamedTuple):
-    """Some rows of an input, on their way through a `Hasher`."""
+_NO_ROWS = Keyed(Rows.empty(0, 0), NO_INDICES)
 
-    name: str  # of the input
-    first: int  # their place in it, or -1 if it is a single row
-    length: int
-    source: int  # their place among the rows of the entries
+
+class Reading(NamedTuple):
+    """An input on its way through a `Hasher`. If it ``learns``, the schema hears of each row."""
+
+    name: str
+    schema: Schema
+    learns: bool = False
+    is_batch: bool = True
 
     def where(self, t: int) -> str:
-        return self.name if self.first < 0 else f"row {self.first + t} of {self.name}"
+        return f"row {t} of {self.name}" if self.is_batch else self.name
 
 
 class Hasher:
-    """Reads for one thread at a time. All that it knows of the keys is in a `Schema`.
-
-    Rows pass through stages, each of which writes them again after the rows of the last one.
-    """
+    """Reads for one thread at a time. All that it knows of the keys is in a `Schema`."""
 
     def __init__(self, size: int, interactions: Sequence[Sequence[str]]) -> None:
-        self.size, self._interactions = size, interactions
+        self._size, self._interactions = size, interactions
         self._patterns, self._known = products.patterns_of(interactions), dicts.known_types()
-        self._entries, self._buffer = Entries.empty(), Keyed.empty(1, 0, False)
+        self._entries, self._buffer = Entries.empty(), _NO_ROWS
         self._scratch, self._report = np.empty(0, np.int64), np.zeros(4, np.int64)
         self._news: Input | None = None  # the last single row, if its schema should hear of it
 
     def row(self, x: Input, name: str, schema: Schema) -> Keyed:
         """Read one mapping into a buffer."""
-        rows, source, read = [x], 0, compiled[dicts.read_dicts]
-        flags, n_always = id(schema.flags), len(schema.always)
-        outcome = read(self._entries, self._known, id(rows), 0, 1, 0, flags, n_always, False)
-        if outcome > NEWS:
-            outcome = self._write_row(x, name, 0, 0, schema, learns=False)
-        self._news = x if outcome else None
-        if self._interactions or schema.stand_ins:
-            source = self._finish(Block(name, -1, 1, 0), schema)
-        return self._buffered(source, 1, schema.marks_numbers)
-
-    def few(self, rows: list[Input], name: str, schema: Schema) -> Keyed:
-        """Read a short list into the same buffer, with none of a batch's fixed costs."""
-        block = Block(name, 0, len(rows), 0)
-        self._write_rows(rows[:], block, schema, learns=False)
-        return self._buffered(self._finish(block, schema), len(rows), schema.marks_numbers)
+        given, source, read = [x], 0, compiled[dicts.read_dicts]
+        flags, n_expected = id(schema.flags), len(schema.expected)
+        news = read(self._entries, self._known, id(given), 0, 1, 0, flags, n_expected, False)
+        if news > dicts.NEWS:
+            news = self._write_row(x, 0, 0, Reading(name, schema, is_batch=False))
+        self._news = x if news else None
+        if self._interactions:
+            source = self._multiply(0, 1, 0, Reading(name, schema, is_batch=False))
+        (rows, keys), marks, run = self._buffer, schema.marks_numbers, compiled[to_rows]
+        if not run(self._entries, source, 1, self._size, marks, rows, keys, 0, self._scratch):
+            self._buffer = self._index(source, 1, _NO_ROWS, 0, 1, marks)
+        return self._buffer
 
     def remember(self, schema: Schema) -> None:
         """Tell a schema of the row just read, which has been learned."""
         if self._news is not None:
             with uninterrupted():
-                self._write_row(self._news, "x", 0, 0, schema, learns=True)
-        if schema.watched:
-            compiled[tally](self._entries, 0, 1, schema.novelty, True)
+                self._write_row(self._news, 0, 0, Reading("x", schema, True, is_batch=False))
+        schema.novelty.count(self._entries, 0, 1, True)
         schema.rows += 1
         if schema.rows % mismatches.REVIEW_ROWS == 0:
             mismatches.review_learned(schema)
 
-    def batch(self, X: Frame, name: str, schema: Schema, learns: bool = False) -> list[Keyed]:
-        """Read what `listed` returned, in blocks. If it ``learns``, the schema hears of each row."""
-        watches = learns or len(X) >= FEWEST_PREDICTED
-        met, parts = schema.novelty.recounted(), []
-        for block in self._blocks(X, name, schema, learns):
-            if watches and schema.watched:
-                novelty = schema.novelty if learns else met
-                compiled[tally](self._entries, block.source, block.length, novelty, learns)
-            keyed = self._index(self._finish(block, schema), block.length, schema.marks_numbers)
-            parts.append(keyed.part(0, block.length))
+    def batch(self, X: Frame, reading: Reading) -> Keyed:
+        """Read what `listed` returned."""
+        name, schema, learns, _ = reading
+        judges = not learns and len(X) >= mismatches.FEWEST_VALUES and schema.novelty.keys
+        novelty, out = schema.novelty.uncounted() if judges else schema.novelty, _NO_ROWS
+        for source, length, first in self._blocks(X, reading):
+            if learns or judges:
+                novelty.count(self._entries, source, length, learns)
+            whole = self._multiply(source, length, first, reading)
+            out = self._index(whole, length, out, first, len(X), schema.marks_numbers)
         if learns:
             schema.rows += len(X)
             mismatches.review_learned(schema, frames.is_frame(X) and len(X) > 0)
-        else:
-            mismatches.review_predicted(schema, met, name)
-        return parts
+        elif judges:
+            mismatches.review_predicted(schema, novelty, name)
+        return out
 
-    def describe(self, X: Frame, name: str, schema: Schema, one: bool) -> Iterator[Described]:
-        """Yield the entries of a batch, or of ``one`` row in a list, with their names."""
+    def describe(self, X: Frame, reading: Reading) -> Iterator[Described]:
+        """Yield the entries of what `listed` returned, with their names."""
         as_given = {"*".join(sorted(keys)): "*".join(keys) for keys in self._interactions}
-        for block in self._blocks(X, name, schema, learns=False, one=one):
-            source, entries = self._finish(block, schema, spelled=True), self._entries
-            bounds = entries.starts[source : source + block.length + 1, 0]
-            table = entries.table[bounds[0] : bounds[-1]]
-            indices, numbers = table["name"] % self.size, table["kind"] & NUMERIC != 0
+        for source, length, first in self._blocks(X, reading):
+            whole = self._multiply(source, length, first, reading, spelled=True)
+            bounds = self._entries.starts[whole : whole + length + 1, 0]
+            table = self._entries.table[bounds[0] : bounds[-1]]
+            indices, numbers = table["name"] % self._size, table["kind"] & NUMERIC != 0
             rows = bounds - bounds[0], indices.astype(np.int32), table["value"].copy(), numbers
-            names = entries.spell(table["start"], table["stop"])
-            key_numbers, keys = entries.spell(table["key_start"], table["key_stop"])
+            names = self._entries.spell(table["start"], table["stop"])
+            key_numbers, keys = self._entries.spell(table["key_start"], table["key_stop"])
             keys = [as_given.get(key, key) for key in keys]
             yield Described(Rows.compressed(*rows), *names, key_numbers, keys)
 
-    def _blocks(
-        self, X: Frame, name: str, schema: Schema, learns: bool, one: bool = False
-    ) -> Iterator[Block]:
-        """Write the entries of some rows at a time."""
-        if frames.is_frame(X):
-            X, step = frames.without_index(X, schema.flags), _FRAME_ROWS
-            if len(X) > step:
-                step = max(step, _FRAME_CELLS // max(X.shape[1] - frames.n_sparse(X), 1))
+    def _blocks(self, X: Frame, reading: Reading) -> Iterator[tuple[int, int, int]]:
+        """Write some rows at a time. Yield where they are, how many, and their place in ``X``."""
+        if type(X) is not list:
+            X = frames.without_index(X, reading.schema.flags)
+            width = X.shape[1] - frames.n_sparse(X) if len(X) > _TABLE_ROWS[0] else 0
+            step = int(np.clip(_TABLE_CELLS // max(width, 1), *_TABLE_ROWS))
             for first in range(0, len(X), step):
-                table = Table(frames.part_of(X, first, first + step), name, first, schema)
-                yield from self._table_blocks(table, name, first, schema, learns)
+                yield from self._table_blocks(
+                    frames.part_of(X, first, first + step), first, reading
+                )
         else:
             for first in range(0, len(X), _BLOCK_ROWS):
                 rows = X[first : first + _BLOCK_ROWS]
-                block = Block(name, -1 if one else first, len(rows), 0)
-                self._write_rows(rows, block, schema, learns)
-                yield block
+                self._write_rows(rows, range(first, len(X)), 0, reading, are_whole=True)
+                yield 0, len(rows), first
         if self._entries.table.nbytes + self._entries.text.nbytes > _SPARE_BYTES:
-            self._entries = Entries.empty()
+            self._entries, self._scratch = Entries.empty(), np.empty(0, np.int64)
 
     def _table_blocks(
-        self, table: Table, name: str, first: int, schema: Schema, learns: bool
-    ) -> Iterator[Block]:
-        for seen in table.sightings:
-            mismatches.compare_forms(schema, [seen], f"row {seen.row} of {name}")
-        mismatches.compare_keys(schema, table.keys, name, is_frame=True)
-        if learns and (table.sightings or schema.always.difference(table.keys)):
-            schema.note(table.sightings, table.keys)
-        self._entries, cells = table.write(self._entries)
-        for start in range(0, table.length, _BLOCK_ROWS):
-            block = Block(name, first + start, min(_BLOCK_ROWS, table.length - start), 1)
-            if table.rest:
-                rows = [table.rest.get(start + t, {}) for t in range(block.length)]
-                self._write_rows(rows, block, schema, learns, table.keys)
-            target = 1 + block.length * bool(table.rest)
-            self._run(gather, block, target, cells, start)
-            yield block._replace(source=target)
+        self, X: Frame, first: int, reading: Reading
+    ) -> Iterator[tuple[int, int, int]]:
+        name, schema, learns, _ = reading
+        known = -1
+        while known < (known := sum(map(len, schema.stand_ins.values()))):  # they change the labels
+            table = Table(X, name, schema.rows + first, schema)
+            mismatches.compare_keys(schema, table.keys, name, is_frame=True)
+            if learns:
+                schema.meet(table.keys, schema.rows + first)
+            read = [cell for column in table.columns for cell in column.cells]
+            numbers = np.concatenate([np.zeros(0, int), *(own.rows for own in table.columns)])
+            self._write_rows(read, first + numbers, 0, reading, are_whole=False)
+        cells, source = table.cells(self._entries.starts[: len(read) + 1, 0]), len(read)
+        for start in range(0, len(X), _BLOCK_ROWS):
+            rows = table.rest(start, min(start + _BLOCK_ROWS, len(X)))
+            self._write_rows(rows, range(first + start, first + len(X)), source, reading, False)
+            for _ in self._attempts(gather, source, len(rows), cells, start):
+                pass
+            yield source + len(rows), len(rows), first + start
 
     def _write_rows(
         self,
-        rows: list[Input],
-        block: Block,
-        schema: Schema,
-        learns: bool,
-        keys: Collection[str] = (),
+        rows: Sequence[Input],
+        numbers: range | Integers,
+        target: int,
+        reading: Reading,
+        are_whole: bool,
     ) -> None:
-        """Write a list that no other thread holds. Rows of a frame have all of its ``keys``."""
-        target, t, read = block.source, 0, compiled[dicts.read_dicts]
+        """Write a list that no other thread holds, whose items are from those rows of the input."""
+        t, schema, read = 0, reading.schema, compiled[dicts.read_dicts]
         self._entries = self._entries.with_room(target, rows=len(rows))
         while t < len(rows):
-            about = id(schema.flags), 0 if keys else len(schema.always), learns
+            about = id(schema.flags), len(schema.expected) if are_whole else 0, reading.learns
             self._known[dicts.NEXT] = t
             outcome = read(self._entries, self._known, id(rows), t, len(rows), target, *about)
             t = self._known.item(dicts.NEXT)
-            if outcome == NO_ROOM:
+            if outcome == dicts.NO_ROOM:
                 self._entries = self._entries.doubled(target + t)
             elif t < len(rows):
-                number = max(block.first, 0) + t
-                self._write_row(rows[t], block.where(t), number, target + t, schema, learns, keys)
+                self._write_row(rows[t], int(numbers[t]), target + t, reading, are_whole)
                 t += 1
 
     def _write_row(
-        self,
-        x: Input,
-        where: str,
-        number: int,
-        target: int,
-        schema: Schema,
-        learns: bool,
-        keys: Collection[str] = (),
+        self, x: Input, t: int, target: int, reading: Reading, is_whole: bool = True
+    ) -> bool:
+        """Write row ``t`` of the input in Python, and say whether it has news for the schema."""
+        where = reading.where(t)
+        if type(x) is dict:
+            x = x.copy()  # at once, whatever other threads do to it
+        elif not isinstance(x, Mapping) and (not frames.is_pandas(x) or frames.is_frame(x)):
+            found = type(x).__name__
+            raise TypeError(f"{where} must be one mapping from names to values, got a {found}")
+        keys, values = [*zip(*x.items(), strict=True)] or ((), ())  # type: ignore[union-attr]
+        if set(map(type, keys)) != {str} or 4 * max(map(len, keys)) > LONGEST_KEY:
+            keys = tuple(key_name(key, where) for key in keys)
+        row = RowValues(reading.schema, where, reading.schema.rows + t, reading.learns)
+        if is_whole:
+            row.add_keys(keys)
+        row.add_values(keys, values)
+        self._entries = written(self._entries, target, row.entries)
+        return row.has_news
+
+    def _multiply(
+        self, source: int, length: int, first: int, reading: Reading, spelled: bool = False
     ) -> int:
-        """Write one row of a batch in Python, and say whether it has `NEWS` for the schema."""
-        row = RowValues(_items(x, where), where, number, schema)
-        self._entries = written(self._entries, target, row.names, row.kinds, row.values)
-        if not row.sightings and schema.always.issubset(keys or row.keys):
-            return USUAL
-        mismatches.compare_forms(schema, row.sightings, where)
-        mismatches.compare_keys(schema, keys or row.keys, where, is_frame=False)
-        if learns:
-            schema.note(row.sightings, keys or row.keys)
-        return NEWS
-
-    def _finish(self, block: Block, schema: Schema, spelled: bool = False) -> int:
-        """Fill gaps and add products. Return where the rows then are."""
-        target = block.source + block.length
-        if schema.stand_ins and (schema.marks_numbers or schema.fills_gaps):
-            number = schema.rows + max(block.first, 0)
-            self._run(fill_gaps, block, target, schema.packed_stand_ins(), number)
-            block, target = Block(*block[:3], target), target + block.length
+        """Add any products to some rows, and return where the rows then are."""
         if not self._interactions:
-            return block.source
-        self._run(products.multiply, block, target, self._patterns, spelled, self._report)
-        return target
+            return source
+        arguments = self._patterns, spelled, self._report
+        for t in self._attempts(products.multiply, source, length, *arguments):
+            products.refuse(self._entries, self._report, reading.where(first + t))
+        return source + length
 
-    def _run(self, stage: Callable[..., int], block: Block, target: int, *more: Any) -> None:  # noqa: ANN401
-        """Let a kernel write a block again at ``target``, with as much room as it needs."""
-        _, _, length, source = block
+    def _attempts(
+        self, stage: Callable[..., int], source: int, length: int, *more: object
+    ) -> Iterator[int]:
+        """Let a kernel write some rows again, after them. Yield each row that it lacks room for."""
+        target = source + length
         if target + length >= len(self._entries.starts):
             self._entries = self._entries.with_room(target, rows=length)
         while (t := compiled[stage](self._entries, source, target, length, *more)) < length:
-            if stage is products.multiply:
-                products.refuse(self._entries, self._report, block.where(t))
+            yield t
             self._entries = self._entries.doubled(target)
 
-    def _index(self, source: int, length: int, marks: bool) -> Keyed:
-        """Turn entries into features, in a new buffer that has room for them."""
+    def _index(
+        self, source: int, length: int, out: Keyed, first: int, total: int, marks: bool
+    ) -> Keyed:
+        """Turn entries into the rows of ``out`` from ``first`` on. It grows to hold ``total``."""
         entries = self._entries
-        room = entries.starts.item(source + length, 0) - entries.starts.item(source, 0) + 1
-        if len(self._scratch) < SCRATCH * room:
-            self._scratch = np.empty(2 * SCRATCH * room, np.int64)
-        out = Keyed.empty(length, room, marks)
-        compiled[to_rows](entries, source, length, self.size, marks, *out, self._scratch)
+        count = entries.starts.item(source + length, 0) - entries.starts.item(source, 0) + 1
+        if len(self._scratch) < SCRATCH * count:
+            self._scratch = np.empty(2 * SCRATCH * count, np.int64)
+        if (room := out.rows.bounds.item(first) + count) > len(out.keys):
+            likely = min(room * total // (first + length), 2**24 + 4 * room)
+            out = out.grown(first, total, likely + likely // 8, marks)
+        compiled[to_rows](entries, source, length, self._size, marks, *out, first, self._scratch)
         return out
-
-    def _buffered(self, source: int, length: int, marks: bool) -> Keyed:
-        out, run = self._buffer, compiled[to_rows]
-        if run(self._entries, source, length, self.size, marks, out.rows, out.keys, self._scratch):
-            return out
-        self._buffer = self._index(source, length, marks)
-        return self._buffer
-
-
-def _items(x: Input, where: str) -> Iterable[tuple[object, object]]:
-    if type(x) is dict:
-        return x.copy().items()  # at once, whatever other threads do to it
-    if isinstance(x, Mapping) or (frames.is_pandas(x) and not frames.is_frame(x)):
-        return x.items()  # type: ignore[union-attr]
-    raise TypeError(f"{where} must be one mapping from names to values, got a {type(x).__name__}")
 
 
 def listed(X: Inputs, name: str) -> Frame:

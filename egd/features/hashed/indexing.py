@@ -4,7 +4,7 @@ import numpy as np
 
 from egd._intrinsics import at
 from egd._types import Integers
-from egd.features.hashed.entries import NUMERIC, Entries, is_gap
+from egd.features.hashed.entries import NUMERIC, Entries
 from egd.features.rows import Rows
 
 SCRATCH = 4  # integers that `to_rows` needs for each entry of a row, and for one more
@@ -13,26 +13,27 @@ _LOW = 2**32 - 1
 
 def to_rows(
     entries: Entries,
-    first: int,
+    source: int,
     count: int,
     size: int,
     marks: bool,
     rows: Rows,
     keys: Integers,
+    first: int,
     scratch: Integers,
 ) -> bool:
-    """Write ``count`` rows from ``first`` on to ``rows``, if they all fit.
+    """Write ``count`` rows from ``source`` on to those from ``first`` on, if they all fit.
 
     Indices rise. Repeats are added in the order of their values, so no bit depends on the order
     given. Zeros are dropped, but for those of numbers if it ``marks`` them.
     """
-    if count >= len(rows.bounds) or marks != (len(rows.numbers) > 0):
+    if marks != (len(rows.numbers) > 0):
         return False
-    table, end = entries.table, 0
+    table, end = entries.table, rows.bounds[first]
     modulus, mask = np.uint32(size), size - 1 if size & (size - 1) == 0 else 0  # division is slow
     for t in range(count):
-        start, stop = entries.starts[first + t, 0], entries.starts[first + t + 1, 0]
-        if end + stop - start > len(keys) or SCRATCH * (stop - start + 1) > len(scratch):
+        start, stop = entries.starts[source + t, 0], entries.starts[source + t + 1, 0]
+        if end + stop - start >= len(keys) or SCRATCH * (stop - start + 1) > len(scratch):
             return False
         # Each item is an index and, in its low bits, the entry. Hashes are uniform, so dealing the
         # items into buckets leaves an insertion sort next to no work.
@@ -42,7 +43,7 @@ def to_rows(
         for b in range(buckets + 1):
             ends[at(b)] = 0
         for k in range(start, stop):
-            if not is_gap(table[at(k)]):
+            if table[at(k)].value == table[at(k)].value:  # it is no gap
                 name = table[at(k)].name
                 index = np.int64(name & mask if mask else np.uint32(name % modulus))
                 given[at(length)] = index << 32 | k
@@ -76,5 +77,5 @@ def to_rows(
                     rows.numbers[at(end)] = kinds & NUMERIC != 0
                 end += total != 0.0 or (marks and kinds & NUMERIC != 0)
                 total, kinds, key = 0.0, 0, np.uint32(0)
-        rows.bounds[t + 1] = end
+        rows.bounds[first + t + 1] = end
     return True

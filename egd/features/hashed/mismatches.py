@@ -1,39 +1,40 @@
 """The warnings for input that a learner cannot learn from, or that is not what it has learned."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
-from egd.features.hashed.entries import CATEGORY, DATE, ELEMENT, NUMBER, TEXT, TOKEN
+from egd.features.hashed.entries import CATEGORY, DATE, ELEMENT, NUMBER, TEXT, TOKEN, WORDY
 from egd.features.hashed.novelty import Novelty
-from egd.features.hashed.products import EVERY_KEY
-from egd.features.hashed.schema import CODES, KNOWN, WORDY, Schema, Sighting
+from egd.features.hashed.schema import ALWAYS, CODES, KNOWN, Schema
 from egd.features.names import warn
 
 REVIEW_ROWS = 250  # between two reviews of single rows; and before a setting's key is missed
+FEWEST_VALUES = 20  # by which a batch to predict is judged
+_NEARLY_ALL = 0.9
+_POPULATION = 10_000  # identifiers are all new at first, but fewer than this soon repeat
+_REPEATING = 0.25  # a column with this share of repeats is expected to have known values
 _MOST_WARNINGS = 50
 _FORMS = {NUMBER: "numbers", DATE: "dates", TEXT: "text", CATEGORY: "text", TOKEN: "tokens"}
 
 
-def compare_forms(schema: Schema, sightings: Sequence[Sighting], where: str) -> None:
-    """Warn of each value whose key was learned in another form."""
-    for key, kind, _, numbers, *_ in sightings:
-        flags = schema.flags.get(key, 0)
-        was = [form for own, form in _FORMS.items() if flags & own]
-        was += [f"a vector of length {schema.lengths.get(key)}"] if flags & ELEMENT else []
-        now = _FORMS.get(kind, f"a vector of length {len(numbers)}")
-        if kind and was and now not in was and not (kind & WORDY and flags & WORDY):
-            _warn_once(
-                schema,
-                (key, "form"),
-                f"{key!r} was learned as {was[0]}, but {where} has {now} under it. Give its values "
-                "one form, with None for a gap, or, if they are codes, use "
-                f"{_as('categorical', key)}",
-            )
+def compare_form(schema: Schema, key: str, kind: int, length: int, where: str) -> None:
+    """Warn of a value whose key was learned in another form."""
+    flags = schema.flags.get(key, 0)
+    was = [form for own, form in _FORMS.items() if flags & own]
+    was += [f"a vector of length {schema.lengths.get(key)}"] if flags & ELEMENT else []
+    now = _FORMS.get(kind, f"a vector of length {length}")
+    if kind and was and now not in was and not (kind & WORDY and flags & WORDY):
+        _warn_once(
+            schema,
+            (key, "form"),
+            f"{key!r} was learned as {was[0]}, but {where} has {now} under it. Give its values one "
+            f"form, with None for a gap, or, if they are codes, use {_as('categorical', key)}",
+        )
 
 
-def compare_keys(schema: Schema, keys: Collection[str], where: str, is_frame: bool) -> None:
-    """Warn if a frame lacks a key that every row has had, or a row spells it another way."""
-    lacking = sorted(schema.always.difference(keys))
+def compare_keys(schema: Schema, keys: Collection[str], where: str, is_frame: bool) -> bool:
+    """Say whether input lacks a key of every row so far. Warn of that in a frame, or if renamed."""
+    lacking = sorted(key for key in schema.expected.difference(keys) if schema.flags[key] & ALWAYS)
     new = {_loose(key): key for key in keys if lacking and not schema.flags.get(key, 0) & KNOWN}
     renamed = [key for key in lacking if _loose(key) in new]
     if renamed or (lacking and is_frame):
@@ -45,6 +46,7 @@ def compare_keys(schema: Schema, keys: Collection[str], where: str, is_frame: bo
             f"the names in {where} differ from those learned from: it lacks {key!r}{has}. Rename "
             f"its keys, or give {key!r} as None to say that it is missing",
         )
+    return bool(lacking)
 
 
 def compare_shards(ours: Schema, theirs: Schema) -> None:
@@ -59,36 +61,40 @@ def review_learned(schema: Schema, is_frame: bool = False) -> None:
     """Warn of what the rows learned so far show. After a frame, no key is still to come."""
     for setting in ("interactions", "categorical", "text"):
         for key in schema.settings[setting] if is_frame or schema.rows >= REVIEW_ROWS else ():
-            if key != EVERY_KEY and not schema.flags.get(key, 0) & KNOWN:
+            if not schema.flags.get(key, 0) & KNOWN:
                 _warn_once(
                     schema,
                     (key, "setting"),
                     f"Hashed's {setting} names {key!r}, which none of the rows so far has had. "
                     "Spell it as the rows do, or leave it out",
                 )
-    for column in schema.novelty.unlearnable():
-        if not schema.flags.get(key := schema.watched[column], 0) & CODES:
+    for key, (new, repeats) in schema.novelty.counts().items():
+        chance = (new + repeats) ** 2 / (2 * _POPULATION)  # the repeats among such identifiers
+        few = min(chance - chance**0.5, (1 - _NEARLY_ALL) * (new + repeats))
+        if repeats < few and not schema.flags.get(key, 0) & CODES:
             cure = (
                 "so they teach it nothing. Convert numbers and dates from text, split sentences "
                 f"with {_as('text', key)}, or, if they are identifiers that will repeat, use "
                 f"{_as('categorical', key)}"
             )
-            _warn_of_novelty(schema, schema.novelty, column, cure)
+            _warn_of_novelty(schema, key, schema.novelty, cure)
 
 
 def review_predicted(schema: Schema, met: Novelty, name: str) -> None:
-    """Warn of the text columns of a batch whose values are not those that were learned."""
-    for column in schema.novelty.unfamiliar(met):
-        cure = (
-            f"so it ignores them in {name}. Spell them as they were learned, with the same case, "
-            "spaces and leading zeros"
-        )
-        _warn_of_novelty(schema, met, column, cure)
+    """Warn of the text columns whose values used to repeat, and are nearly all new in a batch."""
+    learned = schema.novelty.counts()
+    for key, (new, repeats) in met.counts().items():
+        used_to_repeat = learned[key][1] >= max(_REPEATING * sum(learned[key]), FEWEST_VALUES)
+        if used_to_repeat and new >= _NEARLY_ALL * max(new + repeats, FEWEST_VALUES):
+            cure = (
+                f"so it ignores them in {name}. Spell them as they were learned, with the same "
+                "case, spaces and leading zeros"
+            )
+            _warn_of_novelty(schema, key, met, cure)
 
 
-def _warn_of_novelty(schema: Schema, met: Novelty, column: int, cure: str) -> None:
-    key, values = schema.watched[column], met.values(column)
-    if len(values) == 2:
+def _warn_of_novelty(schema: Schema, key: str, met: Novelty, cure: str) -> None:
+    if len(values := met.examples(key)) == 2:
         found = f"nearly all the values of {key!r}, such as {values[0]!r} and {values[1]!r}"
         _warn_once(schema, (key, "novelty"), f"{found}, are new to the model, {cure}")
 

@@ -1,36 +1,37 @@
 """The readers of a `Hashed` inside other features: behind `RandomTiles`, or in a `Stack`."""
 
 import copy
-import functools
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import TypeVar
 
 import numpy as np
 
 from egd._checks import BLOCK
-from egd._types import Floats, Input, Inputs, Integers
+from egd._types import Input, Inputs, Integers
 from egd.features import frames
-from egd.features.base_reader import FILLED, Features
+from egd.features.base_reader import Features
 from egd.features.batch import Batch
 from egd.features.frames import Frame
-from egd.features.hashed.hasher import Keyed, listed
-from egd.features.hashed.reader import HashedReader, KeyedBatch, NamedReader
+from egd.features.hashed.hasher import Keyed, Reading, listed
+from egd.features.hashed.reader import IN_BATCH, HashedReader, KeyedBatch
 from egd.features.hashed.schema import Schema
-from egd.features.rows import NO_INDICES, Described, Rows, row
+from egd.features.rows import Described, Rows
 from egd.features.sparse import Sparse
 
+Part = TypeVar("Part")
+_NOTHING = Sparse([])
 
-class TiledBatch(KeyedBatch):
+
+class TiledBatch(Batch):
     """Named values, which are tiled a block at a time."""
 
-    def __init__(self, parts: list[Keyed], coder: Features, marks_numbers: bool) -> None:
-        super().__init__(parts)
-        self._coder, self._marks_numbers = coder, marks_numbers
-        self.widest += coder._added
+    def __init__(self, keyed: Keyed, reader: "TiledReader") -> None:
+        self._keyed, self._reader = keyed, reader
+        self.length, self.widest = keyed.rows.length, keyed.rows.widest + reader.features._added
         self.block = max(1, BLOCK // self.widest)
 
     def sparse(self, start: int, stop: int) -> Rows:
-        rows = self._coder._tiled(*self.keyed(start, stop)).part(0, stop - start)
-        return rows if self._marks_numbers else rows.without_zeros()
+        return self._reader.tiled(self._keyed.part(start, stop)).part(0, stop - start)
 
 
 class TiledReader(HashedReader):
@@ -40,12 +41,15 @@ class TiledReader(HashedReader):
     marks_numbers = fills_gaps = False
 
     def __init__(self, coder: Features) -> None:
-        super().__init__(coder, coder._hashed)
+        super().__init__(coder, [coder._hashed])
         self.schemas[0].marks_numbers = True
 
+    def tiled(self, keyed: Keyed) -> Rows:
+        rows = self.features._tiled(*keyed)
+        return rows if self.marks_numbers else rows.without_zeros()
+
     def read(self, x: Input, name: str, slot: int = 0) -> Rows:
-        rows = self.features._tiled(*self._hashers[slot][0].row(x, name, self.schemas[0]))
-        self.buffers[slot] = rows if self.marks_numbers else rows.without_zeros()
+        self.buffers[slot] = self.tiled(self._hashers[slot][0].row(x, name, self.schemas[0]))
         return self.buffers[slot]
 
     def describe(self, X: Inputs, name: str) -> Iterator[Described]:
@@ -62,35 +66,32 @@ class TiledReader(HashedReader):
         """Name tiles as the coder does, and each token that it passes on as ``plain`` does."""
         numbers, keys = self.features._keys_of(rows.indices, [])
         is_token = np.array([key is None for key in keys])[numbers]
-        tokens = np.argsort(
-            ~plain.rows.numbers, kind="stable"
-        )  # of two at one index, the last counts
-        indices = self.features._token_index(plain.rows.indices[tokens])
-        entry_of = dict(zip(indices.tolist(), tokens.tolist(), strict=True))
+        order = np.argsort(~plain.rows.numbers, kind="stable")  # at one index, the last counts
+        indices = self.features._token_index(plain.rows.indices[order])
+        entry_of = dict(zip(indices.tolist(), order.tolist(), strict=True))
         entries = [entry_of[index] for index in rows.indices[is_token].tolist()]
         named = []
         for own, labels in (plain.name_numbers, plain.names), (plain.key_numbers, plain.keys):
-            numbers = numbers.copy()
             numbers[is_token] = len(keys) + own[entries]
             named += _distinct(numbers, [*keys, *labels])
         return Described(rows, *named)
 
     def _read(self, X: Frame, name: str, schemas: list[Schema], learns: bool = False) -> Batch:
-        parts = self._hashers[2][0].batch(X, name, schemas[0], learns)
-        return TiledBatch(parts, self.features, self.marks_numbers)
+        keyed = self._hashers[IN_BATCH][0].batch(X, Reading(name, schemas[0], learns))
+        return TiledBatch(keyed, self)
 
 
-class StackReader(NamedReader):
+class StackReader(HashedReader):
     """Reads through a `Stack` that holds a `Hashed`, row by row."""
 
     def __init__(self, stack: Features) -> None:
         self._starts, coders = zip(*stack._hashed_parts(), strict=True)
         super().__init__(stack, coders)
-        self.buffers.append(Rows.empty(1, 0))  # in which each row is merged
+        self.buffers.append(Rows.empty(1, 0))  # in which the other parts' features are merged
 
-    def prepare(self, x: Input, name: str, slot: int) -> Floats:
+    def read(self, x: Input, name: str, slot: int = 0) -> Rows:
         self.buffers[slot] = self._row(self._aligned(x, name, slot), name, slot, self.schemas)
-        return FILLED
+        return self.buffers[slot]
 
     def remember(self, x: Input) -> None:
         self.names.remember(x)
@@ -111,59 +112,47 @@ class StackReader(NamedReader):
     def _read(self, X: Frame, name: str, schemas: list[Schema], learns: bool = False) -> Batch:
         rows, schemas = [], schemas if learns else [*map(copy.copy, schemas)]
         for t, x in enumerate(X):
-            rows.append(self._row(x, f"row {t} of {name}", 2, schemas))
-            for hasher, schema in zip(self._hashers[2], schemas, strict=True):
+            rows.append(self._row(x, f"row {t} of {name}", IN_BATCH, schemas))
+            for hasher, schema in zip(self._hashers[IN_BATCH], schemas, strict=True):
                 if learns:
                     hasher.remember(schema)
                 else:
                     schema.rows += 1  # as for the successors of a batch
         joined = Rows.joined(rows)
-        return KeyedBatch([Keyed(joined, joined.indices)])
+        return KeyedBatch(Keyed(joined, joined.indices))
 
     def _row(self, x: Input, name: str, slot: int, schemas: list[Schema]) -> Rows:
-        numbers: list[tuple[Integers, Floats]] = []
-
-        def read(n: int, own: Input, label: str) -> Sparse:
-            rows = self._hashers[slot][n].row(own, label, schemas[n]).rows.part(0, 1)
-            if len(rows.numbers):
-                numbers.append(
-                    (self._starts[n] + rows.indices[rows.numbers], rows.values[rows.numbers])
-                )
-            return Sparse(
-                rows.indices, np.where(rows.values == 0, 1.0, rows.values)
-            )  # 0 is dropped
-
-        reads = (functools.partial(read, n) for n in range(len(schemas)))
-        self._load(self.features._sparse(x, name, reads), name, 2)
-        indices, values = (array.copy() for array in row(self.buffers[2], 0))
-        rows = Rows.compressed(np.array([0, len(indices)]), indices, values)
-        if not self.marks_numbers:
-            return rows
-        marked = np.isin(indices, np.concatenate([NO_INDICES, *(own for own, _ in numbers)]))
-        values[marked] = np.concatenate([FILLED, *(own for _, own in numbers)])
-        return rows._replace(numbers=marked)
+        hashers = self._hashers[slot]
+        parts, rest = self._parts(x, name, lambda n, *own: hashers[n].row(*own, schemas[n]))
+        return self._side_by_side([keyed.rows.part(0, 1) for keyed in parts], rest)
 
     def _named(self, x: Input, name: str, labels: Sequence[Hashable]) -> Described:
         """Name the features of each `Hashed` as it does, and the others by their numbers."""
-        names: list[Hashable] = []
-        indices, values = [], []
-
-        def read(n: int, own: Input, label: str) -> Sparse:
-            part = next(self._hashers[2][n].describe([own], label, self.schemas[n], one=True))
-            names.extend(part.names[k] for k in part.name_numbers)
-            indices.append(self._starts[n] + part.rows.indices)
-            values.append(part.rows.values)
-            return Sparse([])
-
-        reads = (functools.partial(read, n) for n in range(len(self.schemas)))
-        rest = self.features._sparse(x, name, reads)
-        names += rest.indices.tolist()
-        every = np.concatenate([*indices, rest.indices]).astype(np.int32)
-        rows = Rows.compressed(
-            np.array([0, len(every)]), every, np.concatenate([*values, rest.values])
-        )
-        keys = self.features._keys_of(every, self.names.known or labels)
+        parts, rest = self._parts(x, name, self._described_part)
+        rows = self._side_by_side([part.rows for part in parts], rest)
+        names = [part.names[k] for part in parts for k in part.name_numbers] + rest.indices.tolist()
+        keys = self.features._keys_of(rows.indices, self.names.known or labels)
         return Described(rows, *_distinct(np.arange(len(names)), names), *keys)
+
+    def _parts(
+        self, x: Input, name: str, read: Callable[[int, Input, str], Part]
+    ) -> tuple[list[Part], Rows]:
+        """Return what ``read`` makes of the input of each `Hashed`, and all other features."""
+        parts: list[Part] = []
+
+        def keep(own: Input, label: str) -> Sparse:
+            parts.append(read(len(parts), own, label))
+            return _NOTHING
+
+        self._load(self.features._sparse(x, name, iter([keep] * len(self.schemas))), name, IN_BATCH)
+        return parts, self.buffers[IN_BATCH].part(0, 1)
+
+    def _side_by_side(self, parts: list[Rows], rest: Rows) -> Rows:
+        pairs = zip(parts, self._starts, strict=True)
+        placed = [rows._replace(indices=rows.indices + start) for rows, start in pairs]
+        flags = np.zeros(len(rest.indices) * self.marks_numbers, np.bool_)
+        every = Rows.joined([*placed, rest._replace(numbers=flags)])
+        return every._replace(bounds=every.bounds[[0, -1]])
 
 
 def _distinct(numbers: Integers, labels: Sequence[Hashable]) -> tuple[Integers, list[Hashable]]:

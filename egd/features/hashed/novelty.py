@@ -5,111 +5,104 @@ had. A lesser hash is surely new, an equal one is a repeat, and a greater one sa
 values that count are a fair sample, however many there are.
 """
 
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+import copy
+from collections.abc import Iterable
 
 import numpy as np
 
+from egd import _state
 from egd._intrinsics import at
-from egd._types import Integers
-from egd.features.hashed.entries import CATEGORY, TEXT, Bytes, Entries, hashes_of
+from egd._types import Arrays, Records
+from egd.features.hashed.entries import CATEGORY, TEXT, Entries, compiled, hashes_of
 
 PLACES, MOST_COLUMNS = 2048, 256
 _EXAMPLE = 40  # bytes that are kept of a value, for a message
-_EMPTY = 2**32 - 1
+_COLUMN = np.dtype(
+    [
+        ("key", np.uint32),  # its hash
+        ("first", np.uint32),  # the hash of the first example
+        ("counts", np.int64, 2),  # of new values and of repeats
+        ("examples", np.uint8, (2, _EXAMPLE)),  # of new values, which no checkpoint holds
+        ("least", np.uint32, PLACES),
+    ]
+)
 
-_NEARLY_ALL = 0.9
-_FEWEST_LEARNED, FEWEST_PREDICTED = 200, 20
-# Identifiers are all new at first. Those drawn from fewer than this soon show by their repeats.
-_POPULATION = 10_000
-_REPEATING = 0.25  # a column with this share of repeats is expected to have known values
 
+class Novelty:
+    """A record for each key that has had text."""
 
-class Novelty(NamedTuple):
-    """A row of each array for each column."""
+    def __init__(self, keys: Iterable[str]) -> None:
+        self.keys: list[str] = []
+        self.columns = np.zeros(0, _COLUMN)
+        for key in keys:
+            self.watch(key)
 
-    keys: Integers  # the hash of its key
-    least: Integers
-    counts: Integers  # of new values and of repeats
-    examples: Bytes  # two of its new values, which no checkpoint holds
+    def watch(self, key: str) -> None:
+        if len(self.keys) < MOST_COLUMNS and key not in self.keys:
+            column = np.zeros(1, _COLUMN)
+            column["key"], column["least"] = hashes_of([key]), 2**32 - 1
+            self.columns, self.keys = np.append(self.columns, column), [*self.keys, key]
 
-    @classmethod
-    def of(cls, keys: Sequence[str]) -> "Novelty":
-        return cls(
-            np.array(hashes_of(keys) if keys else [], np.uint32),
-            np.full((len(keys), PLACES), _EMPTY, np.uint32),
-            np.zeros((len(keys), 2), np.int64),
-            np.zeros((len(keys), 2, _EXAMPLE), np.uint8),
-        )
+    def copy(self) -> "Novelty":
+        twin = copy.copy(self)
+        twin.columns = self.columns.copy()
+        return twin
 
-    def extended(self, held: list[str], keys: Iterable[str]) -> tuple["Novelty", list[str]]:
-        """Add a column for each key that is not ``held`` yet. Return the keys of all too."""
-        new = [key for key in dict.fromkeys(keys) if key not in held][: MOST_COLUMNS - len(held)]
-        if not new:
-            return self, held
-        return Novelty(*map(np.concatenate, zip(self, Novelty.of(new), strict=True))), held + new
+    def uncounted(self) -> "Novelty":
+        """Return a copy that knows the same values, to count those of a batch to predict."""
+        twin = self.copy()
+        twin.columns["counts"] = twin.columns["examples"] = 0
+        return twin
+
+    def count(self, entries: Entries, first: int, length: int, learns: bool) -> None:
+        """Count new values and repeats in some rows. If it ``learns``, none is new twice."""
+        if self.keys:
+            compiled[_count](entries, first, length, self.columns, learns)
+
+    def counts(self) -> dict[str, list[int]]:
+        return dict(zip(self.keys, self.columns["counts"].tolist(), strict=True))
+
+    def examples(self, key: str) -> list[str]:
+        """Return up to two distinct new values."""
+        held = self.columns["examples"][self.keys.index(key)]
+        return [own[1:].tobytes().rstrip(b"\0").decode(errors="ignore") for own in held if own[0]]
 
     def absorb(self, other: "Novelty") -> None:
-        _, ours, theirs = np.intersect1d(self.keys, other.keys, return_indices=True)
-        self.least[ours] = np.minimum(self.least[ours], other.least[theirs])
-        self.counts[ours] += other.counts[theirs]
+        for key, theirs in zip(other.keys, other.columns, strict=True):
+            self.watch(key)
+            if key in self.keys:
+                ours = self.columns[self.keys.index(key)]
+                ours["least"] = np.minimum(ours["least"], theirs["least"])
+                ours["counts"] += theirs["counts"]
 
-    def recounted(self) -> "Novelty":
-        """Return a view of the values that have been learned, with counts of its own."""
-        counts, examples = np.zeros_like(self.counts), np.zeros_like(self.examples)
-        return Novelty(self.keys, self.least, counts, examples)
+    def export(self) -> Arrays:
+        order = sorted(range(len(self.keys)), key=self.keys.__getitem__)
+        return {name: self.columns[name][order] for name in ("least", "counts")}
 
-    def unlearnable(self) -> list[int]:
-        """Return the columns whose values have hardly ever repeated."""
-        return [
-            column
-            for column, (new, repeats) in enumerate(self.counts.tolist())
-            if (seen := new + repeats) >= _FEWEST_LEARNED
-            and repeats < seen * min(1 - _NEARLY_ALL, seen / (2 * _POPULATION))
-        ]
-
-    def unfamiliar(self, batch: "Novelty") -> list[int]:
-        """Return the columns whose values used to repeat, and are nearly all new in a batch."""
-        counts = zip(self.counts.tolist(), batch.counts.tolist(), strict=True)
-        return [
-            column
-            for column, (learned, met) in enumerate(counts)
-            if met[0] >= _NEARLY_ALL * max(sum(met), FEWEST_PREDICTED)
-            and learned[1] >= max(_REPEATING * sum(learned), FEWEST_PREDICTED)
-        ]
-
-    def values(self, column: int) -> list[str]:
-        """Return up to two distinct new values."""
-        texts = {own.tobytes().rstrip(b"\0") for own in self.examples[column]} - {b""}
-        return sorted(text[1:].decode(errors="ignore") for text in texts)
+    def restore(self, arrays: Arrays) -> None:
+        for name in ("least", "counts") if self.keys else ():
+            _state.fill(self.columns[name], arrays, name, "keys.")
 
 
-def tally(entries: Entries, first: int, count: int, novelty: Novelty, learns: bool) -> None:
-    """Count the new values and the repeats in some rows. If it ``learns``, none is new twice."""
-    keys, column = novelty.keys, 0
-    for k in range(entries.starts[first, 0], entries.starts[first + count, 0]):
+def _count(entries: Entries, first: int, length: int, columns: Records, learns: bool) -> None:
+    c = 0
+    for k in range(entries.starts[first, 0], entries.starts[first + length, 0]):
         entry = entries.table[at(k)]
-        if entry.kind & (TEXT | CATEGORY) == 0:
-            continue
-        for _ in range(len(keys)):  # rows mostly list their keys in one order
-            column = column + 1 if column + 1 < len(keys) else 0
-            if keys[at(column)] == entry.key:
+        for _ in range(len(columns) if entry.kind & (TEXT | CATEGORY) else 0):
+            c = c + 1 if c + 1 < len(columns) else 0  # rows mostly list their keys in one order
+            if columns[at(c)]["key"] == entry.key:
                 break
         else:
             continue
-        place = at(entry.name % PLACES)
-        least = novelty.least[at(column), place]
-        novelty.counts[at(column), 1] += entry.name == least
-        if entry.name < least:
-            novelty.counts[at(column), 0] += 1
-            if learns:
-                novelty.least[at(column), place] = entry.name
-            # The value follows its key and "=". The first example stays, so that two can differ.
-            start = entry.start + entry.key_stop - entry.key_start
-            examples, same = novelty.examples[at(column)], True
+        column, place = columns[at(c)], at(entry.name % PLACES)
+        counts, least, examples = column["counts"], column["least"], column["examples"]
+        counts[1] += entry.name == least[place]
+        if entry.name < least[place]:
+            counts[0] += 1
+            least[place] = entry.name if learns else least[place]
             side = 1 if examples[0, 0] else 0
-            for b in range(_EXAMPLE):
-                byte = entries.text[at(start + b)] if start + b < entry.stop else 0
-                same &= examples[0, b] == byte
-            for b in range(0 if same else _EXAMPLE):
-                examples[side, b] = entries.text[at(start + b)] if start + b < entry.stop else 0
+            if side == 0 or (examples[1, 0] == 0 and entry.name != column["first"]):
+                column["first"] = entry.name
+                start = entry.start + entry.key_stop - entry.key_start  # of the "="
+                for b in range(min(_EXAMPLE, entry.stop - start)):
+                    examples[side, b] = entries.text[at(start + b)]

@@ -8,19 +8,8 @@ import numpy as np
 from egd._intrinsics import at
 from egd._jit import inlined, kernel
 from egd._types import Integers, Record
-from egd.features.hashed.entries import (
-    INDICATOR,
-    NUMBER,
-    NUMERIC,
-    SLACK,
-    TOKEN,
-    Bytes,
-    Entries,
-    copy_text,
-    hashes_of,
-    is_gap,
-    murmur,
-)
+from egd.features.hashed import entries as kinds
+from egd.features.hashed.entries import SLACK, Bytes, Entries, hashes_of, murmur
 
 EVERY_KEY = CROSS = "*"  # in an interaction; and between the factors in a product's name
 MOST_PRODUCTS = 2**24  # in one row, which then takes some gigabytes
@@ -140,10 +129,10 @@ def _product(entries: Entries, factors: Integers, n: int, end: int, spelled: boo
         f = step % 2
         if _precedes(text, table[at(factors[f + 1])], table[at(factors[f])]):
             factors[f], factors[f + 1] = factors[f + 1], factors[f]
-    value, kinds, key, size = 1.0, 0, 0, 0
+    value, held, key, size = 1.0, 0, 0, 0
     for f in range(len(factors)):
         factor = table[at(factors[f])]
-        value, kinds = value * factor.value, kinds | factor.kind
+        value, held = value * factor.value, held | factor.kind
         key, size = 31 * key + factor.key + 1, size + factor.stop - factor.start + 1
     if end + 2 * size + SLACK > len(text):
         return -1
@@ -151,9 +140,11 @@ def _product(entries: Entries, factors: Integers, n: int, end: int, spelled: boo
     for f in range(len(factors) * (1 + spelled)):  # the factors' names, and then their keys
         factor, named = table[at(factors[f % len(factors)])], f < len(factors)
         start, stop = (factor.start, factor.stop) if named else (factor.key_start, factor.key_stop)
-        place = copy_text(text, start, stop, text, place) + 1
+        for b in range(stop - start):
+            text[at(place + b)] = text[at(start + b)]
+        place += stop - start + 1
         text[at(place - 1)] = _CROSS
-    entry.value, entry.kind = value, NUMBER if kinds & NUMERIC else TOKEN
+    entry.value, entry.kind = value, kinds.NUMBER if held & kinds.NUMERIC else kinds.TOKEN
     entry.name, entry.key = murmur(text, end, end + size - 1), key & 0xFFFFFFFF
     entry.start, entry.stop = end, end + size - 1
     entry.key_start, entry.key_stop = end + size, place - 1
@@ -163,7 +154,8 @@ def _product(entries: Entries, factors: Integers, n: int, end: int, spelled: boo
 @inlined
 def _owner(entry: Record) -> int:
     """Return the hash of an entry's key, or `_NO_KEY` if it is not to be multiplied."""
-    return _NO_KEY if is_gap(entry) or entry.kind == INDICATOR else int(np.int64(entry.key))
+    is_factor = entry.value == entry.value and entry.kind != kinds.INDICATOR
+    return int(np.int64(entry.key)) if is_factor else _NO_KEY
 
 
 @inlined

@@ -1,42 +1,23 @@
-"""What each kind of named value means, for the rows that only Python can read."""
+"""What each kind of named value means. Frames and the kernel for dicts only take short cuts."""
 
 import datetime
 import decimal
 import enum
 import functools
-import math
 import numbers
 import re
-from collections.abc import Collection, Iterable, Mapping, Set
-from math import isfinite, nan
+from collections.abc import Collection, Mapping, Sequence, Set
+from math import inf, isfinite, isinf, nan
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from egd.features.frames import Category, is_missing
-from egd.features.hashed import dates
-from egd.features.hashed.entries import (
-    CATEGORY,
-    DATE,
-    ELEMENT,
-    KEY,
-    LONGEST_KEY,
-    NUMBER,
-    TEXT,
-    TOKEN,
-    encoded,
-)
-from egd.features.hashed.mismatches import compare_forms
-from egd.features.hashed.schema import (
-    CODES,
-    KINDS,
-    KNOWN,
-    NUMERALS,
-    SENTENCES,
-    Dialect,
-    Schema,
-    Sighting,
-)
+from egd.features.hashed import dates, mismatches
+from egd.features.hashed import entries as kinds
+from egd.features.hashed import schema as flag
+from egd.features.hashed.entries import KEY, LONGEST_KEY, MOST_KEY_BYTES, NUMBER, TEXT, TOKEN
+from egd.features.hashed.schema import CODES, FILLED, SENTENCES, Dialect, Schema
 
 Value: TypeAlias = Any  # whatever a row holds under a key
 _PLAIN = frozenset((float, bool, np.float64, np.float32, np.int64, np.bool_))
@@ -45,169 +26,177 @@ _WORD, _NUMERAL = re.compile(r"\w+"), re.compile(r"-?[0-9]+")
 
 
 class NonZero(float):
-    """The cell of a sparse column. It is a token, since its zeros are not listed."""
+    """The cell of a sparse column."""
 
 
 class RowValues:
-    """The names, kinds and values of one row's entries, and what is unusual about them."""
+    """The entries of one row, each a name, a kind and a value.
 
-    def __init__(
-        self, items: Iterable[tuple[Value, Value]], where: str, t: int, schema: Schema
-    ) -> None:
-        self.names: list[str] = []
-        self.kinds: list[int] = []
-        self.values: list[float] = []
-        self.keys: list[str] = []
-        self.sightings: list[Sighting] = []
-        self._where, self._t, self._schema = where, t, schema
-        names, kinds, values, flags_of = self.names, self.kinds, self.values, schema.flags.get
-        for key, value in items:
-            if type(key) is not str or 4 * len(key) > LONGEST_KEY:
-                key = key_name(key, where)
-            self.keys.append(key)
-            kind, flags = type(value), flags_of(key, 0)
-            if kind is str and flags & (TEXT | CODES | SENTENCES) == TEXT:
-                names += key, f"{key}={value}"
-                kinds += KEY, TEXT
-                values += 1.0, 1.0
+    ``number`` counts the rows that the learner has learned before it. If it ``learns``, the schema
+    hears at once of what it did not know. Otherwise ``has_news`` says whether there is any such.
+    """
+
+    def __init__(self, schema: Schema, where: str, number: int, learns: bool) -> None:
+        self.entries: list[tuple[str, int, float]] = []
+        self.has_news = False
+        self._schema, self._where, self._number, self._learns = schema, where, number, learns
+
+    def add_keys(self, keys: Sequence[str]) -> None:
+        """Take note of all the keys of a row, and fill in for those that it leaves out."""
+        schema = self._schema
+        if not schema.expected.issubset(keys):
+            self.has_news = mismatches.compare_keys(schema, keys, self._where, is_frame=False)
+            for key in schema.expected.difference(keys):
+                if schema.flags[key] & flag.REQUIRED:
+                    self._fill(key, len(self.entries))
+        if self._learns:
+            schema.meet(keys, self._number)
+
+    def add_values(self, keys: Sequence[str], values: Sequence[Value]) -> None:
+        entries, flags_of = self.entries, self._schema.flags.get
+        for key, value in zip(keys, values, strict=True):
+            held, flags, first = type(value), flags_of(key, 0), len(entries)
+            if held is str and flags & (TEXT | CODES | SENTENCES | FILLED) == TEXT:
+                entries += (key, KEY, 0.0), (f"{key}={value}", TEXT, 1.0)
             elif flags & (NUMBER | CODES) == NUMBER and (
-                (kind in _PLAIN and isfinite(value)) or (kind is int and abs(value) < 2**63)
+                (held in _PLAIN and isfinite(value)) or (held is int and abs(value) < 2**63)
             ):
-                names.append(key)
-                kinds.append(NUMBER)
-                values.append(value)
-            elif isinstance(value, datetime.date) and not flags & CODES and value == value:
-                self._add_moment(key, value)
+                entries.append((key, NUMBER, value))
             else:
-                self._add_other(key, value, flags)
+                self._add(key, value, flags)
+                if flags_of(key, 0) & FILLED:
+                    self._fill(key, first)
 
-    def _add(self, name: str, kind: int, value: float = 1.0) -> None:
-        self.names.append(name)
-        self.kinds.append(kind)
-        self.values.append(value)
-
-    def _add_tokens(self, names: list[str]) -> None:
-        self.names += names
-        self.kinds += [TOKEN] * len(names)
-        self.values += [1.0] * len(names)
-
-    def _see(
-        self,
-        key: str,
-        kind: int,
-        numbers: Mapping[str, float] = {},
-        zone: str | None = None,
-        is_numeral: bool = False,
-    ) -> None:
-        """Report a value unless its key has had the like. No flag holds a length or a zone."""
-        usual = self._schema.flags.get(key, 0) & (kind or KNOWN) and kind != ELEMENT
-        if not usual or (zone and key not in self._schema.zones):
-            self.sightings.append(Sighting(key, kind, self._t, numbers, zone, is_numeral))
-
-    def _add_other(self, key: str, value: Value, flags: int) -> None:
+    def _add(self, key: str, value: Value, flags: int) -> None:
         coded, dialect = bool(flags & CODES), self._schema.dialect
-        if isinstance(value, Category) and not is_code(value.value, flags, dialect):
-            value = value.value
+        if isinstance(value, Category):
+            value, time = value.value, datetime.date | datetime.time | datetime.timedelta
+            if dialect.dotted and isinstance(value, float):
+                value, coded = str(value), False
+            elif not isinstance(value, time) or (dialect.older and not flags & flag.KINDS):
+                coded = True  # but a date stays a date, as it is in a dict
         if isinstance(value, np.datetime64 | np.timedelta64):
             value = value.astype(f"{value.dtype.kind}8[us]").item()
         elif hasattr(value, "tolist") and not isinstance(value, np.generic):
             value = value.tolist()
         if is_missing(value):
-            self._add(key, NUMBER, nan)
-            self._see(key, 0)
-        elif isinstance(value, list | tuple | Set):
-            self._add_listed(key, value, flags)
-        elif isinstance(value, Mapping):
-            self._add_weighted(key, value)
-        elif flags & SENTENCES and _is_word(value):
-            self._add_listed(key, [value], flags)
-        elif isinstance(value, Category):
-            dotted = dialect.dotted and isinstance(value.value, float)
-            code = str(value) if dotted else code_of(value.value, dialect)
-            self._add_word(key, code, TEXT if dotted else CATEGORY)
-        elif (coded or _is_word(value)) and _has_text(value):
-            self._add_word(key, code_of(value, dialect), CATEGORY if coded else TEXT)
-        elif isinstance(value, datetime.date | datetime.time):
+            self._add_number(key, nan, flags)
+        elif isinstance(value, datetime.date | datetime.time) and not coded:
             self._add_moment(key, value)
-        elif type(value) is NonZero:
-            self._add(key, KEY)
-            self._add(key, TOKEN, value)
+        elif isinstance(value, list | tuple | Set | Mapping):
+            self._add_several(key, value, flags)
+        elif flags & SENTENCES and _is_word(value):
+            self._add_several(key, [value], flags)
+        elif (coded or _is_word(value)) and _has_text(value):
+            word, kind = code_of(value, dialect), kinds.CATEGORY if coded else TEXT
+            self.entries += (key, KEY, 0.0), (f"{key}={word}", kind, 1.0)
+            self._see(key, kind, flag.NUMERALS if _NUMERAL.fullmatch(word) else 0)
+        elif isinstance(value, datetime.timedelta):
+            self._add_number(key, datetime.timedelta.total_seconds(value), flags)
         else:
-            self._add_number(key, value, flags)
+            flags |= flag.SPARSE if type(value) is NonZero else 0
+            self._add_number(key, self._checked(key, value), flags)
 
-    def _add_word(self, key: str, word: str, kind: int) -> None:
-        self._add(key, KEY)
-        self._add(f"{key}={word}", kind)
-        self._see(key, kind, is_numeral=kind == TEXT and is_numeral(word))
+    def _add_number(self, key: str, number: float, flags: int) -> None:
+        if flags & (flag.NUMERALS | NUMBER) == flag.NUMERALS and number.is_integer():
+            self.entries += (key, KEY, 0.0), (f"{key}={int(number)}", TEXT, 1.0)
+            mismatches.compare_form(self._schema, key, NUMBER, 0, self._where)
+        elif flags & (flag.SPARSE | NUMBER) == flag.SPARSE:
+            self.entries += (key, KEY, 0.0), (key, TOKEN, number)
+            self._see(key, TOKEN, flag.SPARSE)
+        else:
+            self.entries.append((key, NUMBER, number))
+            self._see(key, NUMBER if number == number else 0)
 
-    def _add_number(self, key: str, value: Value, flags: int) -> None:
-        is_duration = isinstance(value, datetime.timedelta)
-        number = (
-            datetime.timedelta.total_seconds(value) if is_duration else self._number(key, value)
+    def _add_several(self, key: str, items: Collection[Value], flags: int) -> None:
+        """Add tokens, with or without weights, or else a vector."""
+        types, coded, kind = set(map(type, items)), bool(flags & CODES), TOKEN
+        if isinstance(items, Mapping):
+            where = f"{key!r} in {self._where}"
+            words = list(items) if types == {str} else [key_text(own, where) for own in items]
+            values = self._all_checked(key, items.values(), items)
+        elif coded or isinstance(items, Set) or any(issubclass(own, str) for own in types):
+            words = list(items) if types == {str} else self._words(key, items, coded)
+            words = _WORD.findall(" ".join(words).lower()) if flags & SENTENCES else words
+            values = [1.0] * len(words)
+        elif types - _PLAIN and any(map(_is_word, items)):
+            return self._add_several(key, self._words(key, items, coded), flags)
+        else:
+            values, kind = self._all_checked(key, items, items), kinds.ELEMENT
+        if (size := len(values) * len(kinds.encoded(key))) > MOST_KEY_BYTES:
+            raise ValueError(
+                f"{key[:30]!r} in {self._where} is repeated in the names of its {len(values):,} "
+                f"features, for {size:,} bytes, and the limit is {MOST_KEY_BYTES:,}; "
+                "shorten the key"
+            )
+        names = (
+            [f"{key}={word}" for word in words] if kind == TOKEN else _elements(key, len(values))
         )
-        if flags & (NUMERALS | NUMBER) == NUMERALS and number.is_integer():
-            self._add(key, KEY)
-            self._add(f"{key}={int(number)}", TEXT)
-            compare_forms(self._schema, [Sighting(key, NUMBER)], self._where)
-        else:
-            self._add(key, NUMBER, number)
-            self._see(key, NUMBER if number == number else 0, numbers={key: number})
+        self.entries += (key, KEY, 0.0), *zip(names, [kind] * len(names), values, strict=True)
+        if kind == TOKEN or self._schema.lengths.get(key) != len(names):
+            self._see(key, kind if names else 0, length=len(names))
+        return None
 
-    def _add_weighted(self, key: str, weights: Mapping[Value, Value]) -> None:
-        self._add(key, KEY)
-        self._see(key, TOKEN if weights else 0)
-        for token, weight in weights.items():
-            if not (type(token) is str and type(weight) in (int, float) and abs(weight) < 1e308):
-                weight = self._number(key, weight, weights)
-                token = key_text(token, f"{key!r} in {self._where}")
-            self._add(f"{key}={token}", TOKEN, weight)
-
-    def _add_listed(self, key: str, items: Collection[Value], flags: int) -> None:
-        self._add(key, KEY)
-        types, coded = set(map(type, items)), bool(flags & CODES)
-        floats = types == {float} and isfinite(sum(items))
-        if types != {str}:
-            if not (coded or isinstance(items, Set) or (not floats and any(map(_is_word, items)))):
-                vector = items if floats else [self._number(key, x, items) for x in items]
-                return self._add_vector(key, vector)
-            present = [token for token in items if not is_missing(token)]
-            for token in present:
-                if not ((coded or _is_word(token)) and _has_text(token)):
-                    raise self._refusal(key, token, items)
-            items = [code_of(token, self._schema.dialect) for token in present]
-        if flags & SENTENCES:
-            items = _WORD.findall(" ".join(items).lower())
-        self._add_tokens([f"{key}={token}" for token in items])
-        return self._see(key, TOKEN if items else 0)
-
-    def _add_vector(self, key: str, vector: Collection[float]) -> None:
-        names, schema = _element_names(key, len(vector)), self._schema
-        self.names += names
-        self.kinds += [ELEMENT] * len(vector)
-        self.values += vector
-        if schema.lengths.get(key) != len(vector):
-            self._see(key, ELEMENT if names else 0, numbers=dict(zip(names, vector, strict=True)))
+    def _words(self, key: str, items: Collection[Value], coded: bool) -> list[str]:
+        present = [item for item in items if not is_missing(item)]
+        for item in present:
+            if not ((coded or _is_word(item)) and _has_text(item)):
+                raise self._refusal(key, item, items)
+        return [code_of(item, self._schema.dialect) for item in present]
 
     def _add_moment(self, key: str, moment: Value) -> None:
+        """Add the trend, or a gap in its place, and the parts in the order of `dates.UNITS`."""
         schema, zone = self._schema, None
         if isinstance(moment, datetime.datetime) and moment.tzinfo is not None:
             zone = schema.zones.get(key, own := dates.zone_name(moment.tzinfo))
             if zone and (zone != own or moment.year > dates.LAST_PYTZ_YEAR):
                 moment = dates.local(moment, zone)
-        dated, has_hour = isinstance(moment, datetime.date), hasattr(moment, "hour")
-        if dated and schema.dialect.trend:
-            trend, has_hour = dates.trend_of(moment, schema.steps_trend), True
-            self._add(key, DATE, trend)
-            self._see(key, DATE, numbers={key: trend}, zone=zone)
-        else:
-            self._add(key, KEY)
-            self._see(key, TOKEN, zone=zone)
-        names = [f"{key}=hour {getattr(moment, 'hour', 0)}"] if has_hour else []
-        if dated:
-            names += f"{key}=weekday {moment.weekday()}", f"{key}=month {moment.month}"
-        self._add_tokens(names)
+        dated = isinstance(moment, datetime.date)
+        trend = (
+            dates.trend_of(moment, schema.steps_trend) if dated and schema.dialect.trend else nan
+        )
+        parts = [f"weekday {moment.weekday()}", f"month {moment.month}"] if dated else []
+        if hasattr(moment, "hour") or schema.dialect.trend:
+            parts.append(f"hour {getattr(moment, 'hour', 0)}")
+        self.entries += (key, kinds.DATE, trend), *[(f"{key}={own}", TOKEN, 1.0) for own in parts]
+        self._see(key, kinds.DATE if trend == trend else TOKEN)
+        if zone and key not in schema.zones:
+            self.has_news = True
+            if self._learns and key in schema.flags:
+                schema.zones[key] = zone
 
-    def _number(self, key: str, value: Value, holder: object = None) -> float:
+    def _fill(self, key: str, first: int) -> None:
+        """Let stand-ins take the place of a key's numbers that are not among the last entries."""
+        schema, last = self._schema, self.entries[first:]
+        given = {name: v for name, kind, v in last if kind & kinds.NUMERIC and v == v}
+        known = schema.stand_ins.get(key, {})
+        if given.keys() - known.keys():
+            self.has_news = True
+            if self._learns:
+                schema.note_numbers(key, given, self._number)
+        missing = kinds.INDICATOR if schema.dialect.older else TOKEN
+        for name, own in known.items() if schema.marks_numbers or schema.fills_gaps else ():
+            if name not in given and own.since < self._number:
+                self.entries += (key, KEY, 0.0), (name, kinds.ELEMENT, own.value)
+                self.entries.append((f"{name} is missing", missing, own.indicator))
+
+    def _see(self, key: str, kind: int, if_first: int = 0, length: int = 0) -> None:
+        """Deal with a value of a kind, or a vector of a length, that its key may not have had."""
+        schema, is_vector = self._schema, kind == kinds.ELEMENT
+        if is_vector or not schema.flags.get(key, 0) & (kind or flag.KNOWN):
+            mismatches.compare_form(schema, key, kind, length, self._where)
+            self.has_news = True
+            if self._learns:
+                schema.note(key, kind, if_first)
+                if is_vector and key in schema.flags:
+                    schema.lengths.setdefault(key, length)
+
+    def _all_checked(self, key: str, items: Collection[Value], holder: object) -> list[float]:
+        if set(map(type, items)) <= {float, int} and all(abs(item) < 1e308 for item in items):
+            return list(items)
+        return [self._checked(key, item, holder) for item in items]
+
+    def _checked(self, key: str, value: Value, holder: object = None) -> float:
         if is_missing(value):
             return nan
         if not isinstance(value, _NUMBERS) or isinstance(value, np.timedelta64):
@@ -215,16 +204,15 @@ class RowValues:
         try:
             number = float(value)
         except OverflowError:
-            number = math.inf
-        if math.isinf(number):
+            number = inf
+        if isinf(number):
             raise ValueError(f"{key!r} in {self._where} must be finite or missing, got {number}")
         return number
 
     def _refusal(self, key: str, value: object, holder: object) -> TypeError:
-        nested = isinstance(holder, Mapping) or isinstance(value, Mapping)
         inside = "" if holder is None else f"a {type(holder).__name__} that holds "
         cure = f"if it holds codes, use Hashed(categorical=[{key!r}])"
-        if nested:
+        if isinstance(holder, Mapping) or isinstance(value, Mapping):
             cure = "give each field of a nested record a key of its own"
         return TypeError(
             f"{key!r} in {self._where} must be a number, a string, a date, a duration, a list of "
@@ -234,7 +222,7 @@ class RowValues:
 
 
 @functools.lru_cache(32)
-def _element_names(key: str, length: int) -> list[str]:
+def _elements(key: str, length: int) -> list[str]:
     return [f"{key}[{k}]" for k in range(length)]
 
 
@@ -249,16 +237,6 @@ def _has_text(value: object) -> bool:
     return own and not isinstance(value, list | tuple | Set | Mapping)
 
 
-def is_numeral(word: str) -> bool:
-    return _NUMERAL.fullmatch(word) is not None
-
-
-def is_code(category: object, flags: int, dialect: Dialect) -> bool:
-    """Say whether a frame's category is a code. A date stays a date, as it is in a dict."""
-    is_time = isinstance(category, datetime.date | datetime.time | datetime.timedelta)
-    return not is_time or bool(flags & CODES) or (dialect.literal_dates and not flags & KINDS)
-
-
 def code_of(value: Value, dialect: Dialect) -> str:
     """Return the text of a code: the same for 7, 7.0 and "7", and for a day and its midnight."""
     if isinstance(value, str):
@@ -267,10 +245,10 @@ def code_of(value: Value, dialect: Dialect) -> str:
         number: Value = value
         whole = isinstance(number, int) or (isfinite(number) and number == int(number))
         return str(int(number) if whole else float(number))
-    if isinstance(value, datetime.datetime) and not dialect.literal_dates:
+    if isinstance(value, datetime.datetime) and not dialect.older:
         moment = dates.local(value, "UTC") if value.tzinfo else value
         return datetime.datetime.isoformat(moment, " ").removesuffix(" 00:00:00")
-    if isinstance(value, datetime.timedelta) and not dialect.literal_dates:
+    if isinstance(value, datetime.timedelta) and not dialect.older:
         return datetime.timedelta.__str__(value)
     return value.name if isinstance(value, enum.Enum) else str(value)
 
@@ -278,7 +256,7 @@ def code_of(value: Value, dialect: Dialect) -> str:
 def key_name(key: object, where: str) -> str:
     """Return the text of a key, unless it is too long."""
     name = key_text(key, where)
-    if 4 * len(name) > LONGEST_KEY and (size := len(encoded(name))) > LONGEST_KEY:
+    if 4 * len(name) > LONGEST_KEY and (size := len(kinds.encoded(name))) > LONGEST_KEY:
         raise ValueError(
             f"a key of {where} may have {LONGEST_KEY:,} bytes, but {name[:30]!r}... has {size:,}; "
             "give it a shorter name"

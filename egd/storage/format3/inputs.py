@@ -4,6 +4,7 @@ It used to put a running mean in each gap of a number. That value becomes a fixe
 learner gets the rows that it got when it was saved, and its weights mean what they meant.
 """
 
+import collections
 import json
 import re
 
@@ -18,9 +19,9 @@ _FIELDS = (
     *("usual", "least", "integers", "decimals", "length", "expected"),
 )
 _OLD_NUMBER, _OLD_DATE, _OLD_TEXT = 1, 2, 3
-_NUMBER, _DATE, _ELEMENT, _TEXT, _CATEGORY, _TOKEN = 1, 2, 4, 8, 16, 32
-_KNOWN, _CODES, _NUMERALS, _ALWAYS = 128, 256, 1024, 2048
-_KINDS = 0, _NUMBER, _DATE, _TEXT, _CATEGORY | _CODES, _TOKEN
+# The flags of format 4. Each old kind has one: none, number, date, text, codes and tokens.
+_KINDS = 0, 1, 2, 8, 16 | 256, 32
+_VECTOR, _KNOWN, _NUMERALS, _ALWAYS, _FILLED, _REQUIRED = 4, 128, 1024, 2048, 4096, 8192
 _FIRST_GAP = 8.0  # the value that the feature for being missing had in a key's first gap
 
 
@@ -33,8 +34,6 @@ def migrate(header: Header, arrays: Arrays) -> tuple[Header, Arrays]:
             if name.startswith(prefix)
         }
         arrays[prefix + "facts"] = np.frombuffer(json.dumps(_facts(old)).encode(), np.uint8)
-        arrays[prefix + "least"] = np.zeros((0, 2048), np.uint32)
-        arrays[prefix + "counts"] = np.zeros((0, 2), np.int64)
     if _holds_hashed(header["settings"].get("features")):
         saved = (name for name in arrays if name.endswith("reader.dialect"))
         known = (prefix.partition("keys.")[0] + "dialect" for prefix in prefixes)
@@ -51,30 +50,23 @@ def _holds_hashed(coder: object) -> bool:
 
 
 def _facts(old: Arrays) -> dict[str, object]:
-    names = old["names"].tobytes().split(b"\xff")[:-1]
-    flags, lengths, stand_ins = {}, {}, {}
+    names, rows = old["names"].tobytes().split(b"\xff")[:-1], old["rows"].item()
+    flags, lengths = collections.defaultdict[str, int](int), {}
+    stand_ins = collections.defaultdict[str, dict[str, object]](dict)
     for name, *fields in zip(names, *(old[field].tolist() for field in _FIELDS), strict=True):
         own = dict(zip(_FIELDS, fields, strict=True))
         if own["kind"] not in range(len(_KINDS)) or own["key_size"] not in range(len(name) + 1):
             raise ValueError("its table of keys is not one that a learner could have made")
-        key = _decoded(name[: int(own["key_size"])])
+        key = name[: int(own["key_size"])].decode("utf-8", "surrogatepass")
         if own["kind"] in (_OLD_NUMBER, _OLD_DATE) or own["numbers"] > own["texts"]:
-            required = bool(own["expected"] and own["least"] > 0)
-            indicator = 1.0 if own["filled"] else _FIRST_GAP
-            stand_ins[_decoded(name)] = key, own["usual"], required, indicator
+            stand_in = own["usual"], 1.0 if own["filled"] else _FIRST_GAP
+            stand_ins[key][name.decode("utf-8", "surrogatepass")] = stand_in
+            flags[key] |= _FILLED | _REQUIRED * bool(own["expected"] and own["least"] > 0)
         if own["key_size"] == len(name):  # and so it is no element of a vector
-            flags[key] = _flags(own, old["rows"].item())
+            flags[key] |= _KNOWN | (_VECTOR if own["length"] > 0 else _KINDS[int(own["kind"])])
+            flags[key] |= _ALWAYS * bool(own["seen"] >= rows and own["expected"])
+            if own["kind"] == _OLD_TEXT and own["integers"] and not own["decimals"]:
+                flags[key] |= _NUMERALS
             if own["length"] > 0:
                 lengths[key] = own["length"]
-    return {"rows": old["rows"].item(), "flags": flags, "lengths": lengths, "stand_ins": stand_ins}
-
-
-def _flags(key: dict[str, float], rows: float) -> int:
-    flags = _KNOWN | (_ELEMENT if key["length"] > 0 else _KINDS[int(key["kind"])])
-    if key["kind"] == _OLD_TEXT and key["integers"] and not key["decimals"]:
-        flags |= _NUMERALS
-    return flags | (_ALWAYS if key["seen"] >= rows and key["expected"] else 0)
-
-
-def _decoded(text: bytes) -> str:
-    return text.decode("utf-8", "surrogatepass")
+    return {"rows": rows, "flags": flags, "lengths": lengths, "stand_ins": stand_ins}
