@@ -88,7 +88,9 @@ class Table:
             if len(rows):
                 is_number = values is not None and span == _ALL
                 cells = values[rows].tolist() if is_number else frames.cells(series, marks, rows)
-                self.columns.append(Column(rows, [{key: own} for own in cells], codes, values, span))
+                self.columns.append(
+                    Column(rows, [{key: own} for own in cells], codes, values, span)
+                )
         if len(self.columns) == before:
             self._cells[key] = frames.cells(series, marks)
 

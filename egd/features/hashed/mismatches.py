@@ -9,7 +9,7 @@ from egd.features.hashed.schema import ALWAYS, CODES, KNOWN, Schema
 from egd.features.names import warn
 
 REVIEW_ROWS = 250  # between two reviews of single rows; and before a setting's key is missed
-FEWEST_VALUES = 20  # by which a batch to predict is judged
+FEWEST_VALUES = 20  # rows or values, by which input is judged
 _NEARLY_ALL = 0.9
 _POPULATION = 10_000  # identifiers are all new at first, but fewer than this soon repeat
 _REPEATING = 0.25  # a column with this share of repeats is expected to have known values
@@ -35,11 +35,17 @@ def compare_form(schema: Schema, key: str, kind: int, length: int, where: str) -
 def compare_keys(schema: Schema, keys: Collection[str], where: str, is_frame: bool) -> bool:
     """Say whether input lacks a key of every row so far. Warn of that in a frame, or if renamed."""
     lacking = sorted(key for key in schema.expected.difference(keys) if schema.flags[key] & ALWAYS)
-    new = {_loose(key): key for key in keys if lacking and not schema.flags.get(key, 0) & KNOWN}
-    renamed = [key for key in lacking if _loose(key) in new]
+    new = sorted(key for key in keys if not schema.flags.get(key, 0) & KNOWN) if lacking else []
+    spelled = {_loose(key): key for key in new}
+    renamed = [(key, spelled[_loose(key)]) for key in lacking if _loose(key) in spelled]
+    if not renamed and new:
+        # Keys come and go in counts of words and in a numbered series, but not in a fixed layout.
+        is_fixed = len(schema.expected) == len(schema.flags) and schema.rows >= FEWEST_VALUES
+        is_numbered = re.sub(r"\d", "", lacking[0]) == re.sub(r"\d", "", new[0])
+        if is_frame or (is_fixed and len(new) < len(keys) and not is_numbered):
+            renamed = [(lacking[0], new[0])]
     if renamed or (lacking and is_frame):
-        key = (renamed or lacking)[0]
-        has = f" and has {new[_loose(key)]!r}" if renamed else ""
+        key, has = (renamed[0][0], f" and has {renamed[0][1]!r}") if renamed else (lacking[0], "")
         _warn_once(
             schema,
             ("", "keys"),
