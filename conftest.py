@@ -7,5 +7,3 @@ if importlib.util.find_spec("torch") is None:
     collect_ignore += ["egd/torch", "docs/guide/torch.md"]
 if importlib.util.find_spec("river") is None:
     collect_ignore += ["egd/river", "docs/guide/river.md"]
-if importlib.util.find_spec("triton") is None:
-    collect_ignore += ["egd/torch/_fused.py"]

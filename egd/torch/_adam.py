@@ -1,12 +1,14 @@
 """Adam's direction, taken in the geometry of exponentiated gradient."""
 
+import math
+
 import torch
 from torch.optim.optimizer import ParamsT
 
 from egd._types import Settings
 from egd.torch._base import Optimizer, checked_number
-from egd.torch._batch import Adam
-from egd.torch._step import Entry
+from egd.torch._batch import Adam, Entry
+from egd.torch._step import Step
 
 _SHARE = 0.3  # of a tensor's mean size at the start, which is its magnitude
 # For a tensor that starts at 0. With the default lr, its first steps are those of Adam's default.
@@ -82,19 +84,23 @@ class EGAdam(Optimizer):
 
     def _step(self) -> None:
         if torch.compiler.is_compiling():  # it would compile again for each step's number
-            torch.compiler.disable(self._step)()
-            return
+            return torch.compiler.disable(self._step)()
         super()._step()
         stepped = {p for group in self.param_groups for p in group["params"] if p.grad is not None}
         for param in stepped:
             self.state[param]["step"] += 1
 
-    def _entry(self, group: Settings, param: torch.Tensor, state: Settings) -> Entry:
+    def _add(self, step: Step, number: int, param: torch.Tensor, state: Settings) -> None:
         if not state["step"]:  # only now are the weights sure to have been loaded
             state["magnitude"] = _SHARE * _mean_size(param) or _MAGNITUDE_OF_ZEROS
-        tensors = [param, param.grad, *map(state.get, ("master", *self._moments))]
-        adam = Adam(*map(float, (*group["betas"], group["eps"])), step=state["step"] + 1)  # type: ignore[misc]
-        return Entry(tensors, group["magnitude"] or state["magnitude"], adam)
+        group, t = self.param_groups[number], state["step"] + 1
+        tensors = param, param.grad, *map(state.get, ("master", *self._moments))
+        entry = Entry._make([*tensors, group["magnitude"] or state["magnitude"]])
+        beta1, beta2 = map(float, group["betas"])
+        # The running means start at 0. The correction for that goes into eps and the rate.
+        root = math.sqrt(1 - beta2**t)
+        adam = Adam(beta1, beta2, float(group["eps"]) * root, _longest(beta1, beta2))
+        step.add(number, group, entry, adam, scale=root / (1 - beta1**t))
 
     def _state_of(self, param: torch.Tensor) -> Settings:
         state = self.state[param]
@@ -111,6 +117,13 @@ class EGAdam(Optimizer):
             raise ValueError(f"betas must be below 1, got {given!r}")
         eps = checked_number("eps", options["eps"], zero=False)
         return super()._checked(options) | {"betas": betas, "eps": eps}
+
+
+def _longest(beta1: float, beta2: float) -> float:
+    """Bound the running mean over the root of the running square, by Cauchy and Schwarz."""
+    if beta1**2 >= beta2:
+        return math.inf
+    return (1 - beta1) / math.sqrt((1 - beta2) * (1 - beta1**2 / beta2))
 
 
 def _mean_size(param: torch.Tensor) -> float:

@@ -11,8 +11,7 @@ from torch.optim.optimizer import ParamsT
 
 from egd._errors import DivergenceError
 from egd._types import Settings
-from egd.torch._batch import OVERFLOWS
-from egd.torch._step import Entry, Step
+from egd.torch._step import Step
 
 Loss = TypeVar("Loss")
 
@@ -21,8 +20,6 @@ class Optimizer(torch.optim.Optimizer):
     """Moves each weight along its hyperbola, by the gradient or by a direction made from it."""
 
     _moments: tuple[str, ...] = ()  # the tensors that each parameter keeps, which start at 0
-    # Options that an older state dict or pickle does not have, with the values that it meant.
-    _newer_options: tuple[tuple[str, object], ...] = ()
     # A group may hold any key, but these ask for something that other optimizers do.
     _foreign_options: tuple[str, ...] = (
         *("momentum", "dampening", "nesterov", "amsgrad", "alpha", "centered", "rho"),
@@ -31,11 +28,6 @@ class Optimizer(torch.optim.Optimizer):
 
     def __init__(self, params: ParamsT, defaults: Settings) -> None:
         super().__init__(params, defaults | self._checked(defaults))
-
-    def __setstate__(self, state: Settings) -> None:
-        super().__setstate__(state)
-        for options in self.defaults, *self.param_groups:
-            options.update(dict(self._newer_options) | options)
 
     def add_param_group(self, param_group: Settings) -> None:
         """Add a group of parameters, with its own options.
@@ -49,11 +41,9 @@ class Optimizer(torch.optim.Optimizer):
         # The base class has now filled in the defaults. A group that is refused must not stay.
         group = self.param_groups.pop()
         group |= self._checked(group)
-        trained = list(filter(_is_trained, group["params"]))
-        for param in trained:
+        for param in filter(is_trained, group["params"]):
             _check_param(param)
         self._warn_of_foreign_options(group)
-        self._admit(group, trained)
         self.param_groups.append(group)
 
     def state_dict(self) -> Settings:
@@ -64,7 +54,7 @@ class Optimizer(torch.optim.Optimizer):
         dict
             If any parameter has state, each that is not frozen has an entry, which may be empty.
         """
-        trained = [p for group in self.param_groups for p in group["params"] if _is_trained(p)]
+        trained = [p for group in self.param_groups for p in group["params"] if is_trained(p)]
         if any(param.element_size() < 4 for param in trained) or self.state:
             for param in trained:  # torch.distributed.checkpoint wants all of them or none
                 self.state.setdefault(param, {})
@@ -84,7 +74,7 @@ class Optimizer(torch.optim.Optimizer):
         def read(_: object, saved: Settings) -> Settings:
             groups = list(saved["param_groups"])
             for i, (old, new) in enumerate(zip(self.param_groups, groups, strict=False)):
-                groups[i] = {name: old[name] for name, _ in self._newer_options} | new
+                groups[i] = {name: old[name] for name in self.defaults if name in old} | new
                 for param, key in zip(old["params"], new["params"], strict=False):
                     for name, tensor in saved["state"].get(key, {}).items():
                         if name in ("master", *self._moments):
@@ -131,21 +121,32 @@ class Optimizer(torch.optim.Optimizer):
         return loss
 
     def _step(self) -> None:
-        step = Step([(group, self._entries(group)) for group in self.param_groups])
-        verdict = step.check()
-        self._judge(step, verdict)
-        step.apply(verdict)
+        if torch.compiler.is_compiling():  # the step branches on what the tensors hold
+            return torch.compiler.disable(self._step)()
+        if not (step := self._gathered()).take():
+            entries = (entry for batch in step.batches.values() for entry in batch.entries)
+            raise DivergenceError(
+                "the step would leave a weight that is not finite, and was not taken: "
+                "lower lr, or clip the gradients"
+                if all(entry.gradient.isfinite().all() for entry in entries)
+                else "a gradient holds NaN or infinity, so the step was not taken: "
+                "check the data, or lower lr"
+            )
 
-    def _entries(self, group: Settings) -> list[Entry]:
-        if not torch.compiler.is_compiling():  # the options may have been assigned since
-            self._checked(group | {"lr": 0})  # reading a tensor's value would wait for the device
-            self._warn_of_foreign_options(group)
-        # A parameter that is listed twice takes one step.
-        params = {id(param): param for param in group["params"] if param.grad is not None}
-        return [self._entry(group, param, self._state_of(param)) for param in params.values()]
+    def _gathered(self) -> Step:
+        step = Step()
+        for number, group in enumerate(self.param_groups):
+            if not torch.compiler.is_compiling():  # the options may have been assigned since
+                self._checked(group | {"lr": 0})  # reading a tensor would wait for the device
+                self._warn_of_foreign_options(group)
+            # A parameter that is listed twice takes one step.
+            for param in {id(p): p for p in group["params"] if p.grad is not None}.values():
+                self._add(step, number, param, self._state_of(param))
+        return step
 
-    def _entry(self, group: Settings, param: torch.Tensor, state: Settings) -> Entry:
-        return Entry([param, param.grad, state.get("master"), None, None], group["magnitude"], None)
+    def _add(self, step: Step, number: int, param: torch.Tensor, state: Settings) -> None:
+        """Add to a step a parameter of the group with this number."""
+        raise NotImplementedError
 
     def _state_of(self, param: torch.Tensor) -> Settings:
         """Return a parameter's state, whose tensors are made or moved if need be."""
@@ -158,13 +159,6 @@ class Optimizer(torch.optim.Optimizer):
                 state[name] = _placed(tensor, param, zero=name != "master")
         return state
 
-    def _admit(self, group: Settings, trained: list[torch.Tensor]) -> None:
-        """Prepare for a new group's steps, or raise."""
-
-    def _judge(self, step: Step, verdict: torch.Tensor) -> None:
-        if verdict == OVERFLOWS:
-            raise DivergenceError(_cause(step))
-
     def _checked(self, options: Settings) -> Settings:
         """Return the numbers among the options as plain floats: torch.load refuses NumPy's."""
         lr = checked_number("lr", options["lr"], zero=True)
@@ -176,10 +170,8 @@ class Optimizer(torch.optim.Optimizer):
 
     def _warn_of_foreign_options(self, group: Settings) -> None:
         for name in filter(group.get, self._foreign_options):
-            advice = (
-                ": pass fused=True" if name == "capturable" and "fused" in self.defaults else ""
-            )
             title = f"egd.torch.{type(self).__name__}"
+            advice = ": pass fused=True" * (name == "capturable" and "fused" in self.defaults)
             warnings.warn(f"{title} has no option {name!r}, and ignores it{advice}", stacklevel=2)
 
 
@@ -194,18 +186,7 @@ def _placed(tensor: torch.Tensor | None, param: torch.Tensor, zero: bool) -> tor
     return torch.zeros_like(param, dtype=dtype) if zero else param.detach().to(dtype)
 
 
-def _cause(step: Step) -> str:
-    if all(gradient.isfinite().all() for batch in step.batches for gradient in batch.gradients):
-        return (
-            "the step would leave a weight that is not finite, and was not taken: "
-            "lower lr, or clip the gradients"
-        )
-    return (
-        "a gradient holds NaN or infinity, so the step was not taken: check the data, or lower lr"
-    )
-
-
-def _is_trained(param: torch.Tensor) -> bool:
+def is_trained(param: torch.Tensor) -> bool:
     if torch.nn.parameter.is_lazy(param):  # it has no weights until its module's first call
         return False
     # A bare tensor that is not a Parameter may be given its gradient by hand.

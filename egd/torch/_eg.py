@@ -6,9 +6,9 @@ import torch
 from torch.optim.optimizer import ParamsT
 
 from egd._types import Settings
-from egd.torch._base import Optimizer
-from egd.torch._batch import OVERFLOWS
-from egd.torch._step import Step, kernel
+from egd.torch._base import Optimizer, is_trained
+from egd.torch._batch import Entry
+from egd.torch._step import Step
 
 
 class EG(Optimizer):
@@ -39,10 +39,9 @@ class EG(Optimizer):
         By default, small tensors that share a group, a device and a dtype are stepped together.
         False steps one at a time.
     fused : bool, default False
-        Step CUDA tensors in one kernel, and never wait for the device, so that `step` can be
-        captured in a CUDA graph or by ``torch.compile(fullgraph=True)``. A step that would
-        overflow is then skipped, with a warning, and counted in `skipped_steps`. On CUDA
-        it needs Triton 3.4, and its capture in a CUDA graph needs PyTorch 2.11.
+        Never wait for the device, so that ``torch.compile(fullgraph=True)`` can fuse the whole
+        step, or a CUDA graph capture it. A step that would overflow is then skipped, with a
+        warning, and counted in `skipped_steps`. Uncompiled, it is slower than the default.
 
     Notes
     -----
@@ -64,7 +63,6 @@ class EG(Optimizer):
     """
 
     _foreign_options = (*Optimizer._foreign_options, "betas", "eps")
-    _newer_options = (("weight_decay", 0.0), ("fused", False))
 
     def __init__(
         self,
@@ -85,25 +83,31 @@ class EG(Optimizer):
     def __setstate__(self, state: Settings) -> None:
         super().__setstate__(state)
         self.__dict__.setdefault("_skips", _Skips())
+        for options in self.defaults, *self.param_groups:  # those of version 0.1 lack these two
+            options.update({"weight_decay": 0.0, "fused": False} | options)
+
+    def add_param_group(self, param_group: Settings) -> None:
+        super().add_param_group(param_group)
+        group = self.param_groups[-1]
+        # Made inside a captured step, state would be reset at every replay.
+        for param in filter(is_trained, group["params"]) if group["fused"] else ():
+            self._state_of(param)
+            self._skips.move_to(param.device)
 
     @property
     def skipped_steps(self) -> int:
         """How many steps ``fused=True`` has left out. Reading it waits for the device."""
         return int(self._skips.count)
 
-    def _admit(self, group: Settings, trained: list[torch.Tensor]) -> None:
-        # Made inside a captured step, state would be reset at every replay.
-        for param in trained if group["fused"] else ():
-            if param.is_cuda:
-                kernel()
-            self._state_of(param)
-            self._skips.move_to(param.device)
-
-    def _judge(self, step: Step, verdict: torch.Tensor) -> None:
+    def _step(self) -> None:
         if all(group["fused"] for group in self.param_groups):
-            self._skips.add(verdict == OVERFLOWS)
+            self._skips.add(~self._gathered().take_without_waiting())
         else:
-            super()._judge(step, verdict)
+            super()._step()
+
+    def _add(self, step: Step, number: int, param: torch.Tensor, state: Settings) -> None:
+        group, master = self.param_groups[number], state.get("master")
+        step.add(number, group, Entry(param, param.grad, master, None, None, group["magnitude"]))  # type: ignore[arg-type]
 
 
 class _Skips:

@@ -1,32 +1,17 @@
 """A small step of float32 tensors on the CPU, in one compiled pass where PyTorch makes twenty."""
 
-import functools
-from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
-
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from egd._jit import bind, inlined, kernel
-from egd.torch._batch import Batch
+from egd._jit import bind, inlined
+from egd.torch._batch import Adam, Batch
 
-Singles: TypeAlias = NDArray[np.float32]
+Singles = NDArray[np.float32]
 
 # sinh(x)/x and (cosh(x) - 1)/x**2 as series in x**2, which are exact in float32 for |x| <= 1.
 _SINH = tuple(np.float32([1, 1 / 6, 1 / 120, 1 / 5040, 1 / 362_880]))
 _COSH = tuple(np.float32([1 / 2, 1 / 24, 1 / 720, 1 / 40_320, 1 / 3_628_800]))
-_NONE = np.zeros(0, np.float32)
-
-
-class Options(NamedTuple):
-    """As in `Batch`, and in float32, so that the loop stays in it."""
-
-    rate: np.float32
-    decay: np.float32
-    gain1: np.float32  # 1 - beta1
-    gain2: np.float32
-    floor: np.float32
 
 
 def takes(batch: Batch) -> bool:
@@ -36,41 +21,35 @@ def takes(batch: Batch) -> bool:
         and tensor.is_cpu
         and tensor.dtype == torch.float32
         and tensor.is_contiguous()
-        for column in batch.columns()
-        for tensor in column
+        for entry in batch.entries
+        for tensor in entry[:-1]
+        if tensor is not None
     )
 
 
 def apply(batch: Batch) -> None:
     """Write the new weights, given that no exponent is above 1."""
-    adam = (
-        (1 - batch.adam.beta1, 1 - batch.adam.beta2, batch.adam.floor) if batch.adam else (0, 0, 0)
-    )
-    options = Options(*np.array([batch.rate(), batch.decay(), *adam], np.float32))
-    absent = [] if batch.adam else [_NONE, _NONE]
-    for *tensors, magnitude in zip(*filter(None, batch.columns()), batch.magnitudes, strict=True):
-        arrays = [tensor.detach().numpy().reshape(-1) for tensor in tensors]
-        _entry()(*arrays, *absent, np.float32(4 * magnitude**2), options)
-    torch.autograd.graph.increment_version(batch.params)
+    beta1, beta2, floor, _ = batch.adam or Adam(0, 0, 0, 0)
+    # In float32, so that the loop stays in it.
+    options = np.array([float(batch.rate), batch.decay, 1 - beta1, 1 - beta2, floor], np.float32)
+    step = bind(_step, *[options] * 5, options[0], release_gil=True)
+    for param, gradient, _, mean, square, magnitude in batch.entries:
+        tensors = param, gradient, mean, square
+        arrays = [options[:0] if t is None else t.detach().numpy().ravel() for t in tensors]
+        step(*arrays, options, np.float32(4 * magnitude**2))  # type: ignore[call-arg, arg-type]
+        torch.autograd.graph.increment_version(param)
 
 
-@functools.cache
-def _entry() -> Callable[..., None]:
-    zeros = np.zeros(5, np.float32)
-    return bind(_step, *[zeros] * 4, zeros[0], Options(*zeros), release_gil=True)
-
-
-@kernel
 def _step(
     weights: Singles,
     gradients: Singles,
     means: Singles,
     squares: Singles,
+    options: Singles,
     gap: np.float32,
-    options: Options,
 ) -> None:
-    """``gap`` is ``(w+ + w-)**2 - w**2``, which is four times the squared magnitude."""
-    rate, decay, gain1, gain2, floor = options
+    """``gap`` is ``(w+ + w-)**2 - w**2``. Without Adam, the running means are empty."""
+    rate, decay, gain1, gain2, floor = options[0], options[1], options[2], options[3], options[4]
     adam = len(means) > 0
     for i in range(len(weights)):
         w = weights[i]
@@ -81,10 +60,8 @@ def _step(
             means[i], squares[i] = mean, square
             slope = mean / (np.sqrt(square) + floor)
         theta = rate * slope
-        x = theta * theta
-        weights[i] = w + theta * (
-            np.sqrt(w * w + gap) * _series(_SINH, x) + theta * w * _series(_COSH, x)
-        )
+        x, total = theta * theta, np.sqrt(w * w + gap)
+        weights[i] = w + theta * (total * _series(_SINH, x) + theta * w * _series(_COSH, x))
 
 
 @inlined

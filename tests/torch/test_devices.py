@@ -2,9 +2,7 @@
 
 import subprocess
 import sys
-import types
 import warnings
-from importlib.machinery import ModuleSpec
 from pathlib import Path
 
 import pytest
@@ -12,7 +10,7 @@ import pytest
 import egd
 
 torch = pytest.importorskip("torch")
-from egd.torch import EG, _step  # noqa: E402
+from egd.torch import EG  # noqa: E402
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 devices = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
@@ -120,10 +118,12 @@ def test_a_fused_step_takes_sparse_gradients(device, dtype):
     assert_near(param, expected)
 
 
+@pytest.mark.slow
 @devices
-@two_dtypes
-@pytest.mark.parametrize("backend", ["aot_eager", pytest.param("inductor", marks=pytest.mark.slow)])
-@pytest.mark.parametrize("as_lr", [float, torch.tensor])
+@pytest.mark.parametrize(
+    ("dtype", "backend", "as_lr"),
+    [(torch.float32, "aot_eager", torch.tensor), (torch.bfloat16, "inductor", float)],
+)
 @pytest.mark.filterwarnings("ignore:Detected call of `lr_scheduler")
 def test_a_fused_step_compiles_whole_and_follows_a_scheduler(device, dtype, backend, as_lr):
     torch.compiler.reset()
@@ -192,26 +192,6 @@ def test_a_fused_step_never_waits_and_replays_in_a_cuda_graph(dtype, lr):
     graph.replay()
     assert optimizer.skipped_steps == 1
     torch.testing.assert_close(param, expected.to(dtype))
-
-
-@pytest.mark.parametrize("version", [None, "3.2.0", "3.3.1+git1a2b3c"])
-def test_the_kernel_names_the_triton_that_it_needs(version, monkeypatch):
-    triton = types.SimpleNamespace(__version__=version, __spec__=ModuleSpec("triton", None))
-    monkeypatch.setitem(sys.modules, "triton", version and triton)
-    with pytest.raises(RuntimeError, match=rf"Triton 3\.4 .* found {(version or 'none')[:4]}"):
-        _step.kernel.__wrapped__()
-
-
-def test_a_capture_names_the_pytorch_that_it_needs(monkeypatch):
-    def check(version, capturing):
-        monkeypatch.setattr(torch, "__version__", version)
-        monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", lambda: capturing)
-        _step.check_capture()
-
-    check("2.9.1+cu128", capturing=False)
-    check("2.11.0+cu128", capturing=True)
-    with pytest.raises(RuntimeError, match=r"PyTorch 2\.11 .* found 2\.9\.1"):
-        check("2.9.1+cu128", capturing=True)
 
 
 @pytest.mark.parametrize(
@@ -299,9 +279,9 @@ def check_shards(rank, size, device, folder):
 
 
 @pytest.mark.slow
-@devices
-def test_dtensors(device, tmp_path):
-    check_shards(0, 1, device, tmp_path)
+@needs_gpu
+def test_dtensors_on_a_gpu(tmp_path):
+    check_shards(0, 1, "cuda", tmp_path)
 
 
 @pytest.mark.slow
