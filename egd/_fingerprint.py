@@ -6,6 +6,7 @@ A pickle will not do: it names a function without its code, and its bytes vary b
 import copyreg
 import functools
 import hashlib
+import importlib
 import io
 import re
 import sys
@@ -23,7 +24,7 @@ from numba.extending import is_jitted
 
 Value: TypeAlias = Any  # anything at all, told apart by its exact type
 
-_ATOMS = (type(None), type(...), type(NotImplemented), bool, int, float, complex, str)
+_ATOMS = (type(None), type(...), type(NotImplemented), bool, int, float, complex, str, bytes)
 _SEQUENCES = (tuple, list, type({}.keys()), type({}.values()), type({}.items()))
 _HANDLES = (io.IOBase, type(threading.Lock()), type(threading.RLock()))
 # What Python notes in a class for its own use: these vary while the class's behaviour does not.
@@ -68,29 +69,23 @@ class Fingerprint:
 
     def _visit(self, value: object) -> bytes:
         if type(value) in _ATOMS:
-            return _hash([repr(value).encode()])
+            return _hash(repr(value).encode())
         if id(value) not in self._seen:
-            self._seen[id(value)] = value, _hash([b"cycle %d" % self._depth])
+            self._seen[id(value)] = value, _hash(b"cycle %d" % self._depth)
             self._depth += 1
-            self._seen[id(value)] = value, self._combine(value)
+            parts = map(self._visit, self._parts(value))
+            self._seen[id(value)] = value, _hash(type(value).__name__.encode(), *parts)
             self._depth -= 1
             if is_jitted(value):
                 self._jitted.append(value)  # after those that it calls
         return self._seen[id(value)][1]
 
-    def _combine(self, value: Value) -> bytes:
-        kind = type(value)
-        if kind in (bytes, bytearray):
-            return _hash([b"bytes", value])
-        if kind in (np.ndarray, np.memmap) and not value.dtype.hasobject:
-            data = np.ascontiguousarray(value).reshape(-1).view(np.uint8)
-            return _hash([f"array {value.dtype} {value.shape}".encode(), data])
-        if kind in (set, frozenset):
-            return _hash([b"set", *sorted(map(self._visit, value))])
-        return _hash([kind.__name__.encode(), *map(self._visit, self._parts(value))])
-
     def _parts(self, value: Value) -> Iterable[object]:
         kind = type(value)
+        if kind in (set, frozenset):
+            return sorted(map(self._visit, value))
+        if kind in (np.ndarray, np.memmap) and not value.dtype.hasobject:
+            return [importlib.import_module("joblib").hash(value, coerce_mmap=True)]
         if kind in _SEQUENCES:
             return value
         if kind in (dict, MappingProxyType):
@@ -202,9 +197,9 @@ def is_library(module: str | None) -> bool:
     package = (module or "builtins").partition(".")[0]
     if package == "egd" or package in sys.builtin_module_names:
         return True
-    if package == "__main__" or package not in sys.modules:
+    if package == "__main__" or not issubclass(type(sys.modules.get(package)), ModuleType):
         return False
-    top = getattr(sys.modules[package], "__dict__", {})
+    top = object.__getattribute__(sys.modules[package], "__dict__")  # a lazy module stays asleep
     return is_installed(top.get("__file__") or next(iter(top.get("__path__", ())), ""))
 
 
@@ -238,9 +233,5 @@ def _is_global_random(value: object) -> bool:
     )
 
 
-def _hash(chunks: Iterable[Value]) -> bytes:
-    digest = hashlib.sha256()
-    for chunk in chunks:
-        digest.update(b"%d:" % len(chunk))
-        digest.update(chunk)
-    return digest.digest()
+def _hash(*chunks: bytes) -> bytes:
+    return hashlib.sha256(b"".join(chunks)).digest()

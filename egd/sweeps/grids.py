@@ -1,20 +1,22 @@
 """The points of a grid, their names, and the outcomes of their runs."""
 
+import itertools
 import reprlib
-from collections.abc import Iterable, Mapping
-from typing import Any, SupportsIndex
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
-from egd._types import Floats
+from egd._types import Floats, Settings
 from egd.rl.history import History
 
 Grid = dict[str, list[Any]]
 Outcome = Floats | History | None  # what a run returned, or None if it diverged
 
 
-def point_at(grid: Grid, index: Iterable[SupportsIndex]) -> dict[str, Any]:
-    return {name: grid[name][at] for name, at in zip(grid, index, strict=True)}
+def points_of(grid: Grid) -> list[Settings]:
+    """List every combination, in the order of nested loops."""
+    return [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
 
 
 def label(value: object) -> str:

@@ -8,14 +8,11 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from egd._errors import require
-from egd._types import Flags, Floats, Integers
 from egd.rl.history import History
-from egd.sweeps.grids import Grid, all_end_episodes, describe, label, padded, point_at
+from egd.sweeps.grids import Grid, all_end_episodes, describe, label, padded, points_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from matplotlib.typing import ColorType
-
 
 Result: TypeAlias = Any  # a `SweepResult`, whose module imports this one
 
@@ -64,13 +61,10 @@ def _returns(ax: "Axes", result: Result, histories: list[History | None], by_ste
 
 def _curves(ax: "Axes", result: Result, start: int, stride: int = 1) -> None:
     """Draw each point's output against its position."""
-    labels = _labels(result.grid)
+    x = start + stride * np.arange(result.values.size // result.diverged.size)
     arrays = result.mean(), result.margin(), result.diverged
-    means, margins, diverged = (array.reshape(len(labels), -1) for array in arrays)
-    x = start + stride * np.arange(means.shape[1])
-    for number, line in enumerate(zip(labels, means, margins, diverged, strict=True)):
-        _draw(ax, x, *line, number, marker="o" if len(x) == 1 else None)
-    _finish(ax, "index in the output", len(result.seeds))
+    _draw(ax, x, result.grid, *arrays, marker="o" if len(x) == 1 else None)
+    ax.set(xlabel="index in the output", ylabel=f"mean of {len(result.seeds)} seeds")
 
 
 def _profiles(ax: "Axes", result: Result, name: str) -> None:
@@ -83,49 +77,40 @@ def _profiles(ax: "Axes", result: Result, name: str) -> None:
     else:
         x, room = np.arange(len(values), dtype=float), max(60 // len(values), 6)
         ax.set_xticks(x, [textwrap.fill(label(v), room, break_long_words=False) for v in values])
-    labels = _labels({key: others for key, others in result.grid.items() if key != name})
-    order = np.argsort(x)
-    means, margins = (
-        np.moveaxis(array, axis, -1).reshape(len(labels), -1)[:, order]
-        for array in (scalar.mean(), scalar.margin())
+    others = {key: each for key, each in result.grid.items() if key != name}
+    arrays = scalar.mean(), scalar.margin(), result.diverged
+    means, margins, diverged = (
+        np.moveaxis(a.take(x.argsort(), axis), axis, len(others)) for a in arrays
     )
-    diverged = np.moveaxis(result.diverged, axis, -2).reshape(*means.shape, -1)
-    for number, line in enumerate(zip(labels, means, margins, diverged, strict=True)):
-        color = _draw(ax, x[order], *line, number, marker="o")
-        failed = x[diverged[number].any(axis=-1)]
-        if failed.size:
-            height = np.full(failed.size, 0.97 - 0.03 * (number % _COLOURS))
-            ax.plot(failed, height, "x", color=color, transform=ax.get_xaxis_transform())
-    _finish(ax, name, len(result.seeds))
-
-
-def _labels(grid: Grid) -> list[str]:
-    """Name each point by the arguments that vary, or by all if there is only one point."""
-    varying = {name: values for name, values in grid.items() if len(values) > 1} or grid
-    return [describe(point_at(varying, at)) for at in np.ndindex(*map(len, varying.values()))]
+    _draw(ax, np.sort(x), others, means, margins, diverged, marker="o", crosses=True)
+    ax.set(xlabel=name, ylabel=f"mean of {len(result.seeds)} seeds")
 
 
 def _draw(
     ax: "Axes",
-    x: Floats | Integers,
-    name: str,
-    mean: Floats,
-    margin: Floats,
-    diverged: Flags,
-    number: int,
+    x: np.ndarray,
+    grid: Grid,
+    *arrays: np.ndarray,
     marker: str | None,
-) -> "ColorType":
-    if diverged.any():
-        name = f"{name} ({diverged.sum()} of {diverged.size} runs diverged)".strip()
-    dashes = _DASHES[number // _COLOURS % len(_DASHES)]
-    color = ax.plot(x, mean, marker=marker, linestyle=dashes, label=name)[0].get_color()
-    ax.fill_between(x, mean - margin, mean + margin, color=color, alpha=0.2, linewidth=0)
-    return color
+    crosses: bool = False,
+) -> None:
+    """Draw a line for each point, given the means, the margins and the runs that diverged."""
+    points = points_of({key: each for key, each in grid.items() if len(each) > 1} or grid)
+    lines = zip(points, *(array.reshape(len(points), -1) for array in arrays), strict=True)
+    for number, (point, mean, margin, diverged) in enumerate(lines):
+        name, dashes = describe(point), _DASHES[number // _COLOURS % len(_DASHES)]
+        if diverged.any():
+            name = f"{name} ({diverged.sum()} of {diverged.size} runs diverged)".strip()
+        color = ax.plot(x, mean, marker=marker, linestyle=dashes, label=name)[0].get_color()
+        ax.fill_between(x, mean - margin, mean + margin, color=color, alpha=0.2, linewidth=0)
+        if crosses and (failed := x[diverged.reshape(len(x), -1).any(axis=1)]).size:
+            height = np.full(failed.size, 0.97 - 0.03 * (number % _COLOURS))
+            ax.plot(failed, height, "x", color=color, transform=ax.get_xaxis_transform())
+    _add_legend(ax)
 
 
-def _finish(ax: "Axes", xlabel: str, n_seeds: int) -> None:
-    """Label the axes, and add a legend that fits inside them."""
-    ax.set(xlabel=xlabel, ylabel=f"mean of {n_seeds} seeds")
+def _add_legend(ax: "Axes") -> None:
+    """Add a legend that fits inside the axes."""
     handles, labels = ax.get_legend_handles_labels()
     if not labels:
         return

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from egd._types import Flags, Floats
 from egd.rl.history import History
 from egd.sweeps import plotting
-from egd.sweeps.grids import Grid, Outcome, all_end_episodes, label, padded, point_at
+from egd.sweeps.grids import Grid, Outcome, all_end_episodes, label, padded, points_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -125,7 +125,7 @@ class SweepResult:
                 f"({self.diverged.sum()} of {self.diverged.size} diverged); try smaller step sizes"
             )
         losses = np.where(usable, -scores if maximize else scores, np.inf)
-        return point_at(self.grid, np.unravel_index(losses.argmin(), losses.shape))
+        return points_of(self.grid)[losses.argmin()]
 
     def by_steps(self, width: int) -> Floats:
         """Return each run's learning curve against steps, as `History.by_steps` gives it.
@@ -167,11 +167,11 @@ class SweepResult:
 
     def __repr__(self) -> str:
         scalar, counts = self._scalar(), self.diverged.sum(axis=-1)
-        mean, sem = scalar.mean(), scalar.sem()
-        rows = [[*self.grid, "mean", "sem", "diverged"]]
-        for index, _ in zip(np.ndindex(counts.shape), range(_MOST_ROWS), strict=False):
-            figures = f"{mean[index]:.4g}", f"{sem[index]:.2g}", str(counts[index])
-            rows.append([*map(label, point_at(self.grid, index).values()), *figures])
+        columns = points_of(self.grid)[:_MOST_ROWS], scalar.mean().flat, scalar.sem().flat
+        rows = [[*self.grid, "mean", "sem", "diverged"]] + [
+            [*map(label, point.values()), f"{mean:.4g}", f"{sem:.2g}", str(count)]
+            for point, mean, sem, count in zip(*columns, counts.flat, strict=False)
+        ]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = ["  ".join(map(str.rjust, row, widths)) for row in rows]
         if counts.size > _MOST_ROWS:

@@ -3,23 +3,23 @@
 import contextlib
 import copy
 import itertools
-import numbers
 import operator
 import os
 import uuid
 import warnings
 from collections.abc import Callable, Generator, Iterable, Mapping, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
+from egd import _checks
 from egd._errors import DivergenceError
 from egd.rl.history import History
 from egd.sweeps import sources, workers
-from egd.sweeps.cache import Cache, Entry
-from egd.sweeps.grids import Grid, Outcome, describe, point_at
+from egd.sweeps.cache import Cache, is_shared, store
+from egd.sweeps.grids import Grid, Outcome, describe, points_of
 from egd.sweeps.result import SweepResult, tabulate
-from egd.sweeps.sources import Versions
 
 
 def sweep(
@@ -78,39 +78,52 @@ def sweep(
     """
     from tqdm.auto import tqdm
 
-    _check_options(function, n_jobs, cache)
-    axes, seed_list = _check_grid(grid), _check_seeds(seeds)
-    outcomes: dict[int, Outcome] = {}
+    if not callable(function):
+        raise TypeError(f"function must be callable, got {function!r}")
+    if n_jobs is not None and _checks.integer(n_jobs, "n_jobs") == 0:
+        raise ValueError("n_jobs must not be 0: pass a number of processes, or -1 for all cores")
+    if cache is not None and not isinstance(cache, str | os.PathLike):
+        raise TypeError(f"cache must be the path of a folder, or None, got {cache!r}")
+    if cache is not None and os.path.isfile(cache):
+        raise ValueError(f"cache must be a folder, but {os.fspath(cache)!r} is a file")
+    axes, seeds = _check_grid(grid), _check_seeds(seeds)
+    pairs = itertools.product(points := points_of(axes), seeds)
+    runs = [_Run(number, function, *pair) for number, pair in enumerate(pairs)]
+    stored: dict[int, Outcome] = {}
     with contextlib.ExitStack() as stack:
-        store = None
         if cache is not None:
-            store = stack.enter_context(contextlib.closing(Cache(cache, function, axes)))
-        runs = _plan(function, axes, seed_list, store)
-        for run in runs:
-            with contextlib.suppress(KeyError):
-                if run.entry:
-                    outcomes[run.number] = run.entry.load()
-        pending = [run for run in runs if run.number not in outcomes]
-        if store and pending:
-            store.recompile()
-        bar = tqdm(total=len(runs), initial=len(outcomes), unit="run", disable=not progress)
-        stored = [(runs[number], outcome) for number, outcome in outcomes.items()]
+            folder = stack.enter_context(contextlib.closing(Cache(cache, function, points)))
+            for run in runs:
+                run.path = Path(f"{folder.stems[run.number // len(seeds)]}-{run.seed}.npy")
+                run.view, run.main = folder.view, folder.main
+                with contextlib.suppress(KeyError):
+                    stored[run.number] = folder.load(run.path)
+        pending = {run.number: run for run in runs if run.number not in stored}
         made = stack.enter_context(contextlib.closing(_outcomes(pending, n_jobs)))
+        bar = tqdm(total=len(runs), initial=len(stored), unit="run", disable=not progress)
         stack.enter_context(bar)
-        first, n_diverged = None, 0
-        for run, outcome in itertools.chain(stored, made):
-            if outcome is None:
-                n_diverged += 1
-            else:
-                first = first or (run, outcome)
-                _check_alike(run, outcome, *first)
-            outcomes[run.number] = outcome
+        outcomes: list[Outcome] = [None] * len(runs)
+        shapes: dict[object, _Run] = {}
+        n_diverged = 0
+        for number, outcome in itertools.chain(stored.items(), made):
+            outcomes[number] = outcome
+            if outcome is not None:
+                shapes.setdefault(getattr(outcome, "shape", "a History"), runs[number])
+            if len(shapes) > 1:
+                found = " and ".join(
+                    f"{shape} with {run}" for shape, run in reversed(shapes.items())
+                )
+                raise ValueError(
+                    f"function must return one shape from every run, but gave {found}: "
+                    "pad or summarise it"
+                )
+            n_diverged += outcome is None
             bar.set_postfix_str(f"{n_diverged} diverged", refresh=False)
-            bar.update(len(outcomes) - bar.n)
-    return tabulate(axes, seed_list, [outcomes[run.number] for run in runs])
+            bar.update(number not in stored)
+    return tabulate(axes, seeds, outcomes)
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Run:
     """One call of the function, with all that a worker needs to make it."""
 
@@ -118,78 +131,72 @@ class _Run:
     function: Callable[..., object]
     point: dict[str, object]
     seed: int
-    entry: Entry | None
-    caller: str
+    path: Path | None = None  # in the cache
+    view: tuple = ()  # the cache's, of the user's modules
+    main: sources.Versions = field(default_factory=dict)  # the caller's script or notebook
+    caller: str = field(default_factory=workers.process)
 
     def __str__(self) -> str:
         return describe({**self.point, "seed": self.seed})
 
-    def compute(self) -> Outcome:
+    def __call__(self) -> tuple[int, Outcome, sources.Versions | None] | None:
+        """Return the number, the outcome, and the code's versions if the caller has to store it."""
+        if self.path and workers.process() != self.caller and not is_shared(*self.view):
+            return None  # the outcome would be filed under other code or values than made it
+        outcome = self._outcome()
+        if self.path:
+            try:  # now, since replies travel in batches, which a kill loses
+                store(self.path, outcome, versions := sources.modules() | self.main)
+            except OSError:  # as on another machine
+                return self.number, outcome, versions
+        return self.number, outcome, None
+
+    def _outcome(self) -> Outcome:
         try:
             # Without a copy, one run's changes would reach the next only if they share a process.
             return _check_output(self.function(**copy.deepcopy(self.point), seed=self.seed))
         except DivergenceError:
             return None
         except Exception as error:
-            note = f"in the sweep's run with {self}"
-            if workers.process() != self.caller and not _can_travel(error):
+            error.add_note(note := f"in the sweep's run with {self}")
+            try:
+                if workers.process() != self.caller:
+                    copy.deepcopy(error)
+            except Exception:  # an error that cannot be rebuilt would break the pool of workers
                 raise RuntimeError(f"{error!r} {note}") from error
-            error.add_note(note)
             raise
 
 
-def _check_alike(run: _Run, outcome: Outcome, first: _Run, example: Outcome) -> None:
-    """Raise unless two runs returned arrays of one shape, or both a history."""
-    found, wanted = (getattr(each, "shape", "a History") for each in (outcome, example))
-    if found != wanted:
-        raise ValueError(
-            f"function must return one shape from every run, but gave {found} with {run} and "
-            f"{wanted} with {first}: pad or summarise it"
-        )
-
-
-def _plan(
-    function: Callable[..., object], axes: Grid, seeds: tuple[int, ...], cache: Cache | None
-) -> list[_Run]:
-    runs: list[_Run] = []
-    for index in np.ndindex(*map(len, axes.values())):
-        point = point_at(axes, index)
-        entries = cache.entries(index, seeds) if cache else [None] * len(seeds)
-        for seed, entry in zip(seeds, entries, strict=True):
-            runs.append(_Run(len(runs), function, point, seed, entry, workers.process()))
-    return runs
-
-
-def _outcomes(runs: list[_Run], n_jobs: int | None) -> Generator[tuple[_Run, Outcome], None, None]:
-    """Yield the runs as they finish, and see that each is in the cache."""
-    if not runs:
+def _outcomes(
+    waiting: dict[int, _Run], n_jobs: int | None
+) -> Generator[tuple[int, Outcome], None, None]:
+    """Yield the runs' numbers and outcomes as they finish, and see that each is in the cache."""
+    if not (runs := list(waiting.values())):
         return
-    waiting = {run.number: run for run in runs}
     # Workers keep the modules that they imported, which a cached run must not depend on.
-    generation = uuid.uuid4() if runs[0].entry else sources.last_edit()
+    generation = uuid.uuid4() if runs[0].path else list(map(sources.on_disk, sources.modules()))
     failures: list[OSError] = []
 
-    def store(run: _Run, outcome: Outcome, unstored: Versions | None) -> tuple[_Run, Outcome]:
-        try:
-            if run.entry and unstored is not None:
-                run.entry.store(outcome, unstored)
-        except OSError as error:
-            failures.append(error)
-        return run, outcome
+    def declined() -> Generator[_Run, None, None]:
+        if waiting:
+            warnings.warn(
+                f"{len(waiting)} runs are made in this process, one at a time, because the workers "
+                "see other code or values in your modules than it does. Restart Python after "
+                "editing a module, and pass settings as arguments instead of assigning them",
+                RuntimeWarning,
+                stacklevel=5,
+            )
+        yield from list(waiting.values())
 
-    with contextlib.closing(workers.results(_work, runs, n_jobs, generation)) as replies:
-        for number, outcome, unstored in filter(None, replies):
-            yield store(waiting.pop(number), outcome, unstored)
-    if waiting:
-        warnings.warn(
-            f"{len(waiting)} runs are made in this process, one at a time, because the workers see "
-            "other code or values in your modules than it does. Restart Python after editing a "
-            "module, and pass settings as arguments instead of assigning them to a module.",
-            RuntimeWarning,
-            stacklevel=3,
-        )
-    for run in waiting.values():
-        yield store(run, *_compute_and_store(run))
+    with contextlib.closing(workers.results(runs, n_jobs, generation)) as replies:
+        all_replies = itertools.chain(replies, (run() for run in declined()))
+        for number, outcome, unstored in filter(None, all_replies):
+            try:
+                if (path := waiting.pop(number).path) and unstored is not None:
+                    store(path, outcome, unstored)
+            except OSError as error:
+                failures.append(error)
+            yield number, outcome
     if failures:
         warnings.warn(
             f"{len(failures)} runs could not be stored in the cache, and a later sweep will make "
@@ -197,35 +204,6 @@ def _outcomes(runs: list[_Run], n_jobs: int | None) -> Generator[tuple[_Run, Out
             RuntimeWarning,
             stacklevel=3,
         )
-
-
-def _work(run: _Run) -> tuple[int, Outcome, Versions | None] | None:
-    """Make a run in a worker, or decline if its result would be filed under the wrong code."""
-    if run.entry and workers.process() != run.caller and not run.entry.caller.agrees():
-        return None
-    return run.number, *_compute_and_store(run)
-
-
-def _compute_and_store(run: _Run) -> tuple[Outcome, Versions | None]:
-    """Return the outcome, and the versions of the code if the caller has to store them."""
-    outcome = run.compute()
-    if run.entry is None:
-        return outcome, None
-    versions = sources.modules() | run.entry.caller.main
-    try:  # now, since replies travel in batches, which a kill loses
-        run.entry.store(outcome, versions)
-    except OSError:  # as on another machine, or while another process has the file open on Windows
-        return outcome, versions
-    return outcome, None
-
-
-def _can_travel(error: Exception) -> bool:
-    """Tell whether an error can be rebuilt; one that cannot would break the pool of workers."""
-    try:
-        copy.deepcopy(error)
-    except Exception:
-        return False
-    return True
 
 
 def _check_output(output: object) -> Outcome:
@@ -237,19 +215,6 @@ def _check_output(output: object) -> Outcome:
             f"function must return a real number, an array of them or a History, got {output!r}"
         )
     return array.astype(np.float64)
-
-
-def _check_options(function: object, n_jobs: object, cache: object) -> None:
-    if not callable(function):
-        raise TypeError(f"function must be callable, got {function!r}")
-    if n_jobs is not None and not isinstance(n_jobs, numbers.Integral):
-        raise TypeError(f"n_jobs must be an integer, got {n_jobs!r}")
-    if n_jobs == 0:
-        raise ValueError("n_jobs must not be 0: pass a number of processes, or -1 for all cores")
-    if cache is not None and not isinstance(cache, str | os.PathLike):
-        raise TypeError(f"cache must be the path of a folder, or None, got {cache!r}")
-    if cache is not None and os.path.isfile(cache):
-        raise ValueError(f"cache must be a folder, but {os.fspath(cache)!r} is a file")
 
 
 def _check_grid(grid: Mapping[str, Iterable[object]]) -> Grid:

@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import importlib.util
+import inspect
 import os
 import sys
 import time
@@ -22,24 +23,22 @@ _seen: dict[str, tuple[object, str | None]] = {}
 def modules() -> Versions:
     """Return the versions of the user's imported modules."""
     for name, module in sys.modules.copy().items():
-        attributes = _attributes(module)
-        spec, file = attributes.get("__spec__"), attributes.get("__file__")
-        if name not in _seen or _seen[name][0] is not spec:
-            own = name not in ("__main__", "__mp_main__") and _is_own(file) and not is_library(name)
-            _seen[name] = spec, _loaded_version(str(file)) if own else None
-    return {
-        name: version for name, (_, version) in _seen.items() if version and name in sys.modules
-    }
+        if not is_library(name) and name not in ("__main__", "__mp_main__"):
+            # Unlike getattr, this does not wake a module that is imported lazily.
+            spec = inspect.getattr_static(module, "__spec__", None)
+            if name not in _seen or _seen[name][0] is not spec:
+                _seen[name] = spec, _as_loaded(inspect.getattr_static(module, "__file__", None))
+    return {name: each for name, (_, each) in _seen.items() if each and name in sys.modules}
 
 
 def main() -> Versions:
     """Return the version of the script, or those of a notebook's functions and classes."""
-    namespace = vars(sys.modules["__main__"])
-    if _is_own(namespace.get("__file__")):
-        return {"__main__": _script_version(namespace["__file__"])}
+    namespace = vars(sys.modules["__main__"]).copy()
+    if script := _script(namespace.get("__file__")):
+        return {"(script)": script}
     return {
-        f"__main__:{name}": Fingerprint(value, with_globals=False).digest
-        for name, value in namespace.copy().items()
+        f"(notebook) {name}": Fingerprint(value, with_globals=False).digest
+        for name, value in namespace.items()
         if isinstance(value, FunctionType | type) and value.__module__ == "__main__"
     }
 
@@ -47,10 +46,9 @@ def main() -> Versions:
 def on_disk(name: str) -> str:
     """Return the version that an import of a module would load, or "" if there is none."""
     try:
-        spec = importlib.util.find_spec(name)
-    except (ImportError, ValueError):
+        return _version(importlib.util.find_spec(name).origin)  # type: ignore[union-attr, arg-type]
+    except (ImportError, ValueError, AttributeError, TypeError, OSError):
         return ""
-    return _version(spec.origin) if spec and spec.origin and spec.has_location else ""
 
 
 def libraries() -> list[str]:
@@ -61,34 +59,19 @@ def libraries() -> list[str]:
     return [sys.version, sys.modules["egd"].__version__, *sorted(map(_version, files))]
 
 
-def last_edit() -> float:
-    """Return when any of the user's imported modules was last written."""
-    files = (_attributes(sys.modules.get(name)).get("__file__") for name in modules())
-    return max((os.path.getmtime(str(file)) for file in files if _is_own(file)), default=0)
-
-
-def _attributes(module: object) -> dict[str, object]:
-    """Look into a module without waking one that is imported lazily."""
-    try:
-        return object.__getattribute__(module, "__dict__")
-    except AttributeError:
-        return {}
-
-
-def _is_own(file: object) -> bool:
-    return isinstance(file, str) and not is_installed(file) and os.path.isfile(file)
-
-
 def _version(file: str | Path) -> str:
     return hashlib.sha256(Path(file).read_bytes()).hexdigest()[:16]
 
 
-def _loaded_version(file: str) -> str:
-    """A file written since this process began may be newer than the code that was loaded from it.
+def _as_loaded(file: object) -> str | None:
+    """Return the version of a file of the user's, of which this process has loaded the code.
 
-    Its version then gets an ending that no other process will share.
+    One that was written since the process began may be newer than that code. Its version then gets
+    an ending that no other process will share.
     """
+    if not isinstance(file, str) or is_installed(file) or not os.path.isfile(file):
+        return None
     return _version(file) + (uuid.uuid4().hex[:8] if os.path.getmtime(file) > _STARTED else "")
 
 
-_script_version = functools.cache(_loaded_version)
+_script = functools.cache(_as_loaded)

@@ -1,6 +1,7 @@
 import importlib
 import os
 import sys
+import types
 import warnings
 
 import numba
@@ -166,27 +167,28 @@ def test_a_failed_store_costs_only_that_run(error, sweep, logged, calls, tmp_pat
 
 
 def test_a_history_comes_back_whole(sweep, calls):
-    class Pole:
-        """Each step pays 1, so that all windows look alike, and only episodes show the length."""
-
-        def __init__(self, length):
-            self.length = length
-
-        def reset(self, seed=None):
-            self.time = 0
-            return 0, {}
-
-        def step(self, action):
-            self.time += 1
-            return 0, 1.0, self.time == self.length, False, {}
-
     def run(length, seed):
+        """Each step pays 1, so that all windows look alike, and only episodes show the length."""
         calls.append(length)
-        agent = egd.Sarsa(egd.OneHot(1), 2, egd.GD(0.1), seed=seed)
-        return egd.train(agent, Pole(length), steps=60, window=20)
+        history = egd.History([20] * 3, [20] * 3, window=20)
+        history._ended = egd.History(*[[length] * (60 // length)] * 2)
+        return history
 
     made, stored = (sweep(run, {"length": [3, 7, 5]}) for _ in range(2))
     assert len(calls) == 6
     np.testing.assert_array_equal(stored.values, np.full((3, 2, 3), 20))
     np.testing.assert_array_equal(stored.by_steps(10), made.by_steps(10))
     assert made.best() == stored.best() == {"length": 7}
+
+
+def test_a_notebook_runs_again_after_an_edit_but_not_for_a_new_function(
+    sweep, logged, calls, monkeypatch
+):
+    notebook = types.ModuleType("__main__")
+    monkeypatch.setitem(sys.modules, "__main__", notebook)
+    counts = []
+    for cell in "def f(): return 1", "def plot(): pass", "def f(): return 2":
+        exec(cell, vars(notebook))
+        sweep(logged, {"x": [1]})
+        counts.append(len(calls))
+    assert counts == [2, 2, 4]

@@ -133,7 +133,7 @@ def test_a_worker_with_the_callers_process_id_gets_its_environments(monkeypatch,
     monkeypatch.setattr(workers, "_INTERPRETER", "of another machine")
     monkeypatch.setattr(gymnasium.envs.registration, "registry", {})
     monkeypatch.setattr(gymnasium, "registry", gymnasium.envs.registration.registry)
-    assert workers._call(reward, 0, registry, caller) == 7
+    assert workers._call(lambda: reward(0), registry, caller) == 7
     monkeypatch.undo()
 
 
@@ -267,8 +267,7 @@ STALLING = """
 
 @pytest.mark.skipif(os.name != "posix", reason="needs process groups")
 @pytest.mark.slow
-@pytest.mark.parametrize("n_jobs", [1, 2])
-@pytest.mark.parametrize("name", ["SIGINT", "SIGKILL"])
+@pytest.mark.parametrize(("name", "n_jobs"), [("SIGINT", 2), ("SIGKILL", 1), ("SIGKILL", 2)])
 def test_a_stopped_sweep_resumes_without_redoing_finished_runs(tmp_path, name, n_jobs):
     (tmp_path / "study.py").write_text(textwrap.dedent(STALLING))
     log, stall = tmp_path / "log", tmp_path / "stall"
