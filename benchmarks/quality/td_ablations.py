@@ -1,65 +1,23 @@
 """Show what each constant of the TD "auto" buys, by changing one at a time.
 
-Run ``python benchmarks/ablations_td.py``, or name some constants: ``... ablations_td.py PATIENCE``.
-The tasks are short forms of those in the quality benchmarks, and each gives a loss.
+Run ``python -m benchmarks.quality.td_ablations``, or name some constants after it. The tasks are
+short forms of those in the quality benchmarks, and each gives a loss. ``td_ablations.md`` has the
+results.
 """
 
 import functools
-import os
 import sys
-import tempfile
 from collections.abc import Callable
 
-CACHE = tempfile.TemporaryDirectory()
-os.environ["NUMBA_CACHE_DIR"] = CACHE.name  # before Numba is imported
+import numpy as np
 
-import numpy as np  # noqa: E402
+import egd
+from benchmarks.quality import continual, control
+from benchmarks.quality.ablation import ablate, mean_loss
+from benchmarks.tasks import continual as tasks
+from benchmarks.tasks import control as envs
 
-import egd  # noqa: E402
-from benchmarks.quality import (
-    continual,  # noqa: E402
-    control,  # noqa: E402
-)
-from benchmarks.quality.ablation import ablate, mean_loss  # noqa: E402
-from benchmarks.tasks import continual as tasks  # noqa: E402
-from egd.rl.steps import gains, magnitude, optimism, reward_rate, shared, sizes  # noqa: E402
-
-# Where it can, the new value turns the constant's part of the method off.
-CHANGES = {
-    gains: {
-        "META_RATE": 0.0,
-        "TREND_RATE": 0.2,
-        "PATIENCE": 1e9,
-        "RARE": 1.0,
-        "LEAST_RARITY": 1.0,
-        "LARGEST_FACTOR": 1e3,
-        "MOST_GAIN": 1.0,
-        "LEAST_COMMON_GAIN": 0.0,
-        "YOUNG_VISITS": 0.0,
-        "YOUNG_GAIN": 1.0,
-        "AGREEMENT_RATE": 0.04,
-        "AGREEMENT_SCALE_RATE": 0.004,
-        "CHANGE": 1e9,
-        "RESTART_GAIN": 1e9,
-        "SPREAD_RATE": 0.0,
-        "FIRST_MOVES": 1e-9,
-        "LARGEST_MOVE": 1e100,
-        "SLIGHT_MOVE": 1e-100,
-        "SHRINKING": 0.0,
-        "NEGLIGIBLE": 0.0,
-    },
-    shared: {"FRACTION": 1e9, "LEAST_NOVELTY": 1.0},
-    sizes: {
-        "MEAN_RATE": 0.0,
-        "LARGEST_SAMPLE": 1e100,
-        "STALE_RATIO": 1e300,
-        "STALE_RATE": 1.0,
-        "LEAST_TURNOVER": 1.0,
-    },
-    magnitude: {"RETURN_FADING": 0.0, "TARGET_WEIGHT": 0.0, "SLACK": 1.1},
-    optimism: {"KEPT": 1.0, "CHECK_EVERY": 256.0, "MARGIN": 0.0, "FINDINGS": 2.0, "TOLERANCE": 0.0},
-    reward_rate: {"HORIZON": 10.0},
-}
+CHANGES = {}
 with_ = functools.partial
 
 
@@ -81,6 +39,12 @@ def car_steps(seed: int, episodes: int, coder: type = egd.Fourier, **settings: f
     env = egd.envs.MountainCar()
     agent = egd.Sarsa(coder(env.low, env.high), 3, seed=seed, **settings)
     return egd.train(agent, env, episodes, steps=500 * episodes, seed=seed).steps.mean()
+
+
+def acrobot(seed: int) -> float:
+    env = envs.acrobot()
+    agent = egd.Sarsa(egd.TileCoder(env.low, env.high, tiles=4), 3, seed=seed)
+    return egd.train(agent, env, 400, max_episode_steps=500, seed=seed).steps.mean()
 
 
 def table_error(seed: int, steps: int, noise: float = 1.0, event: str = "") -> float:
@@ -123,6 +87,14 @@ def overlapping(seed: int) -> float:
     return np.sqrt(np.mean((td.predict_many(vectors) - values) ** 2))
 
 
+def cycle(seed: int) -> float:
+    """Return the error on a slow cycle that pays once a lap, whose tiles stay active for long."""
+    phase, td = np.arange(100_001) % 200, egd.TD(egd.TileCoder(0, 1, wrap=True), gamma=0.99)
+    td.learn_many(phase[:-1] / 200, phase[1:] == 0, phase[1:] / 200)
+    values = 0.99 ** (199 - phase[:200]) / (1 - 0.99**200)
+    return np.sqrt(np.mean((td.predict_many(phase[:200] / 200) - values) ** 2))
+
+
 def after_a_burst(seed: int) -> float:
     """Return the error on a new task with 100 irrelevant inputs, long after one large reward."""
     rng, td = np.random.default_rng(seed), egd.TD(102, gamma=0.0, lam=0.0)
@@ -134,18 +106,19 @@ def after_a_burst(seed: int) -> float:
 
 EG = egd.EG()
 TASKS = {  # a loss for a seed, and the number of seeds
-    "mountain car": (with_(control.paper_car, EG), 40),
+    "mountain car": (with_(control.paper_car, EG), 200),
     "distractors": (with_(control.distracted_car, EG), 4),
     "distractors, with GD": (with_(control.distracted_car, egd.GD()), 3),
-    "Acrobot": (with_(control.acrobot, EG), 3),
-    "cliff walking": (lambda seed: -control.cliff_walking(EG, seed), 20),
-    "Fourier basis": (with_(car_steps, episodes=30), 20),
-    "Fourier basis, discounted": (with_(car_steps, episodes=100, gamma=0.99), 15),
-    "tiles, a short horizon": (with_(car_steps, episodes=100, coder=egd.TileCoder, gamma=0.9), 6),
+    "Acrobot": (acrobot, 3),
+    "FrozenLake": (with_(control.frozen_lake, EG), 2),
+    "Fourier basis": (with_(car_steps, episodes=30), 60),
+    "Fourier basis, discounted": (with_(car_steps, episodes=100, gamma=0.99), 30),
+    "tiles, a short horizon": (with_(car_steps, episodes=100, coder=egd.TileCoder, gamma=0.9), 20),
     "pendulum": (lambda seed: -continual.swung(seed, 30_000).mean(), 6),
     "19-state walk": (with_(control.chain_walk, EG, episodes=300), 8),
     "noisy table": (with_(control.noisy_process, EG, dense=False), 2),
-    "noisy dense features, flipped": (with_(control.flipped, EG), 2),
+    "noisy dense features": (with_(control.noisy_process, EG, dense=True), 2),
+    "a cycle on tiles": (cycle, 1),
     "overlapping features": (overlapping, 3),
     "trace conditioning": (with_(stream_error, tasks.trace_conditioning), 1),
     "the same, switched": (

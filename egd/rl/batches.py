@@ -30,7 +30,7 @@ def learn_many(
     _checks.choice(output, "output", ("error", "prediction"))
     reader, count = learner._reader, len(learner._critic.predictions)
     name, signals = rewards
-    check_index(states, next_states=next_states, **{name: signals}, **given)
+    check_index(states, **{name: signals}, **given)
     with counting() as done, learner._lock:
         here = reader.batch_to_learn(states, "states")
         here.check()
@@ -68,32 +68,6 @@ def learn_many(
                 reader.target_names.remember(signals)
         learner._warn()
     return results
-
-
-def actions_of(value: ArrayLike | None, name: str, count: int, needed: Flags) -> Integers:
-    """Return an action for each row. Where it is not ``needed``, anything is read as -1."""
-    if value is None:
-        if needed.any():
-            raise TypeError(
-                f"{name} must be given, since row {needed.argmax()} needs it: only ExpectedSarsa, "
-                "and QLearning with lam=0, learn without the action that was taken next"
-            )
-        return np.full(len(needed), -1)
-    array = np.asarray(value)
-    if array.shape != needed.shape:
-        raise ValueError(f"{name} must have shape {needed.shape}, got {array.shape}")
-    used = array[needed]
-    actions = np.full(len(needed), -1.0)
-    actions[needed] = _checks.real_array(used.tolist() if used.dtype == object else used, name)
-    fractional = actions != np.floor(actions)
-    if fractional.any():
-        row = fractional.argmax()
-        raise TypeError(f"{name} must be integers, got {actions[row]} in row {row}")
-    outside = needed & ((actions < 0) | (actions >= count))
-    if outside.any():
-        row = outside.argmax()
-        raise IndexError(f"{name} must be in [0, {count}), got {actions[row]:g} in row {row}")
-    return actions.astype(np.int64)
 
 
 def _matrix(value: ArrayLike, name: str, shape: tuple[int, ...], high: float) -> Floats:

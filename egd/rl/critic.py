@@ -12,16 +12,18 @@ from typing import NamedTuple
 import numpy as np
 
 from egd import _state
+from egd._checks import LIMIT
 from egd._intrinsics import at, flush_denormals, restore_denormals
 from egd._jit import inlined, kernel
 from egd._types import Floats, Record, Records
 from egd.features.rows import Rows
 from egd.features.rows import row as row_of
-from egd.rl import variants
+from egd.rl import eager as eagerly
+from egd.rl.eager import Eager
 from egd.rl.steps import auto, fixed, optimism
 from egd.rl.traces import single
 from egd.rl.traces.single import Row, Traces
-from egd.rl.variants import Eager
+from egd.updaters import kernels as rules
 from egd.updaters.rule import Rule
 
 CONTINUING, TRUNCATED, TERMINATED = range(3)  # how a transition ends
@@ -42,6 +44,7 @@ FOUND = {
     "discount": 0,
     "td_error": 0,
     "step": 0,  # what each weight moves by, for each unit of its trace
+    "undone": 0,  # under dutch traces: what it moves back by, for each unit of its gain and input
 }
 CARRIED = {  # from one step to the next
     "continues": 0,  # 0 clears the traces, when the next step comes
@@ -72,7 +75,7 @@ def new_predictions(count: int) -> Records:
 class Critic(NamedTuple):
     rule: Rule
     predictions: Records
-    gains: Records  # one for each weight under "auto", or else none
+    gains: Floats  # `auto.WEIGHT_FIELDS` for each weight under "auto", or else none
     traces: Traces
     eager: Eager | None  # unless steps can be put off
     n_features: int
@@ -139,34 +142,70 @@ def learn(critic: Critic, eager: Eager | None, row: Row, action: int, next_row: 
     The marks and the step are lines 3 and 5 of the paper's Figure 6. ``eager`` is the critic's: as
     an argument that is None, it keeps its branch from being compiled.
     """
-    rule, gains, traces, good = critic.rule, critic.gains, critic.traces, True
+    rule, gains, traces, (indices, x) = critic.rule, critic.gains, critic.traces, row
     for p in range(len(critic.predictions)):
-        now, clock, start = (
-            critic.predictions[p],
-            traces.clocks[p],
-            (action + p) * critic.n_features,
-        )
+        now, clock = critic.predictions[p], traces.clocks[p]
+        start, inputs, overlap = (action + p) * critic.n_features, 0.0, 0.0
+        for k in range(len(x) if now.auto or now.dutch else 0):
+            inputs += abs(x[k])
+            overlap += single.trace(traces, clock, start + indices[k]) * x[k] if now.dutch else 0.0
         if now.auto:
-            now.step_size = auto.choose(now, gains, traces, clock, rule, row, start)
+            now.step_size = _adapt(critic, p, row, start, inputs)
         else:
-            now.step_size = fixed.choose(now, rule, row, start, 1)
-        now.step = now.step_size * now.td_error
-        if now.dutch:
-            good &= variants.mark_dutch(now, gains, traces, clock, row, start)
-            continue
-        for k in range(len(row[0])):
-            i = start + row[0][k]
-            mark = now.scale * row[1][k] * (1.0 if now.tdrc else auto.gain(gains, i))
-            if now.accumulating:
-                mark += single.trace(traces, clock, i)
+            now.step_size = fixed.step_size(now, rule, row, start, 1)
+        size, adds = plan(now, inputs, overlap), now.accumulating + now.dutch != 0.0
+        for k in range(len(x)):
+            i = start + indices[k]
+            mark = size * x[k] * (1.0 if now.tdrc else auto.gain(gains, i))
+            mark += single.trace(traces, clock, i) if adds else 0.0
             single.set_trace(traces, clock, i, mark)
     if eager is not None:
-        return variants.step(eager, critic.predictions, gains, traces, rule, row, next_row)
+        return eagerly.step(eager, critic.predictions, gains, traces, rule, row, next_row)
     now = critic.predictions[0]
-    good = good and single.push(traces, traces.clocks[0], rule, now.step)
-    if good and now.dutch:  # last, so that an overflow leaves nothing behind
-        variants.undo_drift(now, gains, rule, row, action * critic.n_features, 1)
-    return good
+    if not single.push(traces, traces.clocks[0], rule, now.step):
+        return False
+    for k in range(len(x) if now.dutch else 0):  # last, so that an overflow leaves nothing behind
+        i = action * critic.n_features + indices[k]
+        rule.cells[at(i)] -= now.undone * auto.gain(gains, i) * x[k]
+    return True
+
+
+@inlined
+def _adapt(critic: Critic, p: int, row: Row, start: int, inputs: float) -> float:
+    """Adapt the gains of a prediction's active weights, and return their shared step size."""
+    rule, gains, traces, (indices, x) = critic.rule, critic.gains, critic.traces, row
+    now, clock = critic.predictions[at(p)], traces.clocks[at(p)]
+    if auto.observe(now, inputs):
+        single.settle_all(traces, clock, rule)
+        auto.set_magnitude(now, rule, row, start, 1, len(critic.predictions))
+    limits, steps, scale = auto.limits_of(now), now.steps, now.scale
+    agreement = energy = marked = earlier = largest = 0.0
+    for k in range(len(x)):
+        i = start + indices[k]
+        value, reach = rules.value(rule, i), rules.slope(rule, i) * x[k]
+        agreement += auto.adapt(gains, auto.WIDTH * i, 1, value, reach * x[k], steps, limits)
+        gain, trace = gains[at(auto.WIDTH * i)], single.trace(traces, clock, i)
+        trace *= gain if now.tdrc else 1.0  # which applies the gains to its whole direction
+        energy, marked = energy + reach * x[k], marked + reach * x[k] * gain
+        earlier += reach * trace
+        largest = max(largest, abs(scale * gain * x[k] + trace * now.accumulating))
+    return auto.step_size(now, rule.kind, agreement, energy, marked, earlier, largest)
+
+
+@inlined
+def plan(now: Record, inputs: float, overlap: float) -> float:
+    """Find the ``step``, and return the size of the marks, for each unit of gain and input.
+
+    Dutch traces, of true online TD, need the sums of ``|x|`` and of ``trace * x``. They carry the
+    step size, so that they stay exact when it varies.
+    """
+    if not now.dutch:
+        now.step = now.step_size * now.td_error
+        return now.scale
+    drift = now.value - now.last_next_value if now.continues else 0.0  # by the last step
+    now.undone = drift * now.step_size * now.scale
+    now.step = now.td_error + drift if abs(now.undone * inputs) < LIMIT else np.inf
+    return (1.0 - overlap) * now.step_size * now.scale
 
 
 @inlined

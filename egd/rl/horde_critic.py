@@ -1,4 +1,7 @@
-"""A horde's step: that of `egd.rl.critic`, in loops over the predictions, which vectorise."""
+"""A horde's step: that of `egd.rl.critic`, in loops over the predictions, which vectorise.
+
+A feature's weights for all the predictions lie side by side, and so does each field of their gains.
+"""
 
 from typing import NamedTuple, Self
 
@@ -10,23 +13,33 @@ from egd._types import Floats
 from egd.features.rows import Rows
 from egd.features.rows import row as row_of
 from egd.rl import critic as critics
-from egd.rl import variants
 from egd.rl.critic import TERMINATED, Critic
 from egd.rl.steps import auto, fixed
 from egd.rl.traces import shared
 from egd.rl.traces.single import Row
+from egd.updaters import eg
+from egd.updaters import kernels as rules
+from egd.updaters.rule import SIGNED
 
 
 class Lanes(NamedTuple):
     """Scratch space, with an entry for each prediction."""
 
+    gains: Floats  # all 1, for a step size that has none
     values: Floats
     next_values: Floats
-    factors: Floats  # the decays, then the scales of the marks, and then the steps
+    factors: Floats  # the decays, then the scales, and then the sizes of the marks
+    steps: Floats
+    overlaps: Floats
+    weights: Floats  # of one feature
+    reaches: Floats  # their slopes times that feature
+    limits: Floats  # rows of what `auto.limits_of` returns
+    sums: Floats  # rows of what `auto.step_size` takes
 
     @classmethod
     def of(cls, count: int) -> Self:
-        return cls(*np.empty((3, count)))
+        rows = np.zeros((15, count))
+        return cls(np.ones(count), *rows[:7], rows[7:10], rows[10:])
 
 
 def read_values(critic: Critic, rows: Rows, values: Floats, scratch: shared.Scratch) -> bool:
@@ -62,11 +75,7 @@ def transition(critic: Critic, lanes: Lanes, row: Row, next_row: Row) -> Status:
         shared.read(traces, rule, next_row, lanes.next_values, traces.scratch)
     for p in range(len(predictions)):
         now = predictions[p]
-        now.value, now.next_value, lanes.factors[p] = (
-            lanes.values[p],
-            lanes.next_values[p],
-            now.scale,
-        )
+        now.value, now.next_value = lanes.values[p], lanes.next_values[p]
         good &= critics.find_error(now)
     good = good and _learn(critic, lanes, row)
     for p in range(len(predictions)):
@@ -74,43 +83,73 @@ def transition(critic: Critic, lanes: Lanes, row: Row, next_row: Row) -> Status:
     return Status.OK if good else Status.STEP_OVERFLOWS
 
 
-@inlined
+@kernel
 def _learn(critic: Critic, lanes: Lanes, row: Row) -> bool:
     rule, predictions, traces = critic.rule, critic.predictions, critic.traces
-    first, count = predictions[0], len(predictions)
-    for p in range(count):
-        predictions[p].step_size = fixed.choose(predictions[p], rule, row, p, count)
-    for k in range(0 if first.dutch else len(row[0])):
-        marked, x, accumulating = traces.traces[at(row[0][k])], row[1][k], first.accumulating != 0.0
-        for p in range(count):
-            trace = marked[p]
-            marked[p] = trace = lanes.factors[p] * x + (trace if accumulating else 0.0)
-            traces.largest[p] = max(traces.largest[p], abs(trace))
+    (indices, x), first, count, inputs = row, predictions[0], len(predictions), 0.0
+    for k in range(len(x)):
+        inputs += abs(x[k])
+        for p in range(count if first.dutch else 0):
+            lanes.overlaps[p] += traces.traces[at(indices[k]), p] * x[k]
+    if first.auto:
+        _adapt(critic, lanes, row, inputs)
     for p in range(count):
         now = predictions[p]
-        now.step = now.step_size * now.td_error
-        if now.dutch and not _mark_dutch(critic, row, p):
-            return False
-        lanes.factors[p] = now.step
-    if not shared.push(traces, rule, lanes.factors):
+        if not now.auto:
+            now.step_size = fixed.step_size(now, rule, row, p, count)
+        lanes.factors[p] = critics.plan(now, inputs, lanes.overlaps[p])
+        lanes.steps[p], lanes.overlaps[p] = now.step, 0.0
+    adds = first.accumulating + first.dutch != 0.0
+    for k in range(len(x)):
+        gains = critic.gains[auto.WIDTH * count * indices[k] :] if first.auto else lanes.gains
+        marked, value = traces.traces[at(indices[k])], x[k]
+        for p in range(count):
+            trace = marked[p]
+            marked[p] = trace = lanes.factors[p] * value * gains[p] + (trace if adds else 0.0)
+            traces.largest[p] = max(traces.largest[p], abs(trace))
+    if not shared.push(traces, rule, lanes.steps):
         return False
-    for p in range(count if first.dutch else 0):
-        variants.undo_drift(predictions[p], critic.gains, rule, row, p, count)
+    for k in range(len(x) if first.dutch else 0):
+        gains = critic.gains[auto.WIDTH * count * indices[k] :] if first.auto else lanes.gains
+        for p in range(count):
+            rule.cells[at(indices[k] * count + p)] -= predictions[p].undone * gains[p] * x[k]
     return True
 
 
 @kernel
-def _mark_dutch(critic: Critic, row: Row, p: int) -> bool:
-    now, traces, (indices, x), overlap = critic.predictions[p], critic.traces, row, 0.0
-    for k in range(len(x)):
-        overlap += traces.traces[indices[k], p] * x[k]
-    for k in range(len(x)):
-        gain = auto.gain(critic.gains, indices[k] * len(critic.predictions) + p)
-        mark = now.step_size * now.scale * gain * x[k]
-        trace = variants.dutch_trace(now, traces.traces[indices[k], p], overlap, mark)
-        if trace != trace:
-            now.step = np.inf
-            return False
-        traces.traces[indices[k], p], traces.largest[p] = trace, max(traces.largest[p], abs(trace))
-    now.step = now.td_error + variants.drift(now)
-    return True
+def _adapt(critic: Critic, lanes: Lanes, row: Row, inputs: float) -> None:
+    """Adapt the gains of the active weights, and find each prediction's step size."""
+    rule, predictions, traces = critic.rule, critic.predictions, critic.traces
+    count, magnitudes = len(predictions), traces.scratch.magnitudes
+    weights, reaches, scales = lanes.weights, lanes.reaches, lanes.factors
+    limits, sums = lanes.limits, lanes.sums
+    for p in range(count):
+        now = predictions[p]
+        if auto.observe(now, inputs):
+            shared.settle_prediction(traces, rule, p)
+            auto.set_magnitude(now, rule, row, p, count, count)
+            magnitudes[p] = now.magnitude
+        limits[0, p], limits[1, p], limits[2, p] = auto.limits_of(now)
+        scales[p] = now.scale
+        sums[0, p] = sums[1, p] = sums[2, p] = sums[3, p] = sums[4, p] = 0.0
+    steps, accumulating = predictions[0].steps, predictions[0].accumulating
+    for k in range(len(row[0])):
+        start, x, earlier = row[0][k] * count, row[1][k], traces.traces[at(row[0][k])]
+        cells, gains = rule.cells[start:], critic.gains[auto.WIDTH * start :]
+        for p in range(count if rule.kind == SIGNED else 0):
+            weights[p], reaches[p] = cells[p], eg.slope(cells[p], magnitudes[p]) * x
+        for p in range(0 if rule.kind == SIGNED else count):
+            weights[p], reaches[p] = rules.value(rule, start + p), rules.slope(rule, start + p) * x
+        for p in range(count):
+            own = limits[0, p], limits[1, p], limits[2, p]
+            sums[0, p] += auto.adapt(gains, p, count, weights[p], reaches[p] * x, steps, own)
+        for p in range(count):
+            reach, gain, trace = reaches[p], gains[p], earlier[p]
+            sums[1, p] += reach * x
+            sums[2, p] += reach * x * gain
+            sums[3, p] += reach * trace
+            sums[4, p] = max(sums[4, p], abs(scales[p] * gain * x + trace * accumulating))
+    for p in range(count):
+        predictions[p].step_size = auto.step_size(
+            predictions[p], rule.kind, sums[0, p], sums[1, p], sums[2, p], sums[3, p], sums[4, p]
+        )

@@ -17,20 +17,20 @@ from egd._errors import DivergenceError
 from egd._jit import bind
 from egd._pacing import blocks
 from egd._threads import halved
-from egd._types import Floats, Input, Inputs, Settings
+from egd._types import Arrays, Floats, Input, Inputs, Settings
 from egd.features.names import warn
 from egd.features.reader import FILLED, Features, Reader, reader_for
 from egd.features.rows import Rows
 from egd.rl import critic as critics
 from egd.rl import horde_critic
-from egd.rl.critic import CONTINUING, OWN_GAMMA, TERMINATED, TRUNCATED, Critic, read_values
+from egd.rl.critic import CONTINUING, OWN_GAMMA, TERMINATED, TRUNCATED, Critic
+from egd.rl.eager import Eager
 from egd.rl.greedy import Greedy
 from egd.rl.policy_gradient import Actor
 from egd.rl.steps import auto, fixed, optimism
 from egd.rl.table import LazyTable
 from egd.rl.traces.shared import Scratch
 from egd.rl.transition import learn_one, learn_rows
-from egd.rl.variants import Eager
 from egd.updaters.base import Updater
 from egd.updaters.rule import ADDITIVE, UNSIGNED
 from egd.updaters.weights import Weights
@@ -116,9 +116,9 @@ class CriticLearner(Learner):
         """
         with self._lock:
             table, latest = self._table, self._critic.predictions["step_size"].reshape(-1, 1)
-            shape = table.shapes[0]
-            gains = auto.all_gains(self._critic.gains, math.prod(shape))
-            sizes = (gains.reshape(shape, order=table.order) * latest).reshape(shape)
+            shape, gains = table.shapes[0], self._gains()["gain"]
+            gains = np.where(gains > 0.0, gains, 1.0) if gains.size else np.ones(shape)
+            sizes = (gains.ravel().reshape(shape, order=table.order) * latest).reshape(shape)
             if isinstance(given := getattr(self.updater, "step_size", None), int | float):
                 sizes[...] = given
         sizes.flags.writeable = False
@@ -276,14 +276,9 @@ class CriticLearner(Learner):
 
     def _read(self, rows: Rows, values: Floats, batched: bool = False) -> bool:
         """Write the rows' values, and say whether all are finite. Two threads may, at once."""
-        critic = self._critic
-        if self._lanes is None:
-            kernel, arguments = read_values, (critic, rows, values)
-        else:
-            kernel, arguments = (
-                horde_critic.read_values,
-                (critic, rows, values, Scratch.of(self._n_values)),
-            )
+        kernel, arguments = critics.read_values, (self._critic, rows, values)
+        if self._lanes is not None:
+            kernel, arguments = horde_critic.read_values, (*arguments, Scratch.of(self._n_values))
         if batched not in self._readers:
             self._readers[batched] = bind(kernel, *arguments, release_gil=batched)
         return self._readers[batched](*arguments)
@@ -350,7 +345,13 @@ class CriticLearner(Learner):
         each, advice = _BYTES_A_WEIGHT, _checks.size_advice(self._reader.features)
         each += _BYTES_FOR_AUTO * updater._adapts
         _checks.fits_in_memory(size, each, "the table of weights", advice)
-        return auto.new_gains(size * updater._adapts)
+        return _state.zeros(auto.WIDTH * size * updater._adapts)
+
+    def _gains(self) -> Arrays:
+        """Return each field of the gains. Where weights lie side by side, so do their fields."""
+        lanes = 1 if self._lanes is None else self._n_values
+        fields = self._critic.gains.reshape(-1, auto.WIDTH, lanes).swapaxes(0, 1)
+        return dict(zip(auto.WEIGHT_FIELDS, fields, strict=True))
 
     def _start_method(self, updater: Updater) -> None:
         self._reader.fills_gaps = updater._adapts
@@ -391,7 +392,7 @@ class CriticLearner(Learner):
         parts |= {f"carried.{n}": critic.predictions[n] for n in critics.CARRIED | optimism.ANCHOR}
         if self.updater._adapts:
             parts |= {f"auto.{n}": critic.predictions[n] for n in auto.FIELDS | optimism.FIELDS}
-            parts["auto.gains"] = critic.gains
+            parts |= {f"auto.gains.{n}": field for n, field in self._gains().items()}
         if self._correction == "tdrc":
             parts["second_weights"] = critic.eager.second  # type: ignore[union-attr]
         return parts

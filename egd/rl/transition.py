@@ -19,7 +19,7 @@ from egd.rl import horde_critic, policy_gradient
 from egd.rl.critic import TERMINATED, Critic
 from egd.rl.greedy import Greedy, bootstrap
 from egd.rl.policy_gradient import Actor
-from egd.rl.steps import optimism
+from egd.rl.steps import auto, optimism
 from egd.rl.traces.single import Row
 from egd.updaters.rule import SIGNED
 
@@ -60,11 +60,7 @@ def transition(
     if not good:
         return Status.STEP_OVERFLOWS
     if greedy is not None:
-        if first.auto and len(critic.rule.cells) > critic.n_features:  # there is a choice
-            if first.average_reward:
-                optimism.anchor(first, rate)
-            elif optimism.observe(first, first.ending == TERMINATED):
-                _keep_optimistic(critic, row, action)
+        _keep_optimistic(critic, row, action, rate)
     if actor is not None:
         policy_gradient.learn(actor, critic, row, rate)
     if first.states_to_watch:
@@ -72,9 +68,16 @@ def transition(
     return Status.OK
 
 
-@kernel
-def _keep_optimistic(critic: Critic, row: Row, action: int) -> None:
+@inlined
+def _keep_optimistic(critic: Critic, row: Row, action: int, rate_before: float) -> None:
     now, active = critic.predictions[0], len(row[0])
+    if not now.auto or len(critic.rule.cells) == critic.n_features:  # or there is no choice
+        return
+    if now.average_reward:
+        optimism.anchor(now, rate_before)
+        return
+    if not optimism.observe(now, now.ending == TERMINATED):
+        return
     if critic.rule.kind > SIGNED or active < 2:  # the weights cannot be scaled, or are a table
         return
     least = most = now.value - now.initial_value
@@ -82,8 +85,8 @@ def _keep_optimistic(critic: Critic, row: Row, action: int) -> None:
         if other != action:
             value = critics.read(critic, row, other) - now.initial_value
             least, most = min(least, value), max(most, value)
-    if optimism.is_spent(now, least, most, 2 * active > critic.n_features):
-        optimism.scale_down(now, critic.gains, critic.traces, critic.rule)
+    dense = 2 * active > critic.n_features
+    optimism.check(now, critic.gains, critic.traces, critic.rule, least, most, dense)
 
 
 @inlined
@@ -226,6 +229,6 @@ def _prefetch(critic: Critic, near: Integers, far: Integers) -> None:
         prefetch(critic.traces.slots, i)
     for i in near:  # by now their slots have arrived
         prefetch(critic.traces.entries, critic.traces.slots[at(i)] - 1)
-    for i in near[: len(critic.gains)]:
-        prefetch(critic.gains, i)
-        prefetch(critic.gains, i + 1)  # a record may straddle two cache lines
+    for i in near[: len(critic.gains)]:  # whose fields may straddle two cache lines
+        prefetch(critic.gains, auto.WIDTH * i)
+        prefetch(critic.gains, auto.WIDTH * (i + 1) - 1)

@@ -1,224 +1,217 @@
-"""``step_size="auto"`` and ``magnitude="auto"`` for TD learning, as in ``docs/methods/td.md``."""
+"""``step_size="auto"`` and ``magnitude="auto"`` for TD learning, as in ``docs/methods/td.md``.
+
+A weight's step size is a shared one times its own gain, which goes into the mark on its trace. A
+gain changes only when its feature is active, so traces stay lazy. A weight's *move* is its change
+since then, divided by its gain. Its *slope* is its change for each unit of a step. A *curvature* is
+how far a step of size 1 moves a value, for a TD error of 1.
+
+Every statistic is a ratio or scales with the data, and none squares a reward.
+"""
 
 import math
 
-import numpy as np
-
-from egd import _state
 from egd._checks import LIMIT
-from egd._intrinsics import at
+from egd._intrinsics import at, one_by_one
 from egd._jit import inlined, kernel
-from egd._types import Record, Records
-from egd.rl.traces import single
-from egd.rl.traces.single import Row, Traces
+from egd._types import Floats, Record
+from egd.rl.traces.single import Row
+from egd.updaters import eg
 from egd.updaters import kernels as rules
 from egd.updaters.rule import SIGNED, SIMPLEX, Rule
 
-META_RATE = 0.25
-TREND_RATE = 0.04
-PATIENCE = 16.0
-RARE = 12.0
-LEAST_RARITY = 0.25
-LARGEST_FACTOR = 2.0
-MOST_GAIN = 4.0
-LEAST_COMMON_GAIN = 0.006
-YOUNG_VISITS = 16.0
-YOUNG_GAIN = 0.3
-AGREEMENT_RATE = 0.004
-AGREEMENT_SCALE_RATE = 0.0002
-CHANGE = 0.55
-RESTART_GAIN = 0.3
-SPREAD_RATE = 0.004
-FIRST_MOVES = 4.0
-LARGEST_MOVE = 20.0
-SLIGHT_MOVE = 0.01
-SHRINKING = 0.02
-NEGLIGIBLE = 1e-7
-FRACTION = 0.5
-LEAST_NOVELTY = 0.1
-MEAN_RATE = 0.004
-LARGEST_SAMPLE = 400.0
-STALE_RATIO = 160_000.0
-STALE_RATE = 0.02
-LEAST_TURNOVER = 0.1
-RETURN_FADING = 0.0002
-TARGET_WEIGHT = 2.0
-SLACK = 2.0
-TINY = 1 / LIMIT
+MEAN_RATE = 0.004  # of most running means, once they are past being plain means
+SLOW_RATE = 0.0002  # of the two that must outlast a change of the task
+TREND_RATE = 0.04  # of the running mean of a weight's moves
+LARGEST_MOVE = 20.0  # in spreads; a larger one counts as this, and a size as its square
+META_RATE = 0.25  # how strongly a move that agrees with the trend raises a gain
+PATIENCE = 16.0  # a gain is at least this over its visits, and under pure noise about that
+RARE = 12.0  # the steps between visits at which a feature's rarity is 1
+MOST_GAIN = 4.0  # for a rare feature; a common one has at most 1
+CHANGE = 0.55  # no gain is below the agreement of all the weights' moves, less this
+HIGHEST_FLOOR = 0.3  # but neither that nor `PATIENCE` holds a gain above this
+FRACTION = 0.5  # of the TD error, that a visit to new features corrects at a gain of 1
+LEAST_TURNOVER = 0.1  # so features that stay active raise the step size at most tenfold
+TARGET_WEIGHT = 2.0  # of the usual target, beside the largest return
 
-FIELDS = dict.fromkeys(
-    (
-        "steps",
-        "inputs",
-        "target",
-        "recent_return",
-        "largest_return",
-        "magnitude",
-        "agreement",
-        "agreement_square",
-        "energy",
-        "peak",
-        "curvature",
-        "largest_trace",
-        "recent_error",
-    ),
-    0,
-) | {"turnover": 1}
-WORK = {}
+# These only guard the arithmetic and the speed.
+_NEGLIGIBLE = 1e-7  # a move this small beside a typical weight may be rounding
+_SLACK = 2.0  # a new magnitude settles every trace, so it waits until it is off by this factor
+_TINY = 1 / LIMIT
 
-
-def new_gains(size: int) -> Records:
-    return _state.records(size, gain=0, last_value=0, spread=0, trend=0, visits=0)
+FIELDS = {
+    "steps": 0,
+    "turnover": 1,  # the part of the last step's active traces that was new
+    "inputs": 0,  # the mean of that times the sum of |x|
+    "target": 0,  # the mean size of the TD target
+    "recent_return": 0,  # the sum of the rewards, each decayed as a trace is
+    "largest_return": 0,  # the largest size of that, fading slowly
+    "magnitude": 0,  # the one in use, or 0 while the rule still has its first
+    "agreement": 0,  # of moves with trends: a mean, in units of its root mean square
+    "agreement_square": 0,  # the mean of its square
+    "energy": 0,  # the mean of slope * x**2, summed over the features
+    "peak": 0,  # the largest curvature, decayed as a trace is
+    "curvature": 0,  # the mean, at a gain of 1
+    "largest_trace": 0,  # a bound on the traces
+    "recent_error": 0,  # the sum of the TD errors, each decayed as a trace is
+}
+# What ``gains`` holds for each weight, in this order. All are 0 until its first visit.
+WEIGHT_FIELDS = (
+    "gain",  # where 0 stands for 1
+    "last_value",  # the weight at its last visit
+    "spread",  # the usual size of a move
+    "trend",  # the mean move, in spreads
+    "visits",  # that found it moved
+)
+WIDTH = len(WEIGHT_FIELDS)
 
 
 @inlined
-def gain(gains: Records, i: int) -> float:
-    own = gains[at(i)].gain if len(gains) else 0.0
-    return own if own > 0.0 else 1.0
+def gain(gains: Floats, i: int) -> float:
+    """Return the step size of a weight that has been visited, as a multiple of the shared one."""
+    return gains[at(WIDTH * i)] if len(gains) else 1.0
 
 
-@kernel
-def follow(mean: float, sample: float, steps: float) -> float:
+@inlined
+def _follow(mean: float, sample: float, steps: float) -> float:
+    """Return a running mean of sizes, which a wild sample raises little."""
     if not sample < LIMIT:
         return mean
-    rate = max(1.0 / steps, MEAN_RATE)  # it starts as a plain mean
-    if 0.0 < sample < mean / STALE_RATIO:
-        rate = max(rate, STALE_RATE)
-    return mean + rate * (min(sample, LARGEST_SAMPLE * mean) - mean) if mean > 0.0 else sample
+    change = min(sample, LARGEST_MOVE * LARGEST_MOVE * mean) - mean
+    return mean + max(1.0 / steps, MEAN_RATE) * change if mean > 0.0 else sample
 
 
 @inlined
 def observe(now: Record, inputs: float) -> bool:
-    inputs = inputs if inputs * inputs > TINY else 0.0
+    """Count a step, and say whether ``magnitude`` has changed, for `set_magnitude` to apply.
+
+    That is the size that each weight would need, if all the inputs shared the value.
+    """
+    inputs = inputs if inputs * inputs > _TINY else 0.0
     now.steps += 1.0
-    now.inputs = follow(now.inputs, now.turnover * inputs, now.steps)
-    now.target = follow(now.target, abs(now.value - now.initial_value + now.td_error), now.steps)
+    now.inputs = _follow(now.inputs, now.turnover * inputs, now.steps)
+    now.target = _follow(now.target, abs(now.value - now.initial_value + now.td_error), now.steps)
     if not (inputs > 0.0 and now.adapts_magnitude):
         return False
     reward = now.reward - now.reward_rate - (1.0 - now.discount) * now.initial_value
     returned = now.decay * now.recent_return + reward
     now.recent_return = returned if abs(returned) < LIMIT else 0.0
     if now.recent_return != 0.0:  # a long silence says nothing of how large rewards are
-        faded = (1.0 - RETURN_FADING) * now.largest_return
-        now.largest_return = max(faded, abs(now.recent_return))
-    wanted = (now.largest_return + TARGET_WEIGHT * now.target) / max(now.inputs, TINY)
-    if wanted / SLACK <= now.magnitude <= SLACK * wanted or not 1e-290 < wanted < 1e290:
+        now.largest_return = max((1.0 - SLOW_RATE) * now.largest_return, abs(now.recent_return))
+    wanted = (now.largest_return + TARGET_WEIGHT * now.target) / max(now.inputs, _TINY)
+    if wanted / _SLACK <= now.magnitude <= _SLACK * wanted or not 1e-290 < wanted < 1e290:
         return False
     now.magnitude = wanted
     return True
 
 
 @kernel
-def set_magnitude(
-    now: Record, rule: Rule, row: Row, start: int, stride: int, places: range
-) -> None:
+def set_magnitude(now: Record, rule: Rule, row: Row, start: int, stride: int, count: int) -> None:
+    """Give a prediction's weights, which owe nothing, their new magnitude.
+
+    Feature ``f`` has the weight ``start + f*stride``, and there are ``count`` predictions.
+    """
     before = after = 0.0
-    for feature in row[0]:
-        before += rules.slope(rule, start + feature * stride)
-    for i in places:
-        rule.magnitudes[i] = now.magnitude
-    for feature in row[0]:
-        after += rules.slope(rule, start + feature * stride)
-    growth = min(after / before, LIMIT)
+    for k in range(len(row[0])):
+        i = one_by_one(start + row[0][k] * stride)
+        before += eg.slope(rule.cells[at(i)], rules.magnitude(rule, i))
+        after += eg.slope(rule.cells[at(i)], now.magnitude)
+    for f in range(len(rule.magnitudes) // count):
+        rule.magnitudes[at(one_by_one(start + f * stride if count > 1 else 0))] = now.magnitude
+    growth = min(after / before, LIMIT)  # of the slopes, and so of every curvature
     now.energy = min(growth * now.energy, LIMIT)
     now.peak = min(growth * now.peak, LIMIT)
     now.curvature = min(growth * now.curvature, LIMIT)
 
 
 @inlined
-def adapt(own, value, x, reach, steps, negligible, annealing, least, most):
-    gain, visits, trend = own.gain if own.gain > 0.0 else 1.0, own.visits, own.trend
-    both = 1.0 / (gain * (visits + 1.0))  # one division, for two reciprocals
-    newest, per_gain = both * gain, both * (visits + 1.0)
-    change = (value - own.last_value) * (own.spread > 0.0)
-    moved = min(abs(change) / negligible * per_gain, 1.0)
-    unit = gain * max(own.spread, negligible)
-    unit = max(unit, abs(change) * (1.0 - visits / FIRST_MOVES))
-    move = min(max(change / unit, -LARGEST_MOVE), LARGEST_MOVE)
-    usual = min(abs(move) * (1.0 / SLIGHT_MOVE), 1.0)
-    spread = unit * per_gain * (1.0 - SHRINKING * moved * (1.0 - usual))
-    rarity = steps / RARE * newest
-    factor = 1.0 + META_RATE * min(max(rarity, LEAST_RARITY), 1.0) * trend * move
-    factor -= annealing * gain * x * reach * moved * usual
-    least_factor = 1.0 / LARGEST_FACTOR
-    factor = min(factor, LARGEST_FACTOR) if factor > least_factor else least_factor
-    floor = max(min(YOUNG_VISITS * newest, YOUNG_GAIN), least)
-    floor = max(floor, LEAST_COMMON_GAIN / steps * visits)
-    gain = min(max(gain * factor, floor), max(min(rarity, most), 1.0))
-    own.gain, own.last_value, own.visits = gain, value, visits + moved
-    own.spread = spread * (1.0 + 0.5 * max(newest, SPREAD_RATE) * (move * move - 1.0))
-    own.trend = trend + TREND_RATE * (move - trend)
-    return gain, per_gain, move * trend
+def limits_of(now: Record) -> tuple[float, float, float]:
+    """Return what `adapt` needs to know of a prediction."""
+    typical = now.target / now.inputs if now.inputs > 0.0 else 0.0
+    annealing = 1.0 / (PATIENCE * now.energy) if now.energy > _TINY else 0.0
+    return min(max(_NEGLIGIBLE * typical, _TINY), LIMIT), annealing, now.agreement - CHANGE
 
 
 @inlined
-def choose(now, gains, traces, clock, rule, row, start):
-    indices, x = row
-    inputs = squares = 0.0
-    for k in range(len(x)):
-        inputs, squares = inputs + abs(x[k]), squares + x[k] * x[k]
-    if observe(now, inputs):
-        single.settle_all(traces, clock, rule)
-        share = len(rule.magnitudes) // len(traces.clocks)
-        first = int(clock.first)
-        set_magnitude(now, rule, row, start, 1, range(first, first + share))
-    negligible = NEGLIGIBLE * now.target / now.inputs if now.inputs > 0.0 else 0.0
-    negligible = min(max(negligible, TINY), LIMIT)
-    annealing = now.turnover / (PATIENCE * (now.energy if now.energy > TINY else np.inf))
-    most, least = MOST_GAIN * now.turnover, min(now.agreement - CHANGE, RESTART_GAIN)
-    energy = agreement = marked = earlier = overlap = 0.0
-    largest, steps = now.decay * now.largest_trace, now.steps
-    for k in range(len(x)):
-        i = start + indices[k]
-        trace, reach = single.trace(traces, clock, i), rules.slope(rule, i) * x[k]
-        g, per_gain, agrees = adapt(
-            gains[at(i)],
-            rules.value(rule, i),
-            x[k],
-            reach,
-            steps,
-            negligible,
-            annealing,
-            least,
-            most,
-        )
-        before = trace * (g if now.tdrc else 1.0)
-        energy, agreement = energy + reach * x[k], agreement + agrees
-        marked, earlier = marked + reach * x[k] * g, earlier + reach * before
-        largest = max(largest, abs(now.scale * g * x[k] + (before if now.accumulating else 0.0)))
-        overlap += x[k] * trace * (1.0 if now.tdrc else per_gain)
-    if marked > 0.0:
-        overlap, added, new = earlier if now.dutch else overlap, now.scale * squares, 1.0
-        if now.dutch:
-            new = 1.0 - overlap if overlap > 0.0 else 1.0
-        elif added > 0.0 and overlap > 0.0:
-            new = added / (added + overlap) if now.accumulating else 1.0 - overlap / added
-        now.turnover = new if new > LEAST_TURNOVER else LEAST_TURNOVER
-        now.energy = follow(now.energy, energy, steps)
+def adapt(
+    gains: Floats,
+    first: int,
+    stride: int,
+    value: float,
+    energy: float,
+    steps: float,
+    limits: tuple[float, float, float],
+) -> float:
+    """Update one gain, which rises while its weight's moves agree, and falls under noise.
+
+    Return how far the move agrees with the trend. The weight's fields lie ``stride`` apart, and
+    ``energy`` is its slope times the square of its feature. Nothing branches, so it vectorises.
+    """
+    negligible, annealing, least = limits
+    old, last_value = gains[at(first)], gains[at(first + stride)]
+    spread, trend = gains[at(first + 2 * stride)], gains[at(first + 3 * stride)]
+    visits = gains[at(first + 4 * stride)]
+
+    old = old if old > 0.0 else 1.0
+    both = 1.0 / (old * (visits + 1.0))  # one division, for two reciprocals
+    newest, change = both * old, (value - last_value) * (both * (visits + 1.0))
+    change = change if spread > 0.0 else 0.0
+    moved = 1.0 if abs(change) > negligible else 0.0
+    spread = max(max(spread, negligible), abs(change) if visits == 0.0 else 0.0)
+    move = min(max(change / spread, -LARGEST_MOVE), LARGEST_MOVE)
+
+    rarity = steps / RARE * newest
+    factor = 1.0 + META_RATE * min(rarity, 1.0) * trend * move - annealing * old * energy * moved
+    floor = min(max(PATIENCE * newest, least), HIGHEST_FLOOR)
+    new = old * factor if old * factor > floor else floor
+
+    gains[at(first)] = min(new, max(min(rarity, MOST_GAIN), 1.0))
+    gains[at(first + stride)] = value
+    gains[at(first + 2 * stride)] = spread + spread * max(newest, MEAN_RATE) * (move**2 - 1.0) / 2
+    gains[at(first + 3 * stride)] = trend + TREND_RATE * (move - trend)
+    gains[at(first + 4 * stride)] = visits + moved
+    return trend * move
+
+
+@inlined
+def step_size(
+    now: Record,
+    kind: int,
+    agreement: float,
+    energy: float,
+    marked: float,
+    earlier: float,
+    largest: float,
+) -> float:
+    """End a step, and return a shared step size that corrects part of an error, and no more.
+
+    Over the active weights, the arguments sum what `adapt` returned; the curvature of the marks,
+    without the gains and with them; and that of the earlier traces. The last bounds the new ones.
+    """
     square = now.agreement_square
-    square += max(1.0 / steps, AGREEMENT_SCALE_RATE) * (agreement * agreement - square)
+    square += max(1.0 / now.steps, SLOW_RATE) * (agreement * agreement - square)
+    now.agreement += MEAN_RATE * (agreement / math.sqrt(square + _TINY) - now.agreement)
     now.agreement_square = square
-    now.agreement += AGREEMENT_RATE * (agreement / math.sqrt(square + TINY) - now.agreement)
-    now.largest_trace = min(largest, LIMIT)
-    added = now.scale * marked
-    traced = added + max(earlier, 0.0) if now.accumulating else added
-    peak = max(traced, marked, now.decay * now.peak)
+
+    added, earlier = now.scale * marked, max(earlier, 0.0)
+    traced = added + earlier if now.accumulating else added
+    peak = max(max(traced, marked), now.decay * now.peak)
     now.peak = peak if peak < LIMIT and traced < LIMIT else LIMIT
     if marked > 0.0:
-        novelty = 1.0
-        if now.dutch:
-            novelty -= earlier
-        elif added > 0.0 and not now.accumulating:
-            novelty -= earlier / added
-        novelty = max(novelty, LEAST_NOVELTY) if novelty < 1.0 else 1.0
-        now.curvature = follow(now.curvature, now.rho * novelty * traced * (energy / marked), steps)
+        kept = earlier  # of dutch traces, which hold their step sizes, so that it has no units
+        if not now.dutch:
+            kept = earlier / traced if added > 0.0 else 0.0
+        now.turnover = 1.0 - kept if 1.0 - kept > LEAST_TURNOVER else LEAST_TURNOVER
+        # A replacing trace gives less credit to a feature that stays active. Weighting by rho makes
+        # room for the steps with large ratios, which carry the signal.
+        credit = now.rho * (1.0 if now.accumulating else now.turnover)
+        now.curvature = _follow(now.curvature, credit * traced * (energy / marked), now.steps)
+        now.energy = _follow(now.energy, energy, now.steps)
+
     bound = max(now.peak, now.curvature / FRACTION)
-    if SIGNED <= rule.kind <= SIMPLEX:
+    now.largest_trace = min(max(largest, now.decay * now.largest_trace), LIMIT)
+    if SIGNED <= kind <= SIMPLEX:
+        # Slopes hold for short steps only, and a traced weight takes many before it is seen.
         errors = now.decay * now.recent_error + now.td_error
         now.recent_error = errors if abs(errors) < LIMIT else 0.0
         bound = max(bound, now.largest_trace * max(abs(now.td_error), abs(now.recent_error)))
-    return 1.0 / bound if bound > TINY and now.peak < LIMIT else 0.0
-
-
-def all_gains(gains: Records, size: int):
-    return np.where(gains["gain"] > 0.0, gains["gain"], 1.0) if len(gains) else np.ones(size)
+    return 1.0 / bound if bound > _TINY and now.peak < LIMIT else 0.0

@@ -31,7 +31,7 @@ def settings_for(updater: Updater) -> dict[str, float]:
 
 
 @inlined
-def choose(now: Record, rule: Rule, row: Row, start: int, stride: int) -> float:
+def step_size(now: Record, rule: Rule, row: Row, start: int, stride: int) -> float:
     """Return the step size. Feature ``f`` has the weight ``start + f * stride``."""
     if not now.relative:
         return now.rate

@@ -9,8 +9,10 @@ Values and rewards here are measured from ``initial_value``.
 """
 
 from egd._checks import LIMIT
+from egd._intrinsics import one_by_one
 from egd._jit import inlined, kernel
-from egd._types import Record, Records
+from egd._types import Floats, Record
+from egd.rl.steps import auto
 from egd.rl.traces import single
 from egd.rl.traces.single import Traces
 from egd.updaters.rule import Rule
@@ -55,7 +57,7 @@ def anchor(now: Record, before: float) -> None:
 
 @inlined
 def observe(now: Record, terminated: bool) -> bool:
-    """Take note of a finished step, and say whether it is time to ask `is_spent`."""
+    """Take note of a finished step, and say whether it is time to `check` the values."""
     value = now.value - now.initial_value
     reward = now.reward - (1.0 - now.discount) * now.initial_value
     if now.reviews == 0.0 and value != 0.0:
@@ -71,8 +73,10 @@ def observe(now: Record, terminated: bool) -> bool:
 
 
 @kernel
-def is_spent(now: Record, least: float, most: float, dense: bool) -> bool:
-    """Say whether to `scale_down`, given the least and the most that a state's actions are worth."""
+def check(
+    now: Record, gains: Floats, traces: Traces, rule: Rule, least: float, most: float, dense: bool
+) -> None:
+    """Scale the weights down if need be, given the least and the most of a state's values."""
     if now.trusted > 0.0:
         now.lowest, now.trusted = max(min(now.lowest, least), -LIMIT), now.trusted - 1.0
     if now.value - now.initial_value < most + TOLERANCE * now.lowest:
@@ -82,17 +86,12 @@ def is_spent(now: Record, least: float, most: float, dense: bool) -> bool:
     now.stalls += least < (1.0 - TOLERANCE) * max(now.lowest, now.worst) < 0.0
     if now.stalls >= FINDINGS + now.stall_limit:
         now.stall_limit += now.stalls  # the worst return may be the only one that there is
-        return True
-    return now.findings >= FINDINGS
-
-
-@kernel
-def scale_down(now: Record, gains: Records, traces: Traces, rule: Rule) -> None:
-    """Multiply the weights by `KEPT`, in such a way that no gain sees a move."""
+    elif now.findings < FINDINGS:
+        return
     single.settle_all(traces, traces.clocks[0], rule)
-    for i in range(len(gains)):
-        if rule.cells[i] != 0.0:  # memory that is never written to costs nothing
+    for i in range(len(rule.cells)):
+        if rule.cells[one_by_one(i)] != 0.0:  # memory that is never written to costs nothing
             rule.cells[i] *= KEPT
-            gains[i].last_value *= KEPT
+            gains[auto.WIDTH * i + 1] *= KEPT  # the last value, so that no gain sees a move
     now.findings = now.stalls = now.continues = 0.0  # the last clears the traces
     now.lowest *= KEPT  # or else one bad episode would excuse low values for ever

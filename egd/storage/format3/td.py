@@ -31,6 +31,8 @@ def migrate(header: Header, arrays: Arrays) -> tuple[Header, Arrays]:
         arrays[f"carried.{name}"] = arrays.pop(f"actor.anchor.state.{name}", saved).repeat(count)
     for name in [name for name in arrays if name.startswith("step.optimism.")]:
         arrays[name] = arrays[name].repeat(count)
+    for name in [name for name in arrays if name.startswith("step.gains.weights.")]:
+        arrays[name] = arrays[name].reshape(-1, count if "traces.moments" in arrays else 1)
     if "traces.moments" in arrays:
         arrays["traces.traces"] = arrays["traces.traces"].reshape(-1, count)
     elif "traces.traces" in arrays:
