@@ -108,7 +108,7 @@ class Explained(Supervised):
         with self._lock:
             for part in self._reader.describe(X, "X"):
                 if self._vector_length > 0 and not is_frame(X):
-                    part = part._replace(keys=range(self._vector_length))  # noqa: PLW2901
+                    part = part._replace(keys=range(self._vector_length))
                 if part.keys != keys:
                     keys = part.keys
                     owners = np.array([numbers.setdefault(key, len(numbers)) for key in keys], int)

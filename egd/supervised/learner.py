@@ -222,7 +222,7 @@ class Supervised(Learner):
         if watching.loses_to_a_constant(self._loss, predict, examples.targets, examples.weights):
             self._warned = True
             warn(
-                f"after learn_many, the model is worse than a constant on that batch's own rows. "
+                "after learn_many, the model is worse than a constant on that batch's own rows. "
                 "It follows the last rows, as suits a stream that changes. If their order "
                 "means nothing, as in a sorted export, use fit"
             )

@@ -199,7 +199,9 @@ class Linear(Explained):
     @classmethod
     def _least_weights(cls, arguments: Settings) -> int:
         outputs = _checks.integer(arguments.get("outputs") or 1, "outputs", 1)
-        if checked_updater(arguments["updater"])._adapts and not hasattr(arguments["updater"], "total"):
+        if checked_updater(arguments["updater"])._adapts and not hasattr(
+            arguments["updater"], "total"
+        ):
             return outputs  # the default stores only the features that have come
         return max(super()._least_weights(arguments), outputs)
 

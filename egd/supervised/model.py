@@ -9,11 +9,9 @@ from egd._jit import Status, bind
 from egd._types import Arrays, Floats, Integers
 from egd.features.rows import Rows
 from egd.supervised.method import Coefficients
-from egd.updaters.base import Updater
-from egd.updaters.step_size import rate_and_kind
 
-NUMBER, RELATIVE, ADAPTIVE = range(3)  # the kinds of step size
-_STATUSES = tuple(Status)  # by value: a kernel returns a plain number more quickly
+# By value, since a kernel returns a plain number more quickly, and Python compares one so too.
+_STATUSES, _NEEDS_ROOM = tuple(Status), Status.NEEDS_ROOM.value
 
 
 class Model(Protocol):
@@ -52,14 +50,6 @@ class LinearModel(Model, Protocol):
         """Add a class for the None that ends ``sources``. The others keep their odds."""
 
 
-def step_of(updater: Updater) -> tuple[int, float]:
-    """Return the kind of an updater's step size, and the number in it."""
-    if updater._adapts:
-        return ADAPTIVE, 1.0
-    rate, relative = rate_and_kind(updater._step_size())
-    return RELATIVE if relative else NUMBER, rate
-
-
 class Compiled:
     """Runs a `Model` whose state is a named tuple, through its two kernels.
 
@@ -68,11 +58,13 @@ class Compiled:
 
     state: tuple[object, ...]
     _scratch: object
+    _spare: int  # the length of the scratch space that predicting needs
 
     def __init__(self, learn: Callable[..., tuple[int, int]], predict: Callable[..., int]) -> None:
         self._learn, self._predict = learn, predict
-        self._learners: dict[bool, Callable[..., tuple[int, int]]] = {}
-        self._peek: Callable[..., int] | None = None
+        # Each for a single row, and then for several.
+        self._learners: list[Callable[..., tuple[int, int]] | None] = [None, None]
+        self._predictors: list[Callable[..., int] | None] = [None, None]
         self._ignored = np.zeros(1, np.int64)
 
     def learn(
@@ -80,11 +72,10 @@ class Compiled:
     ) -> Status:
         while True:
             arguments = self.state, self._scratch, rows, targets, weights, scores, done
-            several = len(scores) > 1
-            if several not in self._learners:
-                self._learners[several] = bind(self._learn, *arguments, release_gil=several)
-            status, t = self._learners[several](*arguments)
-            if status != Status.NEEDS_ROOM:
+            if not (learn := self._learners[several := len(scores) > 1]):
+                learn = self._learners[several] = bind(self._learn, *arguments, release_gil=several)
+            status, t = learn(*arguments)
+            if status != _NEEDS_ROOM:
                 return _STATUSES[status]
             self._make_room(int(rows.bounds[t + 1] - rows.bounds[t]))
             if t:
@@ -92,18 +83,15 @@ class Compiled:
                 targets, weights, scores = targets[t:], weights[t:], scores[t:]
 
     def peek(self, rows: Rows, scores: Floats) -> Status:
-        arguments = self.state, self._spare(), rows, scores, self._ignored
-        if self._peek is None:
-            self._peek = bind(self._predict, *arguments)
-        return _STATUSES[self._peek(*arguments)]
+        return self.predict(rows, scores, self._ignored)
 
     def predict(self, rows: Rows, scores: Floats, done: Integers) -> Status:
-        arguments = self.state, self._spare(), rows, scores, done
-        return _STATUSES[bind(self._predict, *arguments, release_gil=True)(*arguments)]
-
-    def _spare(self) -> Floats:
-        """Return new scratch space for predicting, so that no two threads share any."""
-        raise NotImplementedError
+        # Its scratch space is new, so that no two threads share any.
+        arguments = self.state, np.empty(self._spare), rows, scores, done
+        if not (predict := self._predictors[several := len(scores) > 1]):
+            predict = bind(self._predict, *arguments, release_gil=several)
+            self._predictors[several] = predict
+        return _STATUSES[predict(*arguments)]
 
     def _make_room(self, length: int) -> None:
         """Grow whatever a row of this length lacked."""

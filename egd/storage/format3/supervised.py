@@ -10,6 +10,7 @@ from egd._types import Arrays, Floats, Integers
 from egd.storage.archive import Header
 
 _KEPT = "reader.", "bare.", "seen"
+_OWN = "layout.slots", "layout.used", "penalty.", "loss.errors."
 _NO_ERRORS = {"loss.errors.seen": np.zeros(0), "loss.errors.median": np.zeros(0)}
 
 
@@ -118,7 +119,9 @@ def _start(header: Header, arrays: Arrays) -> Arrays:
         "weights": weights,
         "usual": tracker["columns.centre"][columns],
         "spread": np.divide(1, inverse, out=np.zeros(len(inverse)), where=inverse > 0),
-        "evidence": np.where(tracker["columns.frequent"][columns], max(arrays["seen"][0], 1), counts),
+        "evidence": np.where(
+            tracker["columns.frequent"][columns], max(arrays["seen"][0], 1), counts
+        ),
     }
     used = np.flatnonzero(weights[:, : len(columns) - has_intercept].any(axis=0))
     start = {name: np.broadcast_to(a, weights.shape)[:, used] for name, a in known.items()}
@@ -134,13 +137,11 @@ def _textbook(header: Header, arrays: Arrays) -> Arrays:
         "room": np.array([n_scores, height, n_slots], np.int64),
         "layout.slots": np.zeros(0, np.int32),
         "layout.used": np.ones(1, np.int64),
-        **{f"penalty.clock.{name}": np.zeros(1) for name in ("time", "rows", "recent")},
-        **{f"penalty.weights.{name}": np.zeros(0) for name in ("time", "rows", "held")},
         "means": arrays.get("average.means", np.zeros(0)),
         "rows": arrays.get("average.clock.rows", arrays["seen"].astype(float)),
         **_NO_ERRORS,
     }
-    model |= {name: a for name, a in arrays.items() if name in model.keys() - {"room"}}
+    model |= {name: a for name, a in arrays.items() if name.startswith(_OWN)}
     if "average.lags" in arrays:  # they were in units of each score's total
         rows, totals = arrays["average.groups.rows"], arrays["average.groups.total"]
         scales = np.where(rows > 0, rows.max() / totals, 0.0)
@@ -151,8 +152,7 @@ def _textbook(header: Header, arrays: Arrays) -> Arrays:
 
 
 def _network(header: Header, arrays: Arrays) -> Arrays:
-    model = _rule(arrays) | _paces(header, arrays, 1) | {"adagrad.squares": np.zeros(0)}
-    age = sigma = np.zeros(1)
+    model = _rule(arrays) | _paces(header, arrays, 1)
     if header["method"] == "adagrad":
         age, sigma = arrays["step.errors.groups.age"], arrays["step.errors.groups.usual"]
         inverse = arrays["step.columns.inverse"]
@@ -162,8 +162,9 @@ def _network(header: Header, arrays: Arrays) -> Arrays:
         if updater.get("magnitude") == "auto" and updater["signed"]:  # they had adapted
             widths = np.add(layers[:-1], 1)
             model["rule.magnitudes"] = np.repeat(1 / widths, widths * layers[1:])
-    totals = {"age": age, "sigma": sigma, "mean_weight": 1.0 * (age > 0)}
-    return model | {f"adagrad.totals.{name}": array for name, array in totals.items()}
+        totals = {"age": age, "sigma": sigma, "mean_weight": 1.0 * (age > 0)}
+        model |= {f"adagrad.totals.{name}": array for name, array in totals.items()}
+    return model
 
 
 def _rule(arrays: Arrays) -> Arrays:
@@ -176,7 +177,7 @@ def _paces(header: Header, arrays: Arrays, height: int) -> Arrays:
     names = {new: f"step.errors.groups.{old}" for new, old in names.items()}
     names["reach"] = "step.groups.reach"
     if header["method"] != "normalized":
-        return {f"paces.{name}": np.zeros(0) for name in names}
+        return {}
     groups = np.arange(height) * (header["learner"] != "LinearClassifier")
     return {f"paces.{new}": arrays[old][groups] for new, old in names.items()}
 

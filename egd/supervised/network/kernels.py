@@ -6,16 +6,15 @@ import numpy as np
 
 from egd._checks import LIMIT
 from egd._intrinsics import at, flush_denormals, restore_denormals
-from egd._jit import Status, inlined, kernel, reduction
+from egd._jit import Status, inlined
 from egd._state import Saved
 from egd._types import Floats, Integers, Records
 from egd.features.rows import Rows, row
-from egd.supervised import normalized
-from egd.supervised.model import ADAPTIVE, NUMBER, RELATIVE
+from egd.supervised import step_sizes
 from egd.supervised.network import steps
+from egd.supervised.step_sizes import ADAPTIVE, RELATIVE
 from egd.updaters import eg, kernels
-from egd.updaters.rule import ADDITIVE, SIGNED, SIMPLEX, Rule
-from egd.updaters.step_size import relative_step
+from egd.updaters.rule import ADDITIVE, SIGNED, Rule
 
 ACTIVATIONS = ("tanh", "logistic", "linear")
 TANH, LOGISTIC, LINEAR = range(3)
@@ -29,8 +28,8 @@ class State(NamedTuple):
     sizes: Integers  # of each layer of units, the inputs included
     kinds: Integers  # the activation of each layer of weights
     rule: Annotated[Rule, Saved()]
-    adagrad: Annotated[steps.Adagrad, Saved()]  # under ADAPTIVE
-    paces: Annotated[Records, Saved()]  # in its place, under a fixed total
+    adagrad: Annotated[steps.Adagrad | None, Saved()]  # under ADAPTIVE
+    paces: Annotated[Records | None, Saved()]  # in its place, under a fixed total
 
 
 class Scratch(NamedTuple):
@@ -63,8 +62,10 @@ def learn(
         indices, x = row(rows, t)
         if not _forward(state, indices, x, scratch.units[0], outputs[t]):
             status = Status.PREDICTION_OVERFLOWS
-        elif weights[t] != 0.0 and not _step(state, scratch, targets[t], outputs[t], weights[t]):
-            status = Status.STEP_OVERFLOWS
+        elif weights[t] != 0.0:
+            example = targets[t], outputs[t], weights[t]
+            if not _step(state, state.adagrad, state.paces, scratch, *example):
+                status = Status.STEP_OVERFLOWS
         if status != Status.OK:
             break
         done[0] += 1
@@ -86,7 +87,7 @@ def _derivative(kind: int, output: float) -> float:
     return output * (1.0 - output) if kind == LOGISTIC else 1.0
 
 
-@kernel
+@inlined
 def _forward(state: State, indices: Integers, x: Floats, units: Floats, outputs: Floats) -> bool:
     rule, sizes = state.rule, state.sizes
     for j in range(sizes[0]):
@@ -130,10 +131,19 @@ def _backward(state: State, units: Floats, deltas: Floats, gradient: Floats) -> 
         above, stop = below, first
 
 
-@kernel
-def _step(state: State, scratch: Scratch, targets: Floats, outputs: Floats, weight: float) -> bool:
+@inlined
+def _step(
+    state: State,
+    adagrad: steps.Adagrad | None,
+    paces: Records | None,
+    scratch: Scratch,
+    targets: Floats,
+    outputs: Floats,
+    weight: float,
+) -> bool:
     """Learn from the row just scored. Several outputs count as their component along the error."""
-    rule, deltas, gradient = state.rule, scratch.units[1], scratch.steps[0]
+    rule, deltas, positions = state.rule, scratch.units[1], scratch.positions
+    gradient, spare = scratch.steps[0], scratch.steps[1]
     n_outputs, error = len(outputs), 0.0
     for k in range(n_outputs):
         error = np.hypot(error, targets[k] - outputs[k])
@@ -144,8 +154,8 @@ def _step(state: State, scratch: Scratch, targets: Floats, outputs: Floats, weig
         deltas[len(deltas) - n_outputs + k] = share
     _backward(state, scratch.units[0], deltas, gradient)
     scale = state.rate * weight * error
-    if state.step == ADAPTIVE and rule.total == 0.0:
-        adagrad, is_linear = state.adagrad, state.kinds[len(state.kinds) - 1] == LINEAR
+    if adagrad is not None:
+        is_linear = state.kinds[len(state.kinds) - 1] == LINEAR
         if adagrad.totals[0].mean_weight == 0.0 and is_linear and rule.kind <= SIGNED:
             width = state.sizes[len(state.sizes) - 2] + 1
             for k in range(n_outputs):  # the first row only tells where the targets lie
@@ -154,31 +164,15 @@ def _step(state: State, scratch: Scratch, targets: Floats, outputs: Floats, weig
                 )
             adagrad.totals[0].mean_weight = weight
             return True
-        gains = scratch.steps[1]
-        return steps.step(adagrad, rule, state.sizes, is_linear, gradient, error, weight, gains)
-    if state.step != NUMBER:
-        response, largest = _response(rule, gradient)
-        if state.step == RELATIVE:
-            fraction = min(state.rate * weight, max(state.rate, 1.0))
-            multiplies = SIGNED <= rule.kind <= SIMPLEX
-            scale = error * relative_step(fraction, error, response, largest, multiplies)
-        else:
-            scale = normalized.step_size(state.paces[0], weight * error, largest, weight * response)
+        return steps.step(adagrad, rule, state.sizes, is_linear, gradient, error, weight, spare)
+    if state.step == RELATIVE:
+        scale = error * step_sizes.relative(rule, positions, gradient, state.rate, error, weight)
+    if paces is not None:
+        largest, change = step_sizes.response(rule, positions, gradient)
+        scale = step_sizes.paced(paces[0], weight * error, largest, weight * change)
     for i in range(len(gradient)):
         gradient[i] *= scale
-    return _step_short(rule, gradient) or kernels.step_at(
-        rule, scratch.positions, gradient, scratch.steps[1]
-    )
-
-
-@reduction
-def _response(rule: Rule, gradient: Floats) -> tuple[float, float]:
-    """Return the output's change for a unit step, and the largest entry of its gradient."""
-    response = largest = 0.0
-    for i in range(len(gradient)):
-        response += kernels.slope(rule, i) * gradient[i] * gradient[i]
-        largest = max(largest, abs(gradient[i]))
-    return response, largest
+    return _step_short(rule, gradient) or kernels.step_at(rule, positions, gradient, spare)
 
 
 @inlined

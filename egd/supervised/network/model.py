@@ -3,12 +3,12 @@
 import numpy as np
 
 from egd import _state
-from egd._types import Arrays, Floats, Integers
-from egd.supervised import normalized
-from egd.supervised.model import Compiled, step_of
+from egd._types import Arrays, Integers
+from egd.supervised.model import Compiled
 from egd.supervised.network import kernels
 from egd.supervised.network.kernels import Scratch, State
 from egd.supervised.network.steps import Adagrad
+from egd.supervised.step_sizes import paces, step_of
 from egd.updaters.base import Updater
 from egd.updaters.rule import Rule
 
@@ -23,9 +23,10 @@ class Layers(Compiled):
         size, adapts = len(rule.cells), updater._adapts
         magnitude = getattr(updater, "magnitude", None)
         floor = 2 * magnitude if isinstance(magnitude, float) and adapts and rule.free else 0.0
-        adagrad = Adagrad.of(size if adapts and not rule.total else 0, floor)
-        paces = normalized.paces(int(adapts and rule.total > 0))
-        self.state = State(*step_of(updater), sizes, kinds, rule, adagrad, paces)
+        adagrad = Adagrad.of(size, floor) if adapts and not rule.total else None
+        own_paces = paces(1) if adapts and rule.total else None
+        self.state = State(*step_of(updater), sizes, kinds, rule, adagrad, own_paces)
+        self._spare = int(sizes.sum())
         self._scratch = Scratch(np.zeros((2, sizes.sum())), np.zeros((2, size)), np.arange(size))
 
     def retune(self, updater: Updater) -> None:
@@ -35,13 +36,7 @@ class Layers(Compiled):
             self.state.rule.own.updater = updater
 
     def export(self) -> Arrays:
-        return _state.export(self._parts())
+        return _state.export(_state.fields(self.state))
 
     def restore(self, arrays: Arrays) -> None:
-        _state.restore(self._parts(), arrays)
-
-    def _parts(self) -> _state.Parts:
-        return _state.fields(self.state)
-
-    def _spare(self) -> Floats:
-        return np.empty(self.state.sizes.sum())
+        _state.restore(_state.fields(self.state), arrays)

@@ -1,33 +1,26 @@
-"""The kernels of a textbook linear model. A dense row is one without ``indices``."""
+"""The kernels of a textbook linear model. A dense row is one without ``indices``.
+
+The penalty and the paces are also passed apart from the state, since a branch on an argument that
+is None costs nothing to compile.
+"""
 
 import numpy as np
 
-from egd._intrinsics import at, flush_denormals, restore_denormals
-from egd._jit import Status, inlined, kernel, reduction
-from egd._types import Floats, Integers
+from egd._intrinsics import at, flush_denormals, one_by_one, restore_denormals
+from egd._jit import Status, inlined, reduction
+from egd._types import Floats, Integers, Records
 from egd.features.rows import Rows, row
-from egd.supervised import losses, normalized
-from egd.supervised.model import ADAPTIVE, NUMBER
-from egd.supervised.textbook.penalty import charge, paid, pay
-from egd.supervised.textbook.state import (
-    EAGER_MEAN,
-    LAZY_MEAN,
-    NO_MEAN,
-    Layout,
-    Scratch,
-    State,
-    position,
-)
+from egd.supervised import losses, step_sizes
+from egd.supervised.step_sizes import NUMBER, RELATIVE
+from egd.supervised.textbook.penalty import Penalty, charge, paid, pay
+from egd.supervised.textbook.state import EAGER_MEAN, LAZY_MEAN, Layout, Scratch, State, position
 from egd.updaters import kernels
-from egd.updaters.rule import ADDITIVE, SIGNED, SIMPLEX, Rule
-from egd.updaters.step_size import relative_step
+from egd.updaters.rule import SIGNED, Rule
 
 
-def predict(state: State, latest: Floats, rows: Rows, scores: Floats, done: Integers) -> int:
-    for t in range(len(rows.bounds) - 1):
-        _fetch(state, rows, t + 1)
-        indices, x = row(rows, t)
-        if not _score(state, indices, x, latest, scores[t]):
+def predict(state: State, scratch: Floats, rows: Rows, scores: Floats, done: Integers) -> int:
+    for t in range(len(scores)):
+        if not _score(state, state.penalty, rows, t, scratch, scores[t]):
             return Status.PREDICTION_OVERFLOWS.value
         done[0] += 1
     return Status.OK.value
@@ -44,13 +37,12 @@ def learn(
 ) -> tuple[int, int]:
     """Return the status, and the row that it is about."""
     mode, status, t = flush_denormals(), Status.OK, 0
-    for t in range(len(rows.bounds) - 1):
-        _fetch(state, rows, t + 1)
-        indices, x = row(rows, t)
-        if not _score(state, indices, x, scratch.lines[0], scores[t]):
+    for t in range(len(scores)):
+        if not _score(state, state.penalty, rows, t, scratch.lines[0], scores[t]):
             status = Status.PREDICTION_OVERFLOWS
         elif weights[t] != 0.0:
-            status = _step(state, scratch, indices, x, targets[t], weights[t])
+            example = rows, t, targets[t], weights[t]
+            status = _step(state, state.penalty, state.paces, scratch, *example)
         if status != Status.OK:
             break
         done[0] += 1
@@ -59,38 +51,31 @@ def learn(
 
 
 @inlined
-def _fetch(state: State, rows: Rows, t: int) -> None:
-    """Start to load the weights of a sparse row, while the one before it is computed."""
-    if t < len(rows.bounds) - 1 and not state.layout.n_slots:
-        indices = row(rows, t)[0]
-        for r in range(len(state.loss.levels)):
-            for j in indices:
-                kernels.fetch(state.rule, r * state.layout.width + j)
-
-
-@kernel
-def _score(state: State, indices: Integers, x: Floats, latest: Floats, scores: Floats) -> bool:
+def _score(
+    state: State, penalty: Penalty | None, rows: Rows, t: int, latest: Floats, scores: Floats
+) -> bool:
     """Write the scores of the ``latest`` weights, and the published ones. Say if all are finite."""
-    layout, rule, latest = state.layout, state.rule, latest[: len(scores)]
-    if len(state.penalty.weights):
+    layout, rule, (indices, x) = state.layout, state.rule, row(rows, t)
+    if len(indices) and t < len(rows.bounds) - 2 and not layout.n_slots:
+        for r in range(len(scores)):  # the next row's weights load while this one is computed
+            for j in row(rows, t + 1)[0]:
+                kernels.fetch(rule, r * layout.width + j)
+    if penalty is None and rule.kind <= SIGNED:
+        _multiply(layout, rule.cells, indices, x, latest[: len(scores)])
+    else:
         for r in range(len(scores)):
             latest[r] = 0.0
             for k in range(len(x) + layout.intercept):
                 i = position(layout, r, _column(layout, indices, len(x), k))
-                latest[r] += paid(state.penalty, rule, i) * (x[k] if k < len(x) else 1.0)
-    else:
-        _multiply(layout, rule, indices, x, latest)
-    if state.mean != NO_MEAN:
-        rest = rule.magnitudes, rule.halves, rule.sums, rule.row_of, 0.0, rule.own
-        _multiply(layout, Rule(ADDITIVE, state.means, *rest), indices, x, scores)
-    finite = 0
+                latest[r] += _weight(rule, penalty, i) * (x[k] if k < len(x) else 1.0)
+    if state.mean:
+        _multiply(layout, state.means, indices, x, scores)
+    finite = True
     for r in range(len(scores)):
-        if state.mean == NO_MEAN:
-            scores[r] = latest[r]
-        elif state.mean == LAZY_MEAN:
-            scores[r] = latest[r] - scores[r] / max(state.rows[0], 1.0)
-        finite += abs(scores[r]) < np.inf and abs(latest[r]) < np.inf
-    return finite == len(scores)
+        if state.mean != EAGER_MEAN:
+            scores[r] = latest[r] - (scores[r] / max(state.rows[0], 1.0) if state.mean else 0.0)
+        finite &= abs(scores[r]) < np.inf and abs(latest[r]) < np.inf
+    return finite
 
 
 @inlined
@@ -98,56 +83,75 @@ def _column(layout: Layout, indices: Integers, length: int, k: int) -> int:
     """Return the column of a row's entry. The intercept comes after the row's own."""
     if k == length:
         return layout.width - 1
-    return int(np.int64(indices[at(k)])) if len(indices) else k
+    return np.int64(indices[at(k)]) if len(indices) else k  # type: ignore[return-value]
 
 
+@inlined
+def _weight(rule: Rule, penalty: Penalty | None, i: int) -> float:
+    if penalty is None:
+        return kernels.value(rule, i)
+    return paid(penalty, rule, i)
+
+
+@inlined
 @reduction
-def _multiply(layout: Layout, rule: Rule, indices: Integers, x: Floats, scores: Floats) -> None:
+def _multiply(layout: Layout, cells: Floats, indices: Integers, x: Floats, scores: Floats) -> None:
     for r in range(len(scores)):
+        total, start = 0.0, r * layout.width
+        for k in range(0 if layout.n_slots else len(indices)):
+            total += cells[at(one_by_one(start + indices[k]))] * x[k]
+        for k in range(0 if layout.n_slots or len(indices) else len(x)):
+            total += cells[at(start + k)] * x[k]
         last = position(layout, r, layout.width - 1)
-        scores[r] = kernels.value(rule, last) if layout.intercept else 0.0
-        if not layout.n_slots and len(indices):
-            scores[r] += kernels.dot_at(rule, r * layout.width, indices, x)
-        elif not layout.n_slots:
-            scores[r] += kernels.dot(rule, r * layout.width, x)
+        scores[r] = total + cells[at(last)] if layout.intercept else total
     for k in range(len(x) if layout.n_slots else 0):
         start = position(layout, 0, _column(layout, indices, len(x), k))
-        if rule.kind <= SIGNED:
-            for r in range(len(scores)):
-                scores[r] += rule.cells[at(start + r)] * x[k]
-        else:
-            for r in range(len(scores)):
-                scores[r] += kernels.value(rule, start + r) * x[k]
+        for r in range(len(scores)):
+            scores[r] += cells[at(start + r)] * x[k]
 
 
-@kernel
+@inlined
 def _step(
-    state: State, scratch: Scratch, indices: Integers, x: Floats, targets: Floats, weight: float
+    state: State,
+    penalty: Penalty | None,
+    paces: Records | None,
+    scratch: Scratch,
+    rows: Rows,
+    t: int,
+    targets: Floats,
+    weight: float,
 ) -> Status:
     """Learn from the row that was just scored."""
-    layout, rule, loss, n_scores = state.layout, state.rule, state.loss, len(state.loss.levels)
+    layout, rule, loss, (indices, x) = state.layout, state.rule, state.loss, row(rows, t)
+    n_scores = len(loss.levels)
     if n_scores * (len(x) + 1) > len(scratch.positions) or not _admit(layout, indices, x):
         return Status.NEEDS_ROOM
-    latest, scales = scratch.lines[0][:n_scores], scratch.lines[2][:n_scores]
-    outputs = scratch.lines[1][: n_scores + (loss.kind == losses.LOGISTIC and n_scores == 1)]
-    if not losses.link(loss, latest, outputs):
-        return Status.PREDICTION_OVERFLOWS
+    outputs = latest = scratch.lines[0][:n_scores]
+    if loss.kind >= losses.POISSON:
+        outputs = scratch.lines[1][: n_scores + (loss.kind == losses.LOGISTIC and n_scores == 1)]
+        if not losses.link(loss, latest, outputs):
+            return Status.PREDICTION_OVERFLOWS
     # A dense row under one plain step size needs no list of its weights.
-    listed = len(x) < layout.width - layout.intercept or len(indices) > 0 or layout.n_slots > 0
-    listed |= state.step != NUMBER or state.mean == LAZY_MEAN or len(state.penalty.weights) > 0
-    theta, count = scratch.steps[0], 0
+    listed = not rows.is_dense or layout.n_slots > 0 or state.step != NUMBER
+    listed |= state.mean == LAZY_MEAN or penalty is not None
+    scales, theta, count = scratch.lines[2][:n_scores], scratch.steps[0], 0
     for r in range(n_scores):
         error, curvature = losses.derivatives(loss, outputs, targets[min(r, len(targets) - 1)], r)
-        scales[r] = error * (state.rate * weight)
+        scales[r] = scale = error * (state.rate * weight)
         if listed:
             start, count = count, _list(layout, r, indices, x, scratch.positions, theta, count)
             own, cells = scratch.positions[start:count], theta[start:count]
-            if state.step != NUMBER:
-                scales[r] = _adapt(state, r, own, cells, latest[r], error, curvature, weight)
+            if state.step == RELATIVE:
+                scale = error * step_sizes.relative(rule, own, cells, state.rate, error, weight)
+            if paces is not None:
+                whole = len(cells) == layout.width
+                reach, response = step_sizes.cut(rule, own, cells, latest[r], whole)
+                stiffness = weight * curvature * response
+                scale = step_sizes.paced(paces[r], weight * error, reach, stiffness)
             for k in range(len(cells)):
-                cells[k] *= scales[r]
+                cells[k] *= scale
     if listed:
-        stepped = _step_listed(state, scratch, count, weight)
+        stepped = _step_listed(state, penalty, scratch, count, weight)
     else:
         stepped = kernels.step_outer(rule, scales, x, layout.intercept, scratch.steps[1])
     if not stepped:
@@ -156,10 +160,9 @@ def _step(
         losses.observe(loss, latest[r], targets[min(r, len(targets) - 1)], r)
     state.rows[0] += 1.0
     for i in range(len(state.means) if state.mean == EAGER_MEAN else 0):
-        penalized = len(state.penalty.weights) > 0
-        value = paid(state.penalty, rule, i) if penalized else kernels.value(rule, i)
-        if value != state.means[i]:  # memory that is never written to costs nothing
-            state.means[i] += (value - state.means[i]) / state.rows[0]
+        change = _weight(rule, penalty, i) - state.means[i]
+        if change != 0.0:  # memory that is never written to costs nothing
+            state.means[i] += change / state.rows[0]
     return Status.OK
 
 
@@ -189,45 +192,20 @@ def _list(
     return end + layout.intercept
 
 
-@kernel
-def _adapt(
-    state: State,
-    r: int,
-    positions: Integers,
-    x: Floats,
-    score: float,
-    error: float,
-    curvature: float,
-    weight: float,
-) -> float:
-    """Return the error times a step size that depends on the row."""
-    rule = state.rule
-    if state.step == ADAPTIVE:
-        reach, response = normalized.cut(rule, positions, x, score, len(x) == state.layout.width)
-        return normalized.step_size(
-            state.paces[r], weight * error, reach, weight * curvature * response
-        )
-    response = largest = 0.0
-    for k in range(len(x)):
-        response += kernels.slope(rule, positions[k]) * x[k] * x[k]
-        largest = max(largest, abs(x[k]))
-    fraction = min(state.rate * weight, max(state.rate, 1.0))  # no overshoot, however heavy
-    return error * relative_step(fraction, error, response, largest, SIGNED <= rule.kind <= SIMPLEX)
-
-
 @inlined
-def _step_listed(state: State, scratch: Scratch, count: int, weight: float) -> bool:
+def _step_listed(
+    state: State, penalty: Penalty | None, scratch: Scratch, count: int, weight: float
+) -> bool:
     """Take the steps in ``scratch``, and keep the penalty's and the lazy mean's accounts."""
     rule, positions, before = state.rule, scratch.positions[:count], scratch.steps[2]
-    penalized = len(state.penalty.weights) > 0
-    if penalized:
-        pay(state.penalty, rule, positions)
-    for k in range(count if penalized or state.mean == LAZY_MEAN else 0):
+    if penalty is not None:
+        pay(penalty, rule, positions)
+    for k in range(count if penalty is not None or state.mean == LAZY_MEAN else 0):
         before[k] = kernels.value(rule, positions[k])
     if not kernels.step_at(rule, positions, scratch.steps[0][:count], scratch.steps[1]):
         return False
-    if penalized:
-        charge(state.penalty, rule, positions, before, state.rate, weight)
+    if penalty is not None:
+        charge(penalty, rule, positions, before, state.rate, weight)
     for k in range(count if state.mean == LAZY_MEAN else 0):
         state.means[positions[k]] += state.rows[0] * (kernels.value(rule, positions[k]) - before[k])
     return True

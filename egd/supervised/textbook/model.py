@@ -9,10 +9,11 @@ from egd import _checks, _state
 from egd._jit import bind
 from egd._pacing import uninterrupted
 from egd._types import Arrays, Floats, Integers
-from egd.supervised import losses, normalized
+from egd.supervised import losses
 from egd.supervised.losses import Loss
 from egd.supervised.method import Coefficients
-from egd.supervised.model import Compiled, step_of
+from egd.supervised.model import Compiled
+from egd.supervised.step_sizes import paces, step_of
 from egd.supervised.textbook import kernels
 from egd.supervised.textbook.penalty import Penalty, read_paid
 from egd.supervised.textbook.state import EAGER_MEAN, LAZY_MEAN, NO_MEAN, Layout, Scratch, State
@@ -65,7 +66,7 @@ class Textbook(Compiled):
         """Whether the rule holds the published weights, and no others, a score at a time."""
         state = self.state
         whole = not state.layout.n_slots and state.layout.height == state.loss.n_scores
-        return whole and not (state.mean or len(state.penalty.weights))
+        return whole and not (state.mean or state.penalty)
 
     def retune(self, updater: Updater) -> None:
         """Go on with another number or `Relative`."""
@@ -82,7 +83,7 @@ class Textbook(Compiled):
         intercept = values[:, -1] if layout.intercept else np.zeros(len(values))
         found = Coefficients.of(features, values[:, : len(features)], intercept)
         # Under `l1` a weight of 0 says something, and unequal shares could break a fixed total.
-        if state.penalty.l1 or not state.rule.free:
+        if self._penalties[0] or not state.rule.free:
             return found._replace(evidence=np.ones(found.weights.shape))
         return found
 
@@ -103,7 +104,7 @@ class Textbook(Compiled):
         state.rule.cells[positions] = laid_out.rule.cells
         if len(state.means):
             state.means[positions] = values.ravel() * (state.mean == EAGER_MEAN)
-        if len(state.penalty.weights):
+        if state.penalty:
             times = state.penalty.weights["time"]
             times[positions] = np.maximum(times[positions], state.penalty.clock["time"])
         self._install(state)
@@ -141,9 +142,6 @@ class Textbook(Compiled):
         _state.restore(_state.fields(state), arrays)
         self._install(state)
 
-    def _spare(self) -> Floats:
-        return np.empty(self.state.layout.height)
-
     def _make_room(self, length: int) -> None:
         layout, loss = self.state.layout, self.state.loss
         if loss.n_scores * (length + 1) > len(self._scratch.positions):
@@ -155,7 +153,7 @@ class Textbook(Compiled):
     def _install(self, state: State) -> None:
         scratch = Scratch.of(state.layout.height, 0)
         with uninterrupted():  # a kernel must never meet too little scratch space
-            self.state, self._scratch = state, scratch
+            self.state, self._scratch, self._spare = state, scratch, state.layout.height
 
     def _blank(self, loss: Loss, height: int, n_slots: int) -> State:
         """Return fresh state, with room for so many scores and columns. No slots means all."""
@@ -173,13 +171,13 @@ class Textbook(Compiled):
             first, rule = rule.cells[0], rule._replace(cells=_state.zeros(size))
             np.copyto(rule.cells, first, where=first != 0)
         intercepts = layout.positions(np.arange(height), np.arange(width - intercept, width))
-        penalty = Penalty.of(*self._penalties, size, intercepts)
+        penalty = Penalty.of(*self._penalties, size, intercepts) if any(self._penalties) else None
         means = _state.zeros(size if self._mean else 0)
         if self._mean == EAGER_MEAN and not rule.free:
             means[:] = rule.values()
-        paces = normalized.paces(height if self.updater._adapts else 0)
+        own_paces = paces(height) if self.updater._adapts else None
         loss = loss._replace(errors=_state.records(len(loss.errors), seen=0, median=0))
-        parts = layout, rule, loss, penalty, paces, means, np.zeros(1)
+        parts = layout, rule, loss, penalty, own_paces, means, np.zeros(1)
         return State(*step_of(self.updater), self._mean, *parts)
 
     def _moved(
@@ -219,7 +217,7 @@ class Textbook(Compiled):
         if state.mean == EAGER_MEAN:
             return state.means[positions]
         values = state.rule.values(positions)
-        if len(state.penalty.weights):
+        if state.penalty:
             arguments = state.penalty, state.rule, positions.ravel(), values.reshape(-1)
             bind(read_paid, *arguments)(*arguments)
         return values - state.means[positions] / max(state.rows[0], 1) if state.mean else values
@@ -232,6 +230,6 @@ class Textbook(Compiled):
         """Return the features that anything was learned of, where there is one score."""
         state = self.state
         used = state.rule.cells != self.updater._rule(((state.layout.width,),)).cells[0]
-        for array in state.means, state.penalty.weights["rows"]:
+        for array in state.means, state.penalty.weights["rows"] if state.penalty else state.means:
             used[: len(array)] |= array != 0
         return np.flatnonzero(used[: self._n_features])

@@ -28,14 +28,13 @@ class Penalty(NamedTuple):
     l2: float
     clock: Annotated[Records, Saved()]
     # The clock when each last paid, which is infinite for an intercept, and the gradient that it
-    # has held back. Without a penalty there are none.
+    # has held back.
     weights: Annotated[Records, Saved("weight")]
 
     @classmethod
     def of(cls, l1: float, l2: float, size: int, intercepts: Integers) -> "Penalty":
-        weights = _state.records(size if l1 or l2 else 0, time=0, rows=0, held=0)
-        if len(weights):
-            weights["time"][intercepts] = math.inf
+        weights = _state.records(size, time=0, rows=0, held=0)
+        weights["time"][intercepts] = math.inf
         return cls(l1, l2, _state.records(1, time=0, rows=0, recent=0), weights)
 
 

@@ -67,8 +67,8 @@ class State(NamedTuple):
     layout: Annotated[Layout, Saved()]
     rule: Annotated[Rule, Saved()]
     loss: Annotated[Loss, Saved()]
-    penalty: Annotated[Penalty, Saved()]
-    paces: Annotated[Records, Saved("output")]  # under ADAPTIVE
+    penalty: Annotated[Penalty | None, Saved()]
+    paces: Annotated[Records | None, Saved("output")]  # under ADAPTIVE
     # The mean of each weight; or, if that is lazy, the sum of its changes, each times the rows
     # that came before it. The mean is then `weight - lag / rows`.
     means: Annotated[Floats, Saved("weight")]

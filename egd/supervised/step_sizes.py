@@ -1,21 +1,54 @@
-"""``"auto"`` and ``"adagrad"`` under a fixed total: the textbook rule, with one adaptive step size.
+"""The step sizes that a textbook model and a network share. Each is one number for a whole row.
 
-A step size for each weight would move the optimum, since the weights must share their total.
+Under a fixed total, ``"auto"`` and ``"adagrad"`` are such a number too: a step size for each weight
+would move the optimum, since the weights must share their total.
 """
 
 import math
 
 from egd import _state
 from egd._checks import LIMIT
-from egd._jit import kernel
+from egd._jit import kernel, reduction
 from egd._types import Floats, Integers, Record, Records
 from egd.updaters import kernels
-from egd.updaters.rule import SIMPLEX, Rule
+from egd.updaters.base import Updater
+from egd.updaters.rule import SIGNED, SIMPLEX, Rule
+from egd.updaters.step_size import rate_and_kind, relative_step
+
+NUMBER, RELATIVE, ADAPTIVE = range(3)  # the kinds of step size
 
 STEP = 3.0  # over the usual error, the usual reach and the root of the age
 CLIP = 8.0  # usual sizes, that one error or one row's reach counts for
 SURGE, RECENT = 1.6, 64.0  # errors of so many usual sizes, over so many rows, restart the age
 FAR = 30.0  # a cell counts as at most this many times as far out as the weighted mean cell
+
+
+def step_of(updater: Updater) -> tuple[int, float]:
+    """Return the kind of an updater's step size, and the number in it."""
+    if updater._adapts:
+        return ADAPTIVE, 1.0
+    rate, is_relative = rate_and_kind(updater._step_size())
+    return RELATIVE if is_relative else NUMBER, rate
+
+
+@reduction
+def response(rule: Rule, positions: Integers, x: Floats) -> tuple[float, float]:
+    """Return a row's largest entry, and its score's change for a unit step."""
+    largest = change = 0.0
+    for k in range(len(x)):
+        change += kernels.slope(rule, positions[k]) * x[k] * x[k]
+        largest = max(largest, abs(x[k]))
+    return largest, change
+
+
+@kernel
+def relative(
+    rule: Rule, positions: Integers, x: Floats, fraction: float, error: float, weight: float
+) -> float:
+    """Return the step size that a `Relative` stands for, times the sample weight."""
+    largest, change = response(rule, positions, x)
+    fraction = min(fraction * weight, max(fraction, 1.0))  # no overshoot, however heavy
+    return relative_step(fraction, error, change, largest, SIGNED <= rule.kind <= SIMPLEX)
 
 
 def paces(outputs: int) -> Records:
@@ -38,7 +71,7 @@ def _blend(usual: float, size: float, share: float) -> float:
 
 
 @kernel
-def step_size(pace: Record, error: float, reach: float, stiffness: float) -> float:
+def paced(pace: Record, error: float, reach: float, stiffness: float) -> float:
     """Take note of a row, and return the step size times its error.
 
     ``reach`` is the largest input, and ``stiffness`` the error's change for a unit step.
@@ -75,9 +108,9 @@ def cut(
     spread = FAR * (spread + max(1.0 - listed, 0.0) * abs(middle))
     least, most = min(middle - spread, 0.0), max(middle + spread, 0.0)
     low, high = (LIMIT, -LIMIT) if is_whole else (0.0, 0.0)
-    response = -score * score / rule.total
+    change = -score * score / rule.total
     for k in range(len(x)):
         cell = min(max(x[k], least), most)
-        response += kernels.slope(rule, positions[k]) * x[k] * cell
+        change += kernels.slope(rule, positions[k]) * x[k] * cell
         x[k], low, high = cell, min(low, cell), max(high, cell)
-    return (high - low) / 2.0 if rule.kind == SIMPLEX else max(high, -low), max(response, 0.0)
+    return (high - low) / 2.0 if rule.kind == SIMPLEX else max(high, -low), max(change, 0.0)
