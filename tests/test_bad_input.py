@@ -198,11 +198,11 @@ def test_a_users_features_that_return_nonsense(active, error):
     refused(td, error, "row 1", td.learn_many, [[0], active], [1, 1], [[0], [0]])
 
 
-@pytest.mark.parametrize("label", [2, "0", None, np.nan, [0, 1]])
+@pytest.mark.parametrize("label", [2, "0", None, np.nan, (0, 1)])
 def test_an_unknown_label(label):
     model = egd.LinearClassifier(2, EG)
     refused(model, ValueError, "^y .*classes", model.learn, GOOD, label)
-    refused(model, ValueError, "^y .*classes.*row 2", model.learn_many, [GOOD] * 3, [0, 1, label])
+    refused(model, ValueError, "^y .*row 2.*classes", model.learn_many, [GOOD] * 3, [0, 1, label])
 
 
 def test_a_masked_target():

@@ -83,5 +83,7 @@ def test_a_pickle_opens_whole_and_goes_on(folder, name, expected):
         assert len(after) == len(expected[1])
         assert np.isfinite(after).all()
         assert not set(after) <= set(before)
+    elif name == "river/classifier":  # the classes of its clone are now sorted
+        assert after[:3] + sorted(after[3:]) == near(expected[1][:3] + sorted(expected[1][3:]))
     else:
         assert after == near(expected[1])

@@ -3,7 +3,7 @@
 import bisect
 import itertools
 import math
-from collections.abc import Hashable, Iterable, Sized
+from collections.abc import Iterable, Sized
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,9 @@ import numpy as np
 from egd import _checks
 from egd._types import Floats, Integers, Label
 from egd._vocabulary import Vocabulary
+from egd.features.frames import Series
 from egd.supervised.table import Order
 
-_BYTES_A_CLASS = 1000  # at the least, for its label and its state
 _MOST_FRACTIONS = 50  # labels that are fractions, before they are taken for a continuous target
 
 
@@ -28,21 +28,21 @@ class Classes(Vocabulary):
         self.join(labels)
         self.is_open, self.own = is_open, list(own) or list(range(len(self)))
         self.declared = None if is_open else tuple(self.labels)
-        if len(self.index) < len(self) or any(label != label for label in self.labels):
-            raise ValueError(f"classes must be two or more distinct labels, got {self.labels!r}")
+        if len(self.index) < max(len(self), 2 * (not is_open)) or any(c != c for c in self.labels):
+            raise ValueError(f"classes must be two or more distinct labels, got {self.labels[:10]}")
 
     @classmethod
-    def given(cls, classes: Iterable[Label]) -> "Classes":
+    def given(cls, classes: Iterable[Label] | None) -> "Classes":
+        if classes is None:
+            return cls((), is_open=True)
         if isinstance(classes, str | set | frozenset) or not isinstance(classes, Iterable):
             raise TypeError(f"classes must be a sequence of labels, or None, got {classes!r}")
         if isinstance(classes, Sized):
-            _checks.fits_in_memory(len(classes), _BYTES_A_CLASS, "classes", "use fewer classes")
-        labels = tuple(map(_unboxed, classes))
-        if not all(isinstance(label, Hashable) for label in labels):
-            raise TypeError(f"classes must be hashable labels, got {labels!r}")
-        if len(labels) < 2:
-            raise ValueError(f"classes must be two or more distinct labels, got {labels!r}")
-        return cls(labels, is_open=False)
+            _checks.fits_in_memory(len(classes), 1000, "classes", "use fewer classes")
+        try:
+            return cls(map(plain_label, classes), is_open=False)
+        except TypeError as error:
+            raise TypeError(f"classes must be hashable labels, got an {error}") from None
 
     def joined(self, arrivals: Iterable[Label]) -> "Classes":
         """Add each label in its sorted place, or last once the labels are not in sorted order."""
@@ -65,55 +65,33 @@ class Classes(Vocabulary):
             return Order(np.zeros(1, np.int64), -np.ones(1))
         return Order(np.array(self.own), np.ones(len(self)))
 
-    def checked(self, label: object, place: str = "") -> Label:
-        """Return a label as a plain object, or raise unless it is a class or may become one."""
-        if np.ma.is_masked(label):
-            raise ValueError(f"y is masked{place}; fill or drop it")
-        if isinstance(label, list) and len(label) == 1:  # from a column of labels
-            return self.checked(label[0], place)
-        label = _unboxed(label)
-        try:
-            if label in self.index:
-                return label
-            if self.is_open and label == label and label not in (None, math.inf, -math.inf):
-                return label
-        except TypeError:  # it has no hash, or is pandas's NA
-            pass
-        wanted = "a hashable label that is not missing or infinite"
-        wanted = wanted if self.is_open else f"one of the classes {self.declared!r}"
-        raise ValueError(f"y must be {wanted}, got {label!r}{place}")
-
-    def check_arrivals(self, arrivals: Iterable[Label], rows: int) -> None:
-        """Raise if, in so many rows, most labels are fractions that have not come before."""
-        fractions = [label for label in arrivals if isinstance(label, float) and label % 1]
+    def arrivals(self, labels: list[Label], seen: int, batch: bool) -> list[Label]:
+        """Return the new ones among some labels, or raise unless each may become a class."""
+        new = list(self.unknown(labels, "y", batch))
+        fractions = [label for label in new if isinstance(label, float) and not label.is_integer()]
+        if infinite := list(filter(math.isinf, fractions)):
+            row = f" in row {labels.index(infinite[0])}" * batch
+            raise ValueError(f"y has {infinite[0]}{row}, which cannot name one of the classes")
         count = fractions and len(fractions) + sum(isinstance(c, float) for c in self.labels)
-        if count and count > max(_MOST_FRACTIONS, rows / 2):
+        if count and count > max(_MOST_FRACTIONS, (rows := seen + len(labels)) / 2):
             raise ValueError(
                 f"y looks continuous: {count:,} of its {rows:,} labels are distinct numbers, such "
                 f"as {fractions[0]}. Use a LinearRegressor, or declare the classes"
             )
+        return new
 
-    def read(self, y: object, seen: int) -> tuple["Classes", Floats, dict[int, Label]]:
-        """Return the classes after a batch, and the position of each of its labels among them.
-
-        With those comes each new class, under the row where it first comes.
-        """
-        labels, arrivals = _listed(y), {}
+    def read(self, y: Series, seen: int) -> tuple["Classes", Floats]:
+        """Return the classes after a batch, and the position of each of its labels among them."""
+        labels = _listed(y)
         try:
-            return self, self._positions(labels), {}
+            return self, self._positions(labels)
         except (KeyError, TypeError):
-            known = set(self.index)
-        for row, label in enumerate(labels):
-            if type(label) not in (str, int, bool) or label not in known:
-                labels[row] = label = self.checked(label, f" in row {row}")
-                if label not in known:
-                    known.add(label)
-                    arrivals[row] = label
-        self.check_arrivals(arrivals.values(), seen + len(labels))
-        final = self.joined(arrivals.values()) if arrivals else self
-        return final, final._positions(labels), arrivals
+            labels = [c if type(c) in (str, int, bool, float) else plain_label(c) for c in labels]
+        arrivals = self.arrivals(labels, seen, batch=True)
+        final = self.joined(arrivals) if arrivals else self
+        return final, final._positions(labels)
 
-    def _positions(self, labels: list[Any]) -> Floats:
+    def _positions(self, labels: list[Label]) -> Floats:
         return np.fromiter(map(self.index.__getitem__, labels), float, len(labels))
 
     def places_in(self, other: "Classes") -> Integers:
@@ -130,6 +108,17 @@ class Classes(Vocabulary):
         return np.fromiter((*classes, None), object)[positions]
 
 
+def plain_label(label: Series) -> Label:
+    """Return the value in a scalar of NumPy or Arrow, or in a list, array or tensor of one."""
+    if np.ma.is_masked(label):
+        raise ValueError("y is masked; fill or drop it")
+    if isinstance(label, list) and len(label) == 1:
+        return plain_label(label[0])
+    if hasattr(label, "as_py"):
+        return label.as_py()
+    return label.item() if hasattr(label, "item") and math.prod(np.shape(label)) == 1 else label
+
+
 def _is_sorted(labels: list[Any]) -> bool:
     try:
         return all(first < second for first, second in itertools.pairwise(labels))
@@ -137,7 +126,7 @@ def _is_sorted(labels: list[Any]) -> bool:
         return False
 
 
-def _listed(y: Any) -> list[Any]:  # noqa: ANN401
+def _listed(y: Series) -> list[Label]:
     """Return a batch's labels. NumPy would give a gap in Arrow's categories the first of them."""
     if np.ma.is_masked(y):
         raise ValueError(f"y has masked values in row {y.mask.argmax()}; fill or drop them")
@@ -150,10 +139,3 @@ def _listed(y: Any) -> list[Any]:  # noqa: ANN401
     if array.ndim == 0 or array.size != len(array):
         raise ValueError(f"y must have one label for each row, got shape {array.shape}")
     return array.ravel().tolist()
-
-
-def _unboxed(label: Any) -> Any:  # noqa: ANN401
-    """Return the value in a scalar of NumPy or Arrow, or in an array or a tensor of one entry."""
-    if hasattr(label, "as_py"):
-        return label.as_py()
-    return label.item() if hasattr(label, "item") and math.prod(np.shape(label)) == 1 else label

@@ -12,12 +12,12 @@ from egd._types import Arrays, Floats, Input, Inputs, Integers, Label, Settings
 from egd.features.base_reader import Features
 from egd.features.names import check_index
 from egd.features.rows import Rows
-from egd.supervised.classes import Classes
+from egd.supervised.classes import Classes, plain_label
 from egd.supervised.learner import Examples
 from egd.supervised.linear import Linear
 from egd.supervised.losses import LOGISTIC, Loss
-from egd.supervised.method import Average
-from egd.supervised.model import LinearModel
+from egd.supervised.method import Average, Method
+from egd.supervised.textbook.model import Textbook
 from egd.updaters.bare_step import BareAuto
 from egd.updaters.base import Updater
 from egd.updaters.built_in import EG
@@ -77,7 +77,7 @@ class LinearClassifier(Linear):
         l2: float = 0.0,
         average: Average = "auto",
     ) -> None:
-        self._classes = Classes((), is_open=True) if classes is None else Classes.given(classes)
+        self._classes = Classes.given(classes)
         loss = Loss.of(LOGISTIC, _n_scores(len(self._classes)))
         options = {"fit_intercept": fit_intercept, "l1": l1, "l2": l2, "average": average}
         super().__init__(features, updater, loss, options, n_targets=1, is_flat=True)
@@ -120,9 +120,9 @@ class LinearClassifier(Linear):
             try:
                 place = classes.index[y]
             except (KeyError, TypeError):
-                place = classes.index.get(y := classes.checked(y), -1)
-            if place < 0:
-                return self._learn_arrival(x, y, sample_weight, output)
+                if classes.arrivals([y := plain_label(y)], self.n_seen, batch=False):
+                    return self._learn_arrival(x, y, sample_weight, output)
+                place = classes.index[y]
             self._row_targets[0, 0] = classes.own[place]
             self._learn(x, sample_weight)
             return self._label() if output == "label" else self._chances(self._row_scores)[0]
@@ -159,11 +159,13 @@ class LinearClassifier(Linear):
         proba = _checks.choice(output, "output", _OUTPUTS) == "proba"
         check_index(X, y=y, sample_weight=sample_weight)
         with counting() as done, self._lock:
-            final, positions, arrivals = self._classes.read(y, self.n_seen)
-            examples = self._examples(X, positions, sample_weight)
-            if arrivals:  # which cannot be rolled back
+            final, positions = self._classes.read(y, self.n_seen)
+            examples, arrivals = self._examples(X, positions, sample_weight), []
+            if final is not self._classes:  # a new class cannot be rolled back
                 examples.batch.check()
                 self._check_room(len(final))
+                met, firsts = np.unique(positions, return_index=True)
+                arrivals = firsts[~np.isin(met, self._classes.places_in(final))].tolist()
             results = np.zeros((len(positions), max(len(final), 2) if proba else 1))
 
             def learn_block(rows: Rows, start: int) -> None:
@@ -220,10 +222,9 @@ class LinearClassifier(Linear):
 
     def _learn_arrival(self, x: Input, y: Label, weight: float, output: str) -> object:
         """Learn from an example whose class is new. It is predicted before that class exists."""
-        weight, old = _checks.number(weight, "sample_weight", 0), self._classes
+        weight = _checks.number(weight, "sample_weight", 0)
         self._peek(x)
         label, before = self._label(), self._chances(self._row_scores)[0]
-        old.check_arrivals([y], self.n_seen + 1)
         self._add_class(y)
         LinearClassifier.learn(self, x, y, sample_weight=weight)
         return label if output == "label" else np.insert(before, self._classes.index[y], 0.0)
@@ -236,17 +237,18 @@ class LinearClassifier(Linear):
         Those and the targets are positions among the ``final`` classes.
         """
         own = slice(done.item(), done.item() + rows.length)
-        targets, weights = examples.targets[own], examples.weights[own]
-        label = final.labels[int(targets[0, 0])]
-        if label in self._classes.index:
-            scores = self._learn_rows(rows, self._own_targets(targets, final), weights, done)
+        label = final.labels[int(examples.targets[own.start, 0])]
+        if is_new := label not in self._classes.index:
+            if self._table.model.peek(rows, self._row_scores):
+                raise self._table.diverged(f" for row {own.start}")
+            self._write(self._row_scores, final, results[own])
+            self._add_class(label)
+        targets = examples.targets[own]
+        if len(self._classes) < len(final):
+            targets = 1.0 * np.searchsorted(self._classes.places_in(final), targets)
+        scores = self._learn_rows(rows, targets, examples.weights[own], done)
+        if not is_new:
             self._write(scores, final, results[own])
-            return
-        if self._table.model.peek(rows, self._row_scores):
-            raise self._table.diverged(f" for row {own.start}")
-        self._write(self._row_scores, final, results[own])
-        self._add_class(label)
-        self._learn_rows(rows, self._own_targets(targets, final), weights, done)
 
     def _write(self, scores: Floats, final: Classes, results: Floats) -> None:
         places = self._classes.places_in(final)
@@ -256,21 +258,13 @@ class LinearClassifier(Linear):
             columns = slice(len(final)) if len(places) == len(final) else places  # it is quicker
             results[:, columns] = self._chances(scores)
 
-    def _own_targets(self, targets: Floats, final: Classes | None = None) -> Floats:
-        classes, final = self._classes, final or self._classes
-        own = np.zeros(len(final))
-        own[classes.places_in(final)] = classes.own
-        return own[targets.astype(np.intp)]
-
     def _table_examples(self, X: Inputs, y: ArrayLike, sample_weight: ArrayLike | None) -> Examples:
-        final, positions, _ = self._classes.read(y, self.n_seen)
-        examples = self._examples(X, positions, sample_weight)
+        final, _ = self._classes.read(y, self.n_seen)
         self._check_room(len(final))
         for label in final.labels:
             if label not in self._classes.index:
                 self._add_class(label)
-        places = final.places_in(self._classes)  # they differ if only some labels can be sorted
-        return examples._replace(targets=1.0 * places[examples.targets.astype(np.intp)])
+        return self._examples(X, self._classes.read(y, self.n_seen)[1], sample_weight)
 
     def _check_room(self, n_classes: int) -> None:
         """Refuse at once more classes than could ever fit."""
@@ -285,14 +279,14 @@ class LinearClassifier(Linear):
             classes, model = Classes(classes.labels, True), self._new_model(self.updater, 1)
         self._take(classes, model, grows=len(classes) > 2)
 
-    def _take(self, classes: Classes, model: LinearModel, grows: bool = False) -> None:
+    def _take(self, classes: Classes, model: Method | Textbook, grows: bool = False) -> None:
         """Go on with other classes. Whatever can fail does so before anything has changed."""
         table, n_scores = self._table, _n_scores(len(classes))
         shapes, scores, order = (self._shape(n_scores),), np.zeros((1, n_scores)), classes.order()
         bare = BareAuto(size_of(shapes))
         with uninterrupted():
             if grows:
-                model.reclass([*range(n_scores - 1), None])
+                model.add_class()
             table.model, table.shapes, table.arranged, table.bare = model, shapes, order, bare
             self._classes, self._row_scores = classes, scores
 

@@ -3,7 +3,7 @@
 import collections
 import itertools
 from collections.abc import Hashable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from egd._types import Floats, Input, Inputs, Integers
 from egd.features.batch import DenseBatch
 from egd.features.frames import is_frame
 from egd.features.reader import Described
-from egd.supervised.learner import Supervised
+from egd.supervised.fitting import Fitted
 from egd.supervised.losses import LOGISTIC
 from egd.supervised.method import Coefficients
 from egd.supervised.table import LinearTable, is_column, plain
@@ -19,7 +19,7 @@ from egd.supervised.table import LinearTable, is_column, plain
 ByName = dict[Any, Any]  # a float for each name, or an array with an entry for each score
 
 
-class Explained(Supervised):
+class Explained(Fitted):
     """The methods of a linear learner that show its model."""
 
     _table: LinearTable
@@ -104,21 +104,20 @@ class Explained(Supervised):
             are the names in mappings and frames, and otherwise the column numbers.
         """
         numbers: dict[Hashable, int] = {}
-        moments, keys, length = Moments(), None, 0
+        moments, keys = Moments(0, np.zeros((self._row_scores.size, 0)), np.zeros(0)), None
+        by_number = range(self._vector_length) if not is_frame(X) else ()
         with self._lock:
             for part in self._reader.describe(X, "X"):
-                if self._vector_length > 0 and not is_frame(X):
-                    part = part._replace(keys=range(self._vector_length))
-                if part.keys != keys:
-                    keys = part.keys
+                if (by_number or part.keys) != keys:
+                    keys = by_number or part.keys
                     owners = np.array([numbers.setdefault(key, len(numbers)) for key in keys], int)
                 found, places = self._weights_of(part.rows.indices)
                 effects = self._contrasts(_effects(found, places, part.rows.values))
-                moments.add(*_by_row_and_key(part, owners, effects), len(numbers))
-                length += part.rows.length
-        if not length:
+                totals = _by_row_and_key(part, owners, effects)
+                moments = moments.joined(part.rows.length, len(numbers), *totals)
+        if not moments.rows:
             raise ValueError("X must have at least one row")
-        spreads = zip(numbers, np.sqrt(moments.variances(length)).tolist(), strict=True)
+        spreads = zip(numbers, np.sqrt(moments.squares / moments.rows).tolist(), strict=True)
         return dict(sorted(spreads, key=lambda item: -item[1]))
 
     def _entries(self, x: Input) -> tuple[list[Hashable], Integers, Floats]:
@@ -159,30 +158,24 @@ class Explained(Supervised):
         return effects / np.sqrt(len(effects))
 
 
-class Moments:
-    """The variances of the columns of a matrix that comes in pieces, without its zeros."""
+class Moments(NamedTuple):
+    """Of each input's contribution to each score. It is 0 in a row that lacks the input."""
 
-    def __init__(self) -> None:
-        self.counts, self.means, self.squares = np.zeros(0), np.zeros((1, 0)), np.zeros(0)
+    rows: int
+    means: Floats
+    squares: Floats  # of the deviations from those, summed over the scores too
 
-    def add(self, columns: Integers, values: Floats, width: int) -> None:
-        """Take in some entries. ``values`` has a row for each of several such matrices."""
-        if (more := width - len(self.counts)) or len(self.means) < len(values):
-            self.counts, self.squares = (np.pad(a, (0, more)) for a in (self.counts, self.squares))
-            self.means = np.pad(self.means, ((0, len(values) - len(self.means)), (0, more)))
-        met, columns = np.unique(columns, return_inverse=True)
-        counts, before = np.bincount(columns, minlength=len(met)), self.counts[met]
-        means = _sums(columns, values, len(met)) / counts
-        within = _sums(columns, (values - means[:, columns]) ** 2, len(met))
-        shifts, shares = means - self.means[:, met], counts / (before + counts)
-        self.squares[met] += (within + shifts**2 * before * shares).sum(axis=0)
-        self.means[:, met] += shifts * shares
-        self.counts[met] += counts
-
-    def variances(self, length: int) -> Floats:
-        """Return each column's variances, summed over the matrices, which have so many rows."""
-        share = self.counts / length
-        return self.squares / length + share * (1 - share) * (self.means**2).sum(axis=0)
+    def joined(self, rows: int, width: int, inputs: Integers, values: Floats) -> "Moments":
+        """Take in the entries of more rows, which have brought the inputs to ``width``."""
+        means, lacking = (
+            _sums(inputs, values, width) / rows,
+            rows - np.bincount(inputs, None, width),
+        )
+        squares = _sums(inputs, (values - means[:, inputs]) ** 2, width) + lacking * means**2
+        more, share = (0, width - len(self.squares)), self.rows / (self.rows + rows)
+        shifts = np.pad(self.means, ((0, 0), more)) - means
+        squares = np.pad(self.squares, more) + (squares + shifts**2 * rows * share).sum(axis=0)
+        return Moments(self.rows + rows, means + shifts * share, squares)
 
 
 def _effects(found: Coefficients, places: Integers | slice, values: Floats) -> Floats:

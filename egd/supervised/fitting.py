@@ -3,16 +3,23 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from egd._checks import BLOCK
-from egd._types import Floats, Integers, Seed
-from egd.features.batch import Batch, rows_for
+from egd import _checks, _state
+from egd._errors import DivergenceError
+from egd._intrinsics import at
+from egd._jit import bind
+from egd._pacing import uninterrupted
+from egd._types import Floats, Inputs, Integers, Seed
+from egd.features.batch import rows_for
+from egd.features.names import check_index
 from egd.features.rows import Rows
-from egd.supervised.blocks import in_order, taken
-from egd.supervised.model import Model
+from egd.supervised.blocks import spans
+from egd.supervised.learner import Examples, Supervised
+from egd.supervised.method import Method
 
 _FOLDS = 10  # a trial holds out one of them
 _ENOUGH = 500  # held-out rows, for which as many folds are tried as it takes
@@ -32,70 +39,160 @@ class Schedule(NamedTuple):
     afresh: bool = True  # or else go on from the present state
 
 
-class Picked(Batch):
-    """Some of a table's rows, in any order."""
+class Table(NamedTuple):
+    """Examples that have been read, and how to go through them."""
 
-    def __init__(self, table: Rows, picks: Integers) -> None:
-        self.table, self.picks = table, picks
-        self.length, self.block = len(picks), rows_for(BLOCK, table.bounds)
-        self.widest = BLOCK // self.block  # it only says whether a second thread would pay
-
-    def rows(self, start: int, stop: int) -> Rows:
-        return taken(self.table, self.picks[start:stop])
-
-
-class Fitting(NamedTuple):
-    """A table at rest, and what a learner does with one."""
-
-    table: Rows
-    kept: Integers  # the rows whose weight is not 0
+    rows: Rows
+    targets: Floats
     weights: Floats
-    new_model: Callable[[], Model]
-    learn: Callable[[Model, Rows, Integers], None]  # from these rows, which are those of the table
-    losses: Callable[[Model, Rows, Integers], Floats]  # of each such row and output
+    rng: np.random.Generator | None  # to shuffle with
     show: Callable[[], object]  # that a pass has ended
 
-    def run(self, schedule: Schedule) -> tuple[Model, int, bool]:
-        """Return the model, its passes, and whether the held-out rows chose their number."""
-        rng = np.random.default_rng(schedule.seed)
-        passes, stopped = schedule.max_passes, False
-        if schedule.tol is not None:
-            passes, stopped = self._trial(schedule, schedule.tol, rng)
-        models = self._passes(self.kept, schedule.shuffle, rng)
-        return next(itertools.islice(models, passes - 1, None)), passes, stopped
 
-    def _trial(self, schedule: Schedule, tol: float, rng: np.random.Generator) -> tuple[int, bool]:
-        if len(self.kept) < 2 or schedule.max_passes == 1:
-            return 1, len(self.kept) < 2
-        # Unshuffled passes must be repeatable without a seed.
-        order = (rng if schedule.shuffle else np.random.default_rng(0)).permutation(self.kept)
-        folds = np.array_split(order, min(_FOLDS, len(order)))
+class Fitted(Supervised):
+    """Gives a supervised learner `fit`."""
+
+    _schedule: ClassVar[Schedule] = Schedule()
+
+    def fit(
+        self,
+        X: Inputs,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        progress: bool = False,
+    ) -> Self:
+        """Start afresh, and learn a table whose order means nothing.
+
+        It makes shuffled passes, as many as lowered the loss on rows held out in a trial. The seed
+        is fixed. `learn` goes on from the result. If it fails, the learner stays as it was.
+
+        Parameters
+        ----------
+        X
+            A batch, as for ``learn_many``.
+        y, sample_weight : array_like
+            One for each row.
+        progress : bool
+            Show a count of the passes.
+
+        Returns
+        -------
+        self
+        """
+        self._fit(X, y, sample_weight, self._schedule, _checks.flag(progress, "progress"))
+        return self
+
+    def _fit(
+        self,
+        X: Inputs,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        schedule: Schedule,
+        progress: bool = False,
+    ) -> tuple[int, bool]:
+        """Return the number of passes, and whether the held-out rows chose it."""
+        from tqdm.auto import tqdm
+
+        check_index(X, y=y, sample_weight=sample_weight)
+        with self._lock, tqdm(unit="pass", disable=not progress) as bar:
+            twin = self._twin(schedule.afresh)
+            _, batch, targets, weights = twin._table_examples(X, y, sample_weight)
+            batch.check()
+            if not len(kept := np.flatnonzero(weights)):
+                raise ValueError("fit needs at least one row whose sample_weight is not 0")
+            rng = np.random.default_rng(schedule.seed) if schedule.shuffle else None
+            table = Table(batch.rows(0, batch.length), targets, weights, rng, bar.update)
+            (passes, chosen), seen = twin._trial(table, kept, schedule), twin.n_seen
+            twin._learn_passes(table, kept, passes)
+            twin._reader.remember_rows(X, batch, batch.length)
+            twin._table.seen[0] = seen + len(kept)
+            with uninterrupted():  # the table stays, since `Weights` refer to it
+                vars(self._table).update(vars(twin._table), lock=self._lock)
+                vars(self).update(vars(twin), _table=self._table, _lock=self._lock)
+        return passes, chosen
+
+    def _table_examples(self, X: Inputs, y: ArrayLike, sample_weight: ArrayLike | None) -> Examples:
+        """Read a table, and get ready for all of its targets at once."""
+        raise NotImplementedError
+
+    def _twin(self, afresh: bool) -> Self:
+        """Return a learner of the same settings, with or without the state."""
+        kind, settings = self._built_in(), self._settings()
+        twin: Self = kind.__new__(kind)  # type: ignore[assignment]
+        if afresh:
+            kind.__init__(twin, **{k: v for k, v in settings.items() if not k.startswith("_")})
+        else:
+            twin._restore(settings, _state.export(self._parts()))
+        return twin
+
+    def _trial(self, table: Table, kept: Integers, schedule: Schedule) -> tuple[int, bool]:
+        if schedule.tol is None or schedule.max_passes == 1:
+            return schedule.max_passes, False
+        if len(kept) < 2:
+            return 1, True
+        folds = np.array_split(np.random.default_rng(0).permutation(kept), min(_FOLDS, len(kept)))
         folds = folds[: math.ceil(_ENOUGH / len(folds[0]))]
-        trials = [self._held_out(fold, schedule.shuffle, rng) for fold in folds]
+        trials = [self._twin(afresh=False)._held_out(table, kept, held) for held in folds]
         best, least = 0, np.empty(0)
         for passes in range(1, schedule.max_passes + 1):
             loss = sum(map(next, trials), np.finfo(float).tiny)
-            if not best or np.mean(loss / least) < 1 - tol:  # each output has its own scale
+            if not best or np.mean(loss / least) < 1 - schedule.tol:  # outputs differ in scale
                 best, least = passes, loss
             elif passes - best >= schedule.patience:
                 return best, True
         return best, False
 
-    def _held_out(
-        self, held: Integers, shuffle: bool, rng: np.random.Generator
-    ) -> Iterator[Floats]:
+    def _held_out(self, table: Table, kept: Integers, held: Integers) -> Iterator[Floats]:
         """Learn from the other rows, and yield the loss of each output on these after each pass."""
-        rows, others = taken(self.table, held), np.setdiff1d(self.kept, held, assume_unique=True)
-        for model in self._passes(others, shuffle, rng):
-            yield self.weights[held] @ self.losses(model, rows, held)
+        rows, others = _taken(table.rows, held), np.setdiff1d(kept, held, assume_unique=True)
+        for _ in self._passes(table, others):
+            scores = self._learn_picks(table, rows, held, np.zeros(len(held)))
+            with np.errstate(all="ignore"):
+                losses = self._loss.summary(self._outputs(scores), table.targets[held])[1]
+            yield table.weights[held] @ losses
 
-    def _passes(self, picks: Integers, shuffle: bool, rng: np.random.Generator) -> Iterator[Model]:
-        model = self.new_model()
+    def _learn_passes(self, table: Table, picks: Integers, count: int) -> None:
+        model = self._table.model
+        average = model.average if isinstance(model, Method) else False
+        next(itertools.islice(self._passes(table, picks), count - 1, None))
+        if isinstance(model, Method):
+            model.average, model.understudy = average, True
+            model.settle()
+
+    def _passes(self, table: Table, picks: Integers) -> Iterator[None]:
+        """Learn from some rows again and again, and yield after each pass."""
+        if isinstance(model := self._table.model, Method):
+            model.average, model.understudy = True, False  # nothing changes in shuffled rows
         while True:
-            order, start = rng.permutation(picks) if shuffle else picks, 0
-            with in_order(Picked(self.table, order)) as blocks:
-                for rows in blocks:
-                    self.learn(model, rows, order[start : start + rows.length])
-                    start += rows.length
-            self.show()
-            yield model
+            order = table.rng.permutation(picks) if table.rng else picks
+            for start, stop in spans(0, len(order), rows_for(_checks.BLOCK, table.rows.bounds)):
+                part = order[start:stop]
+                self._learn_picks(table, _taken(table.rows, part), part, table.weights[part])
+            table.show()
+            yield
+
+    def _learn_picks(self, table: Table, rows: Rows, picks: Integers, weights: Floats) -> Floats:
+        try:
+            return self._learn_rows(rows, table.targets[picks], weights, done := np.array([0]))
+        except DivergenceError:  # it has counted the rows in their shuffled order
+            raise self._table.diverged(f" for row {picks[done.item()]}") from None
+
+
+def _taken(rows: Rows, picks: Integers) -> Rows:
+    """Return a copy of some rows, in the order of ``picks``."""
+    bounds = np.append(0, np.cumsum(rows.bounds[picks + 1] - rows.bounds[picks]))
+    arrays = (np.empty(bounds[-1] if len(a) else 0, a.dtype) for a in rows[1:4])
+    bind(_copy_rows, rows, picks, copy := Rows(bounds, *arrays, rows.is_dense))(rows, picks, copy)
+    return copy
+
+
+def _copy_rows(rows: Rows, picks: Integers, copy: Rows) -> None:
+    for t in range(len(picks)):
+        start, shift = copy.bounds[t], rows.bounds[picks[t]] - copy.bounds[t]
+        for k in range(start, copy.bounds[t + 1]):
+            copy.values[at(k)] = rows.values[at(k + shift)]
+            if len(rows.indices):
+                copy.indices[at(k)] = rows.indices[at(k + shift)]
+            if len(rows.numbers):
+                copy.numbers[at(k)] = rows.numbers[at(k + shift)]

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from numpy import ndarray  # by name: a look-up in NumPy is slow enough to show in a step
@@ -10,20 +10,19 @@ from numpy.typing import ArrayLike
 
 from egd import _checks, _state
 from egd._base import Learner
-from egd._checks import FLOAT
+from egd._checks import BLOCK, FLOAT
 from egd._errors import DivergenceError
-from egd._jit import Status, bind
+from egd._jit import bind
 from egd._pacing import uninterrupted
 from egd._types import Floats, Input, Inputs, Integers
 from egd.features.batch import Batch, DenseBatch
-from egd.features.names import check_index, warn
+from egd.features.names import warn
 from egd.features.reader import Reader, VectorReader, is_sparse
 from egd.features.rows import NO_FLAGS, NO_INDICES, Rows
 from egd.supervised import blocks, losses, watching
-from egd.supervised.fitting import Fitting, Schedule
 from egd.supervised.losses import Loss
-from egd.supervised.model import Model
 from egd.supervised.table import ModelTable
+from egd.updaters.base import Updater
 
 _new_tuple = tuple.__new__  # a named tuple's own constructor takes three times as long
 
@@ -31,15 +30,14 @@ _new_tuple = tuple.__new__  # a named tuple's own constructor takes three times 
 class Examples(NamedTuple):
     source: Inputs  # X, as it was given
     batch: Batch
-    targets: Floats  # with a column for each
+    targets: Floats  # with a column for each; a class goes by its position
     weights: Floats
 
 
 class Supervised(Learner):
-    """Base of `LinearRegressor`, `LinearClassifier` and `Network`."""
+    """Base of `LinearRegressor`, `LinearClassifier` and `Network`. Its callers hold the lock."""
 
-    _schedule: ClassVar[Schedule] = Schedule()
-    _table: ModelTable[Any]
+    _table: ModelTable
     _reader: Reader
     _loss: Loss
     _warned: bool = False  # of a batch's order
@@ -50,7 +48,7 @@ class Supervised(Learner):
     _row_weight: Floats
     _row_scores: Floats
 
-    def __init__(self, reader: Reader, table: ModelTable[Any], loss: Loss, n_targets: int) -> None:
+    def __init__(self, reader: Reader, table: ModelTable, loss: Loss, n_targets: int) -> None:
         self._reader, self._table, self._loss = reader, table, loss
         self._bounds = np.array([0, reader.n_features], np.int64)
         self._vector_length = reader.n_features if type(reader) is VectorReader else -1
@@ -63,39 +61,8 @@ class Supervised(Learner):
         """The number of rows learned from. A row whose sample weight is 0 does not count."""
         return int(self._table.seen[0])
 
-    def fit(
-        self,
-        X: Inputs,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        *,
-        progress: bool = False,
-    ) -> Self:
-        """Start afresh, and learn a table whose order means nothing.
-
-        It makes shuffled passes, as many as lowered the loss on rows held out in a trial. The seed
-        is fixed. `learn` goes on from the result. If it fails, the learner stays as it was.
-
-        Parameters
-        ----------
-        X
-            A batch, as for ``learn_many``.
-        y, sample_weight : array_like
-            One for each row.
-        progress : bool
-            Show a count of the passes.
-
-        Returns
-        -------
-        self
-        """
-        self._fit(X, y, sample_weight, self._schedule, _checks.flag(progress, "progress"))
-        return self
-
-    # One row. The caller holds the lock, and finds the scores in `_row_scores`.
-
     def _learn(self, x: Input, weight: float) -> None:
-        """Learn from an input, whose targets are in ``_row_targets``."""
+        """Learn from an input and ``_row_targets``, and leave its scores in ``_row_scores``."""
         if type(weight) is not float or not 0.0 <= weight < 1e308:
             weight = _checks.number(weight, "sample_weight", 0)
         table, row, self._row_weight[0] = self._table, self._row(x), weight
@@ -111,11 +78,11 @@ class Supervised(Learner):
             _checks.floats(row.part(0, 1).values, "x")
             raise self._overflowed("x")
 
-    def _row(self, x: Any) -> Rows:  # noqa: ANN401
+    def _row(self, x: Input) -> Rows:
         """Read one input. A dense one may still hold NaN, which the model meets."""
-        clean = type(x) is ndarray and x.dtype is FLOAT and x.strides == (8,)
-        if not (clean and len(x) == self._vector_length):
-            if self._vector_length < 0 or is_sparse(x):
+        length = self._vector_length
+        if not (type(x) is ndarray and x.dtype is FLOAT and x.strides == (8,) and len(x) == length):
+            if length < 0 or is_sparse(x):
                 return self._reader.read(x, "x")
             x = self._reader.vector(x, "x")  # type: ignore[attr-defined]
         return _new_tuple(Rows, (self._bounds, NO_INDICES, x, NO_FLAGS, True))
@@ -137,8 +104,6 @@ class Supervised(Learner):
     @functools.cached_property
     def _link_rows(self) -> Callable[[Loss, Floats, Floats], int]:
         return bind(_link_rows, self._loss, self._row_scores, self._row_scores)
-
-    # Batches. The caller holds the lock.
 
     def _examples(self, X: Inputs, y: ArrayLike, sample_weight: ArrayLike | None) -> Examples:
         batch = self._reader.batch_to_learn(X, "X")
@@ -168,8 +133,8 @@ class Supervised(Learner):
         shown = _checks.flag(progress, "progress") if progress else False
         # A model stops at a dense row that is not finite, and the batch is then rolled back.
         # That is quicker than reading a long batch twice.
-        is_long = batch.length > 64 * self._row_scores.size
-        if isinstance(batch, DenseBatch) and is_long and batch.length * batch.widest > 2**17:
+        is_long = batch.length > max(64 * self._row_scores.size, BLOCK // max(batch.widest, 1))
+        if isinstance(batch, DenseBatch) and is_long:
             saved = _state.snapshot(self._table.parts())
         else:
             batch.check()
@@ -200,6 +165,7 @@ class Supervised(Learner):
         """Learn from a block, and return the model's scores."""
         table, first = self._table, done.item()
         scores = np.empty((len(weights), self._row_scores.size))
+        targets = table.arranged.of_targets(targets) if table.arranged else targets
         try:
             status = table.model.learn(rows, targets, weights, scores, done)
         finally:
@@ -214,9 +180,7 @@ class Supervised(Learner):
         def predict(start: int, stop: int) -> Floats:
             # Rows of no weight change nothing, and need no second kernel to be compiled.
             rows, none = examples.batch.rows(start, stop), np.zeros(stop - start)
-            targets, done = examples.targets[start:stop], np.zeros(1, np.int64)
-            scores = np.zeros((stop - start, self._row_scores.size))
-            self._table.model.learn(rows, targets, none, scores, done)
+            scores = self._learn_rows(rows, examples.targets[start:stop], none, np.array([start]))
             return self._outputs(scores, start)
 
         if watching.loses_to_a_constant(self._loss, predict, examples.targets, examples.weights):
@@ -233,93 +197,23 @@ class Supervised(Learner):
         results = np.empty((batch.length, finish(np.empty((0, width)), 0).shape[1]))
 
         def predict(rows: Rows, start: int) -> None:
-            scores, done = np.empty((rows.length, width)), np.zeros(1, np.int64)
+            scores, done = np.empty((rows.length, width)), np.array([start])
             if self._table.model.predict(rows, scores, done):
                 batch.check()
-                raise self._overflowed(f"row {start + done.item()} of X")
+                raise self._overflowed(f"row {done.item()} of X")
             results[start : start + len(scores)] = finish(scores, start)
 
         blocks.each(batch, predict)
         return results
 
     def _scores(self, X: Inputs) -> Floats:
-        """Return the scores of a batch, before any link."""
+        """Take the lock, and return the scores of a batch, before any link."""
         with self._lock:
             return self._predict_many(X, lambda scores, _: self._arranged(scores))
 
-    # Tables at rest.
-
-    def _fit(
-        self,
-        X: Inputs,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None,
-        schedule: Schedule,
-        progress: bool = False,
-    ) -> tuple[int, bool]:
-        """Return the number of passes, and whether the held-out rows chose it."""
-        from tqdm.auto import tqdm
-
-        check_index(X, y=y, sample_weight=sample_weight)
-        with self._lock, tqdm(unit="pass", disable=not progress) as bar:
-            twin = self._twin(schedule.afresh)
-            examples = twin._table_examples(X, y, sample_weight)
-            model, *outcome = twin._fitting(examples, bar.update).run(schedule)
-            twin._reader.remember_rows(X, examples.batch, examples.batch.length)
-            twin._table.seen[0] += np.count_nonzero(examples.weights)
-            twin._adopt(model)
-            with uninterrupted():
-                vars(self._table).update(vars(twin._table), lock=self._lock)
-                vars(self).update(vars(twin), _table=self._table, _lock=self._lock)
-        return outcome[0], bool(outcome[1])
-
-    def _twin(self, afresh: bool) -> Self:
-        """Return a learner of the same settings, with or without the state."""
-        kind, settings = self._built_in(), self._settings()
-        twin: Self = kind.__new__(kind)  # type: ignore[assignment]
-        if afresh:
-            kind.__init__(twin, **{k: v for k, v in settings.items() if not k.startswith("_")})
-        else:
-            twin._restore(settings, _state.export(self._parts()))
-        return twin
-
-    def _fitting(self, examples: Examples, show: Callable[[], object]) -> Fitting:
-        _, batch, targets, weights = examples
-        batch.check()
-        if not weights.any():
-            raise ValueError("fit needs at least one row whose sample_weight is not 0")
-        own = self._own_targets(targets)
-
-        def learn(model: Model, rows: Rows, picks: Integers) -> None:
-            scores, done = np.empty((len(picks), self._row_scores.size)), np.zeros(1, np.int64)
-            if model.learn(rows, own[picks], weights[picks], scores, done):
-                raise self._table.diverged(f" for row {picks[done.item()]}")
-
-        def find_losses(model: Model, rows: Rows, picks: Integers) -> Floats:
-            scores, done = np.empty((len(picks), self._row_scores.size)), np.zeros(1, np.int64)
-            if model.predict(rows, scores, done) != Status.OK:
-                raise self._overflowed(f"row {picks[done.item()]} of X")
-            with np.errstate(all="ignore"):
-                return self._loss.summary(self._outputs(scores), targets[picks])[1]
-
-        table, kept = batch.rows(0, batch.length), np.flatnonzero(weights)
-        return Fitting(table, kept, weights, self._model_to_fit, learn, find_losses, show)
-
-    def _table_examples(self, X: Inputs, y: ArrayLike, sample_weight: ArrayLike | None) -> Examples:
-        """Read a table, and get ready for all of its targets at once."""
-        raise NotImplementedError
-
-    def _own_targets(self, targets: Floats) -> Floats:
-        """Return targets as the model takes them."""
-        return targets
-
-    def _model_to_fit(self) -> Model:
-        """Return a copy of the model, for shuffled passes."""
-        raise NotImplementedError
-
-    def _adopt(self, fitted: Any) -> None:  # noqa: ANN401
-        """Go on with what `_model_to_fit` returned."""
-        raise NotImplementedError
+    def _retune(self, updater: Updater) -> None:
+        self._table.model.retune(updater)  # type: ignore[union-attr]
+        self._table.updater = updater
 
     def _parts(self) -> _state.Parts:
         return {**self._table.parts(), "reader": self._reader}

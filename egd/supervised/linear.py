@@ -14,7 +14,6 @@ from egd.supervised import losses
 from egd.supervised.explaining import Explained
 from egd.supervised.losses import Loss
 from egd.supervised.method import Average, Coefficients, Method
-from egd.supervised.model import LinearModel
 from egd.supervised.table import LinearTable, plain
 from egd.supervised.textbook.model import Textbook
 from egd.updaters.base import Updater
@@ -111,7 +110,7 @@ class Linear(Explained):
 
     def _new_model(
         self, updater: Updater, n_scores: int, options: Settings | None = None
-    ) -> LinearModel:
+    ) -> Method | Textbook:
         options, n_features = options or self._options, self._reader.n_features
         rule, loss = updater._rule(((1,),)), self._loss
         if loss.kind == losses.LOGISTIC:
@@ -157,11 +156,8 @@ class Linear(Explained):
             )
 
     def _retune(self, updater: Updater) -> None:
-        table = self._table
-        assert isinstance(table.model, Textbook)
-        self._admit(updater, table.rule.free)
-        table.model.retune(updater)
-        table.updater = updater
+        self._admit(updater, self._table.rule.free)
+        super()._retune(updater)
 
     def _switch(self, updater: Updater, options: Settings | None = None) -> None:
         table = self._table
@@ -180,28 +176,14 @@ class Linear(Explained):
         if isinstance(model, Textbook):  # so that the mean is worth those rows
             model.state.rows[0] = seen
 
-    def _model_to_fit(self) -> LinearModel:
-        model = self._new_model(self.updater, self._row_scores.size)
-        model.restore(self._table.model.export())
-        if isinstance(model, Method):  # nothing changes in shuffled rows, and nothing lingers
-            model.average, model.understudy = True, False
-        return model
-
-    def _adopt(self, fitted: LinearModel) -> None:
-        if isinstance(fitted, Method):
-            fitted.average, fitted.understudy = self.average, True
-            fitted.settle()
-        self._table.model = fitted
-
     def _settings(self) -> Settings:
         return {"features": self._reader.features, "updater": self.updater, **self._options}
 
     @classmethod
     def _least_weights(cls, arguments: Settings) -> int:
         outputs = _checks.integer(arguments.get("outputs") or 1, "outputs", 1)
-        if checked_updater(arguments["updater"])._adapts and not hasattr(
-            arguments["updater"], "total"
-        ):
+        updater = checked_updater(arguments["updater"])
+        if updater._adapts and not hasattr(updater, "total"):
             return outputs  # the default stores only the features that have come
         return max(super()._least_weights(arguments), outputs)
 

@@ -15,7 +15,8 @@ from egd.features.base_reader import Features
 from egd.features.names import check_index
 from egd.features.rows import Rows
 from egd.supervised import losses
-from egd.supervised.learner import Examples, Supervised
+from egd.supervised.fitting import Fitted
+from egd.supervised.learner import Examples
 from egd.supervised.linear import Linear
 from egd.supervised.losses import Loss
 from egd.supervised.method import Average
@@ -23,7 +24,7 @@ from egd.updaters.base import Updater
 from egd.updaters.built_in import EG
 
 
-class Regression(Supervised):
+class Regression(Fitted):
     """The methods of `LinearRegressor` and `Network`. With one output, a prediction is a float."""
 
     _is_number: bool  # whether a prediction is a float

@@ -3,22 +3,20 @@
 import contextlib
 import threading
 from collections.abc import Iterator
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from egd import _state
-from egd._types import Floats, Integers
-from egd.supervised.method import Coefficients
-from egd.supervised.model import LinearModel, Model
+from egd._types import Flags, Floats, Integers
+from egd.supervised.method import Coefficients, Method
+from egd.supervised.model import Model
 from egd.supervised.textbook.model import Textbook
 from egd.updaters.bare_step import BareAuto
 from egd.updaters.base import Updater
 from egd.updaters.rule import Rule
 from egd.updaters.shapes import Shapes, size_of
 from egd.updaters.weight_table import WeightTable
-
-Held = TypeVar("Held", bound=Model)
 
 
 class Order(NamedTuple):
@@ -36,16 +34,20 @@ class Order(NamedTuple):
             rows[name] *= self.signs[:, None]
         return given._replace(**rows, intercept=given.intercept[self.sources] * self.signs)
 
+    def of_targets(self, positions: Floats) -> Floats:
+        """Return the positions that classes have in the source. One score stands for two."""
+        return 1.0 * self.sources[positions.astype(int)] if len(self.signs) > 1 else 1 - positions
+
     def inverse(self) -> "Order":
         return Order(np.argsort(self.sources), self.signs)
 
 
-class ModelTable(WeightTable, Generic[Held]):
+class ModelTable(WeightTable):
     """A learner keeps its table for life, so `Weights` stay valid when the model is replaced."""
 
     arranged: Order | None = None  # how the learner's scores come from the model's, if they differ
 
-    def __init__(self, updater: Updater, model: Held, rule: Rule, shapes: Shapes) -> None:
+    def __init__(self, updater: Updater, model: Model, rule: Rule, shapes: Shapes) -> None:
         self.updater, self.model, self.rule, self.shapes = updater, model, rule, shapes
         self.order, self.bare, self.lock = "C", BareAuto(size_of(shapes)), threading.RLock()
         self.seen = np.zeros(1, np.int64)  # rows learned from
@@ -54,11 +56,13 @@ class ModelTable(WeightTable, Generic[Held]):
         return {"model": self.model, "bare": self.bare, "seen": self.seen}
 
 
-class LinearTable(ModelTable[LinearModel]):
+class LinearTable(ModelTable):
     """It has a row of weights for each score. Its ``rule`` holds none, and only tells the kind."""
 
+    model: Method | Textbook
+
     def __init__(
-        self, updater: Updater, model: LinearModel, shape: tuple[int, ...], n_features: int
+        self, updater: Updater, model: Method | Textbook, shape: tuple[int, ...], n_features: int
     ) -> None:
         super().__init__(updater, model, updater._rule(((1,),)), (shape,))
         self.n_features = n_features
@@ -75,23 +79,23 @@ class LinearTable(ModelTable[LinearModel]):
 
     def values(self) -> Floats:
         """Return a new array of all the weights."""
-        own = self._own_rule()
-        return own.values().reshape(self.shapes[0]) if own else self._spread(self.coefficients())
+        if own := self._own_rule():
+            return own.values().reshape(self.shapes[0])
+        found = plain(self.coefficients())
+        values = _state.zeros((len(found.weights), self.shapes[0][-1]))
+        values[:, found.features] = found.weights
+        values[:, self.n_features :] = found.intercept[:, None]
+        return values.reshape(self.shapes[0])
 
     def current(self) -> Rule:
         if own := self._own_rule():
             return own
-        found, rule = self.coefficients(), self.updater._rule(self.shapes)
-        if not rule.free:
-            return self._laid_out(self._spread(found))
-        rule = rule._replace(cells=self._spread(found).ravel())
+        table = WeightTable(self.updater, self.shapes)
+        table.assign(0, self.values())
         if not self.updater._adapts_magnitude:
-            return rule
-        width = self.shapes[0][-1]
-        columns = np.append(found.features, np.arange(self.n_features, width))
-        magnitudes = np.full((len(found.weights), width), rule.magnitudes[0])
-        magnitudes[:, columns] = found.magnitudes[:, : len(columns)]
-        return rule._replace(magnitudes=magnitudes.ravel())
+            return table.rule
+        sizes = np.abs(table.rule.cells)  # beside a larger magnitude, a weight would round away
+        return table.rule._replace(magnitudes=np.where(sizes > 0, sizes, table.rule.magnitudes))
 
     @contextlib.contextmanager
     def editing(self) -> Iterator[Rule]:
@@ -104,23 +108,12 @@ class LinearTable(ModelTable[LinearModel]):
 
     def _own_rule(self) -> Rule | None:
         """Return the model's rule, if that holds the weights just as they are shown."""
-        model = self.model
-        is_plain = isinstance(model, Textbook) and model.is_plain and not self.arranged
-        return model.state.rule if is_plain else None  # type: ignore[attr-defined]
-
-    def _spread(self, found: Coefficients) -> Floats:
-        found, values = plain(found), _state.zeros((len(found.weights), self.shapes[0][-1]))
-        values[:, found.features] = found.weights
-        values[:, self.n_features :] = found.intercept[:, None]
-        return values.reshape(self.shapes[0])
-
-    def _laid_out(self, values: Floats) -> Rule:
-        table = WeightTable(self.updater, self.shapes)
-        table.assign(0, values)
-        return table.rule
+        if isinstance(self.model, Textbook) and self.model.is_plain and not self.arranged:
+            return self.model.state.rule
+        return None
 
 
-def is_column(given: Coefficients) -> Floats:
+def is_column(given: Coefficients) -> Flags:
     """Mark the weights of named numbers that are in most rows, and are no mere flag."""
     return given.numbers & (given.share > 0.5) & ((given.spread > 0) | (given.usual == 0))
 

@@ -49,6 +49,17 @@ def test_shares_sum_to_the_score_of_a_row_with_a_wild_cell(features):
             assert sum(model.explain(row).values()) == pytest.approx(model.predict(row))
 
 
+@pytest.mark.parametrize("features", [3, egd.Hashed()], ids=["count", "hashed"])
+def test_a_number_is_measured_from_its_usual_value(features):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal([4e7, 5, 9], [1e3, 1, 2], (3000, 3)), columns=list("abc"))
+    model = egd.LinearRegressor(features)  # "a" is like an account number, and of no use
+    model.learn_many(frame, 2 * frame["b"] - frame["c"] + rng.normal(size=3000))
+    shares = model.explain(pd.Series({"a": 4e7 + 500, "b": 7.0, "c": 0.0}))
+    assert shares == pytest.approx({"c": 9, "b": 4, "intercept": 1, "a": 0}, abs=0.3)
+    assert list(shares) == ["c", "b", "intercept", "a"]
+
+
 def test_a_column_may_be_called_intercept():
     model = egd.LinearRegressor(egd.Hashed(), GD)
     model.learn({"intercept": 2.0}, 1.0)

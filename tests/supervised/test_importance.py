@@ -40,6 +40,14 @@ def test_columns_go_by_their_numbers_or_their_names():
             assert_spreads(model.importance(batch), dict(zip("abc", spreads, strict=True)))
 
 
+def test_a_long_batch_with_a_large_offset_keeps_its_digits():
+    model, rows = trained(3, X), np.random.default_rng(1).normal(size=(100_000, 3))
+    rows[:, 0] += 1.7e9
+    rows[:60_000, 1] = 0
+    expected = dict(enumerate(rows.std(axis=0) * np.abs(model.coef)))
+    assert model.importance(rows) == pytest.approx(expected, rel=1e-6)
+
+
 @pytest.mark.slow
 def test_classes_are_compared_in_pairs():
     model = egd.LinearClassifier(3, GD, classes=range(3))

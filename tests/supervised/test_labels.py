@@ -8,6 +8,7 @@ import pytest
 import reference
 from pairs import assert_close, assert_identical, unchanged, updater
 from pairs import rule as reference_rule
+from sklearn.metrics import roc_auc_score
 
 import egd
 
@@ -114,9 +115,9 @@ def test_a_bad_label_or_row_adds_no_class(label):
     model = egd.LinearClassifier(1, EG, classes=None)
     model.learn_many([[1], [2]], ["a", "b"])
     with unchanged(model):
-        with pytest.raises(ValueError, match=r"y must be .* in row 1"):
+        with pytest.raises((ValueError, TypeError), match=r"y has .* in row 1"):
             model.learn_many([[1], [2]], ["c", label])
-        with pytest.raises(ValueError, match="y must be"):
+        with pytest.raises((ValueError, TypeError), match="y has"):
             model.learn([1], label)
         with pytest.raises(ValueError, match="row 99"):
             model.learn_many([[1]] * 99 + [[np.nan]], ["c"] * 100)
@@ -126,3 +127,20 @@ def test_a_bad_label_or_row_adds_no_class(label):
             model.learn([1], "c", sample_weight=-1)
         with pytest.raises(ValueError, match="output must be"):
             model.learn([1], "c", output="odds")
+
+
+@pytest.mark.parametrize("rule", [egd.EG(), EG, updater("unsigned")], ids=repr)
+def test_late_classes_are_sorted(rule):
+    X = np.random.default_rng(0).normal(size=(500, 1))
+    X[0], model = 1.0, egd.LinearClassifier(1, rule, classes=None)
+    y = 1 * (X[:, 0] > 0)  # whose first label is 1
+    learned = model.learn_many(X, y, output="proba")[10:, 1]
+    assert model.classes == (0, 1) and model.coef[0] > 0
+    assert roc_auc_score(y[10:], learned) > 0.95
+    assert roc_auc_score(y, model.predict_proba_many(X)[:, 1]) == 1
+
+
+def test_labels_that_cannot_be_sorted_keep_their_order_of_arrival():
+    model = egd.LinearClassifier(3, classes=None)
+    model.learn_many(np.tile(np.eye(3), (20, 1)), ["b", 1, "a"] * 20)
+    assert model.classes == ("b", 1, "a") == tuple(model.predict_many(np.eye(3)))

@@ -162,7 +162,8 @@ def _network(header: Header, arrays: Arrays) -> Arrays:
         if updater.get("magnitude") == "auto" and updater["signed"]:  # they had adapted
             widths = np.add(layers[:-1], 1)
             model["rule.magnitudes"] = np.repeat(1 / widths, widths * layers[1:])
-        totals = {"age": age, "sigma": sigma, "mean_weight": 1.0 * (age > 0)}
+        model["adagrad.inputs"] = np.zeros((4, sum(layers[:-1])))
+        totals = {"rows": 0 * age, "age": age, "sigma": sigma, "mean_weight": 1.0 * (age > 0)}
         model |= {f"adagrad.totals.{name}": array for name, array in totals.items()}
     return model
 

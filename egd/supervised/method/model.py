@@ -1,6 +1,6 @@
 """The method as a learner sees it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -171,16 +171,11 @@ class Method:
             members.stages["share"][:, [TRACKED, FOLLOWING]] = 0
         members.totals["lead"], self._frozen = 0, None
 
-    def reclass(self, sources: Sequence[int | None]) -> None:
-        """Swap two classes, given ``[1, 0]``, or append one, given the others and then None."""
-        state, known = self._state, self._known
+    def add_class(self) -> None:
+        """Append a class. The others keep their odds."""
         with uninterrupted():
-            if sources[-1] is None:
-                state = classes.with_one_more(state)
-                known = None if known is None else classes.given_with_one_more(known)
-            else:
-                classes.swap(state)
-                known = None if known is None else classes.given_swapped(known)
+            state = classes.with_one_more(self._state)
+            known = None if self._known is None else classes.given_with_one_more(self._known)
             self._install(state._replace(given=Given.of(state.plan, known)), known)
 
     def export(self) -> Arrays:

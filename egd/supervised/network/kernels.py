@@ -12,12 +12,10 @@ from egd._types import Floats, Integers, Records
 from egd.features.rows import Rows, row
 from egd.supervised import step_sizes
 from egd.supervised.network import steps
+from egd.supervised.network.steps import LINEAR, LOGISTIC, TANH
 from egd.supervised.step_sizes import ADAPTIVE, RELATIVE
 from egd.updaters import eg, kernels
 from egd.updaters.rule import ADDITIVE, SIGNED, Rule
-
-ACTIVATIONS = ("tanh", "logistic", "linear")
-TANH, LOGISTIC, LINEAR = range(3)
 
 
 class State(NamedTuple):
@@ -142,7 +140,7 @@ def _step(
     weight: float,
 ) -> bool:
     """Learn from the row just scored. Several outputs count as their component along the error."""
-    rule, deltas, positions = state.rule, scratch.units[1], scratch.positions
+    rule, sizes, deltas, positions = state.rule, state.sizes, scratch.units[1], scratch.positions
     gradient, spare = scratch.steps[0], scratch.steps[1]
     n_outputs, error = len(outputs), 0.0
     for k in range(n_outputs):
@@ -156,15 +154,15 @@ def _step(
     scale = state.rate * weight * error
     if adagrad is not None:
         is_linear = state.kinds[len(state.kinds) - 1] == LINEAR
-        if adagrad.totals[0].mean_weight == 0.0 and is_linear and rule.kind <= SIGNED:
-            width = state.sizes[len(state.sizes) - 2] + 1
-            for k in range(n_outputs):  # the first row only tells where the targets lie
-                rule.cells[len(gradient) - 1 - (n_outputs - 1 - k) * width] += (
-                    targets[k] - outputs[k]
-                )
-            adagrad.totals[0].mean_weight = weight
-            return True
-        return steps.step(adagrad, rule, state.sizes, is_linear, gradient, error, weight, spare)
+        if adagrad.totals[0].rows > 0.0:
+            if not steps.step(adagrad, rule, sizes, is_linear, gradient, error, weight, spare):
+                return False
+        elif adagrad.totals[0].age == 0.0 and is_linear and rule.kind <= SIGNED:
+            for k in range(n_outputs):  # the first row only tells where the inputs and targets lie
+                bias = len(gradient) - 1 - (n_outputs - 1 - k) * (sizes[len(sizes) - 2] + 1)
+                rule.cells[bias] += targets[k] - outputs[k]
+        steps.observe(adagrad, scratch.units[0], sizes[0], rule.kind <= SIGNED)
+        return True
     if state.step == RELATIVE:
         scale = error * step_sizes.relative(rule, positions, gradient, state.rate, error, weight)
     if paces is not None:

@@ -13,9 +13,12 @@ from egd._types import Arrays, Integers, Settings
 from egd.features.reader import reader_for
 from egd.supervised.fitting import Schedule
 from egd.supervised.losses import SQUARED, Loss
-from egd.supervised.network.kernels import ACTIVATIONS
-from egd.supervised.network.model import Layers
+from egd.supervised.model import Stepped
+from egd.supervised.network import kernels
+from egd.supervised.network.kernels import Scratch, State
+from egd.supervised.network.steps import ACTIVATIONS, Adagrad
 from egd.supervised.regressor import Regression
+from egd.supervised.step_sizes import paces, step_of
 from egd.supervised.table import ModelTable
 from egd.updaters.base import Updater
 from egd.updaters.built_in import EG
@@ -57,7 +60,6 @@ class Network(Regression):
     """
 
     _schedule = Schedule(max_passes=200, patience=10)  # a network may sit on a plateau
-    _table: ModelTable[Layers]
     _options: Settings
     _sizes: Integers
 
@@ -117,29 +119,24 @@ class Network(Regression):
             except ValueError as error:
                 raise ValueError(f"init_scale={scale} is too large: {error}") from error
 
-    def _new_model(self, updater: Updater, rule: Rule) -> Layers:
-        hidden = [self._options["activation"]] * (len(self._sizes) - 2)
-        kinds = [ACTIVATIONS.index(name) for name in (*hidden, self._options["output_activation"])]
-        return Layers(updater, rule, self._sizes, np.array(kinds, np.int64))
-
-    def _retune(self, updater: Updater) -> None:
-        self._table.model.retune(updater)
-        self._table.updater = updater
+    def _new_model(self, updater: Updater, rule: Rule) -> Stepped:
+        """Return a model that steps the weights of ``rule``, which it shares with the table."""
+        sizes, size, adapts = self._sizes, len(rule.cells), updater._adapts
+        kinds = np.full(len(sizes) - 1, ACTIVATIONS.index(self._options["activation"]))
+        kinds[-1] = ACTIVATIONS.index(self._options["output_activation"])
+        adagrad = Adagrad.of(updater, rule, sizes, kinds) if adapts and not rule.total else None
+        own_paces = paces(1) if adapts and rule.total else None
+        model = Stepped(kernels.learn, kernels.predict)
+        model.state = State(*step_of(updater), sizes, kinds, rule, adagrad, own_paces)
+        model.scratch = Scratch(np.zeros((2, sizes.sum())), np.zeros((2, size)), np.arange(size))
+        model.spare = int(sizes.sum())
+        return model
 
     def _switch(self, updater: Updater) -> None:
         table = self._table
         if updater._adapts != self.updater._adapts:  # the two names are one method here
             table.model = self._new_model(updater, table.rule)
         table.updater = updater
-
-    def _model_to_fit(self) -> Layers:
-        table = self._table
-        model = self._new_model(self.updater, self.updater._rule(table.shapes, per_weight=True))
-        model.restore(table.model.export())
-        return model
-
-    def _adopt(self, fitted: Layers) -> None:
-        self._table.model, self._table.rule = fitted, fitted.state.rule
 
     def _settings(self) -> Settings:
         layers = tuple(self._sizes.tolist())

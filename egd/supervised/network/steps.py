@@ -1,14 +1,16 @@
-"""A network's ``"auto"`` and ``"adagrad"``: AdaGrad in EG's geometry.
+"""A network's ``"auto"`` and ``"adagrad"``: AdaGrad in EG's geometry, about each input's centre.
 
-With ``e`` the error, ``sigma`` its usual size and ``g`` the gradient of the output::
+With ``e`` the error, ``sigma`` its usual size, and ``g`` the gradient of the output by a weight::
 
-    G += (g e / sigma)**2 - rho G        k = STEP (|w| + m) g / (sigma sqrt(G))
+    G += (g e / sigma)**2 - rho G        k = STEP (|w| + m / s) g / (sigma sqrt(G))
     w += e k / sqrt(1 + (1 + t / SETTLING) (k @ g)**2)
 
-Running sums fade by ``rho = MEMORY / (t + MEMORY - 1)``. The floor ``m`` is `FLOOR` over a unit's
-inputs, and ``sigma`` times that in a linear output layer. For GD, ``|w|`` is its layer's mean.
-The linear models' Kalman filter does not serve: a network's gradients change as it learns, so
-counts of the old ones stall it.
+``g`` is taken with the weight's input centred, and the bias makes up for that. ``s`` is the scale
+of a network's input, and 1 for a hidden unit. Means fade by ``rho = MEMORY / (t + MEMORY)``. The
+floor ``m`` is `FLOOR` over the root of a unit's number of inputs, and a bias has 1 in the place of
+``|w| + m / s``. In a linear output layer both are in units of ``sigma``. For GD, ``|w| s`` is its
+layer's mean. The linear models' Kalman filter does not serve: a network's gradients change as it
+learns, so counts of the old ones stall it.
 """
 
 import math
@@ -19,27 +21,60 @@ import numpy as np
 from egd import _state
 from egd._checks import LIMIT
 from egd._intrinsics import at
-from egd._jit import reduction
+from egd._jit import inlined, reduction
 from egd._state import Saved
 from egd._types import Floats, Integers, Records
+from egd.updaters.base import Updater
+from egd.updaters.kernels import weight_of
 from egd.updaters.rule import ADDITIVE, UNSIGNED, Rule
 
+ACTIVATIONS = ("tanh", "logistic", "linear")
+TANH, LOGISTIC, LINEAR = range(3)
+
 STEP = 0.2
-FLOOR = 4.0
+FLOOR = 1.5
 MEMORY = 8.0
-SETTLING = 500.0  # rows, after which a step may mend less and less of its own error
-CLIP = 8.0  # usual sizes, to which an error is cut
+SETTLING = 2000.0  # rows, after which a step may mend less and less of its own error
+CLIP = 8.0  # usual sizes, to which an error or an input's deviation is cut
+YOUNG = 16.0  # rows, before which an input's scale may be far too small, so it has no floor
+
+CENTRE, MASS, SCALE, INVERSE = range(4)  # MASS is the mean size of the deviations
 
 
 class Adagrad(NamedTuple):
-    floor: float  # twice a magnitude that the user has fixed, or 0
-    squares: Annotated[Floats, Saved("weight")]  # G
+    floors: Floats  # of each layer
+    squares: Annotated[Floats, Saved()]  # G
+    inputs: Annotated[Floats, Saved()]  # a column for each unit but the outputs
     totals: Annotated[Records, Saved()]
 
     @classmethod
-    def of(cls, size: int, floor: float) -> "Adagrad":
+    def of(cls, updater: Updater, rule: Rule, sizes: Integers, kinds: Integers) -> "Adagrad":
+        # A logistic unit has a quarter of the others' slope.
+        floors = FLOOR / np.sqrt(sizes[:-1]) * np.where(kinds == LOGISTIC, 4, 1)
+        if isinstance(magnitude := getattr(updater, "magnitude", None), float) and rule.free:
+            floors[:] = 2 * magnitude
         # `mean_weight` is that of the sample weights, whose scale should not matter.
-        return cls(floor, _state.zeros(size), _state.records(1, age=0, sigma=0, mean_weight=0))
+        totals = _state.records(1, rows=0, age=0, sigma=0, mean_weight=0)
+        return cls(floors, _state.zeros(len(rule.cells)), np.zeros((4, sizes[:-1].sum())), totals)
+
+
+@inlined
+def observe(state: Adagrad, units: Floats, n_inputs: int, centred: bool) -> None:
+    """Take note of the inputs of all the layers, in a row that has been learned."""
+    inputs, rows = state.inputs, state.totals[0].rows
+    rho = MEMORY / (rows + MEMORY)
+    for j in range(inputs.shape[1]):
+        scale, deviation = inputs[SCALE, j], units[j] - inputs[CENTRE, j]
+        most = CLIP * scale if scale > 0.0 and rows >= YOUNG else LIMIT
+        inputs[CENTRE, j] += rho * min(max(deviation, -most), most) * centred
+        # Each deviation counts for its own size, so that a rare input has that of its sightings.
+        size = min(abs(deviation), most) if rows > 0.0 else 0.0
+        inputs[MASS, j] += rho * (size - inputs[MASS, j])
+        scale += (size - scale) * (rho * size / (inputs[MASS, j] + 1 / LIMIT))
+        inputs[SCALE, j] = scale if j < n_inputs else 1.0
+        known = scale > 1 / LIMIT and rows >= YOUNG
+        inputs[INVERSE, j] = 1.0 if j >= n_inputs else 1.0 / scale if known else 0.0
+    state.totals[0].rows += 1.0
 
 
 @reduction
@@ -54,45 +89,52 @@ def step(
     gains: Floats,
 ) -> bool:
     """Step the weights, or return false if one would overflow. ``is_linear`` is the last layer."""
-    totals, squares, unsigned = state.totals[0], state.squares, rule.kind == UNSIGNED
+    totals, squares, inputs = state.totals[0], state.squares, state.inputs
     rho = MEMORY / (totals.age + MEMORY)
     error = min(error, CLIP * totals.sigma) if totals.sigma > 0.0 else error
     sigma = math.hypot(totals.sigma * math.sqrt(1.0 - rho), error * math.sqrt(rho))
     if sigma < 1 / LIMIT:
         return True
     mean_weight = totals.mean_weight + (weight - totals.mean_weight) * rho
-    weight /= mean_weight
-    surprise, start, reach, largest = weight * error / sigma, 0, 0.0, 0.0
+    surprise, start, below, reach = weight / mean_weight * error / sigma, 0, 0, 0.0
     for layer in range(len(sizes) - 1):
-        width, scaled = sizes[layer] + 1, is_linear and layer == len(sizes) - 2
-        stop, mean = start + sizes[layer + 1] * width, 0.0
+        n, height = sizes[layer], sizes[layer + 1]
+        stop, centres = start + height * (n + 1), inputs[CENTRE][below:]
+        scales, inverses = inputs[SCALE][below:], inputs[INVERSE][below:]
+        unit = sigma / math.sqrt(height) if is_linear and layer == len(sizes) - 2 else 1.0
+        floor = state.floors[layer] * unit
+        for first in range(start, stop if rule.kind == ADDITIVE else start, n + 1):
+            for j in range(n):
+                floor += abs(rule.cells[at(first + j)] * scales[j]) * (1.0 / (n * height))
         for i in range(start, stop):
-            gains[at(i)] = abs(rule.cells[at(i)])
-        for i in range(start, stop if unsigned else start):
-            gains[at(i)] = np.exp(rule.cells[at(i)])
-        for i in range(start + width - 1, stop if scaled else start, width):
-            gains[at(i)] = sigma  # a bias is only where the targets lie
+            gains[at(i)] = abs(weight_of(rule, rule.cells[at(i)])) * (rule.kind != ADDITIVE)
+        for first in range(start, stop, n + 1):
+            delta, gains[first + n] = gradient[first + n], unit
+            for j in range(n):
+                gradient[at(first + j)] -= centres[j] * delta
+                gains[at(first + j)] += floor * inverses[j]
         for i in range(start, stop):
-            mean += gains[at(i)]
-        largest, mean = max(largest, mean), mean / (stop - start)
-        floor = state.floor or FLOOR / sizes[layer] * (sigma if scaled else 1.0)
-        for i in range(start, stop):
-            g, slope = gradient[at(i)], floor + (mean if rule.kind == ADDITIVE else gains[at(i)])
+            g = gradient[at(i)]
             square = (1.0 - rho) * squares[at(i)] + (surprise * g) * (surprise * g)
-            gains[at(i)] = slope * (g / math.sqrt(square + 1 / LIMIT))
+            gains[at(i)] *= g / math.sqrt(square + 1 / LIMIT)
             reach += gains[at(i)] * g
-        start = stop
-    reach *= STEP * weight / sigma * math.sqrt(1.0 + totals.age / SETTLING)
-    size = STEP * surprise / math.hypot(1.0, reach)
-    if not (largest < LIMIT / 10 and abs(reach) < np.inf):  # a step is a small share of a weight
+        for first in range(start, stop, n + 1):
+            shift = 0.0
+            for j in range(n):
+                shift += gains[at(first + j)] * centres[j]
+            gains[first + n] -= shift
+        start, below = stop, below + n
+    reach *= STEP * weight / mean_weight / sigma * math.sqrt(1.0 + totals.age / SETTLING)
+    size, inside = STEP * surprise / math.hypot(1.0, reach), 0
+    for i in range(len(gains)):
+        gains[i] = weight_of(rule, rule.cells[i]) + size * gains[i]
+        inside += abs(gains[i]) < LIMIT
+    if inside < len(gains):
         return False
-    for i in range(len(gradient)):
-        squares[i] += (surprise * gradient[i]) * (surprise * gradient[i]) - rho * squares[i]
-    if unsigned:
-        for i in range(len(gradient)):
-            rule.cells[i] = np.log(max(np.exp(rule.cells[i]) + size * gains[i], 1 / LIMIT))
-    else:
-        for i in range(len(gradient)):
-            rule.cells[i] += size * gains[i]
+    for i in range(len(gains)):
+        squares[i] = min((1.0 - rho) * squares[i] + (surprise * gradient[i]) ** 2, LIMIT)
+        rule.cells[i] = gains[i]
+    for i in range(len(gains) if rule.kind == UNSIGNED else 0):
+        rule.cells[i] = np.log(max(gains[i], 1 / LIMIT))
     totals.age, totals.sigma, totals.mean_weight = totals.age + 1.0, sigma, mean_weight
     return True

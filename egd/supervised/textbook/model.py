@@ -1,7 +1,6 @@
 """A textbook linear model, as a learner sees it."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from egd._types import Arrays, Floats, Integers
 from egd.supervised import losses
 from egd.supervised.losses import Loss
 from egd.supervised.method import Coefficients
-from egd.supervised.model import Compiled
+from egd.supervised.model import Stepped
 from egd.supervised.step_sizes import paces, step_of
 from egd.supervised.textbook import kernels
 from egd.supervised.textbook.penalty import Penalty, read_paid
@@ -25,7 +24,7 @@ _FIRST_SLOTS = 256
 _BYTES_A_WEIGHT = 96  # with the scratch space of a dense step, and a copy to roll back to
 
 
-class Textbook(Compiled):
+class Textbook(Stepped):
     """Serves a number, a `Relative`, a user's updater, and any step size under a fixed total.
 
     With ``average``, it predicts with the plain mean of its weights after each row. If its rows
@@ -34,7 +33,7 @@ class Textbook(Compiled):
     """
 
     state: State
-    _scratch: Scratch
+    scratch: Scratch
 
     def __init__(
         self,
@@ -69,13 +68,11 @@ class Textbook(Compiled):
         return whole and not (state.mean or state.penalty)
 
     def retune(self, updater: Updater) -> None:
-        """Go on with another number or `Relative`."""
-        state = State(*step_of(updater), *self.state[2:])
-        if state.rule.own:
-            state.rule.own.updater = updater
-        self.updater, self.state = updater, state
+        super().retune(updater)
+        self.updater = updater
 
     def coefficients(self, features: Integers | None = None) -> Coefficients:
+        """Return the weights of these sorted features, or of all that have any."""
         state, layout = self.state, self.state.layout
         if features is None:
             features = (columns := layout.columns())[columns < self._n_features]
@@ -109,9 +106,10 @@ class Textbook(Compiled):
             times[positions] = np.maximum(times[positions], state.penalty.clock["time"])
         self._install(state)
 
-    def reclass(self, sources: Sequence[int | None]) -> None:
+    def add_class(self) -> None:
+        """Append a class, to two or more. The others keep their odds."""
         old = self.state
-        scores, height = len(sources), old.layout.height
+        scores, height = max(old.loss.n_scores, 2) + 1, old.layout.height
         loss = Loss.of(losses.LOGISTIC, scores)
         if scores <= height:
             return self._install(old._replace(loss=loss))
@@ -126,7 +124,7 @@ class Textbook(Compiled):
     def export(self) -> Arrays:
         layout = self.state.layout
         room = np.array([self.state.loss.n_scores, layout.height, layout.n_slots], np.int64)
-        return _state.export(_state.fields(self.state)) | {"room": room}
+        return super().export() | {"room": room}
 
     def restore(self, arrays: Arrays) -> None:
         _state.fill(room := np.zeros(3, np.int64), arrays, "room")
@@ -144,16 +142,16 @@ class Textbook(Compiled):
 
     def _make_room(self, length: int) -> None:
         layout, loss = self.state.layout, self.state.loss
-        if loss.n_scores * (length + 1) > len(self._scratch.positions):
+        if loss.n_scores * (length + 1) > len(self.scratch.positions):
             room = min(2 * length, layout.width) + 1
-            self._scratch = Scratch.of(layout.height, layout.height * room)
+            self.scratch = Scratch.of(layout.height, layout.height * room)
         else:
             self._install(self._moved(loss, layout.height, 2 * layout.n_slots))
 
     def _install(self, state: State) -> None:
         scratch = Scratch.of(state.layout.height, 0)
         with uninterrupted():  # a kernel must never meet too little scratch space
-            self.state, self._scratch, self._spare = state, scratch, state.layout.height
+            self.state, self.scratch, self.spare = state, scratch, state.layout.height
 
     def _blank(self, loss: Loss, height: int, n_slots: int) -> State:
         """Return fresh state, with room for so many scores and columns. No slots means all."""
@@ -181,11 +179,7 @@ class Textbook(Compiled):
         return State(*step_of(self.updater), self._mean, *parts)
 
     def _moved(
-        self,
-        loss: Loss,
-        height: int,
-        n_slots: int,
-        features: Integers | None = None,
+        self, loss: Loss, height: int, n_slots: int, features: Integers | None = None
     ) -> State:
         """Return a copy in other room, with slots for ``features``."""
         old, new = self.state, self._blank(loss, height, n_slots)

@@ -34,10 +34,6 @@ class Layout(NamedTuple):
     slots: Annotated[Integers, Saved()]  # slot 0 never changes, and serves all that have not come
     used: Annotated[Integers, Saved()]  # one number: how many slots are taken
 
-    @property
-    def size(self) -> int:
-        return self.height * (self.n_slots or self.width)
-
     def columns(self) -> Integers:
         """Return the columns that have weights of their own."""
         return np.flatnonzero(self.slots) if self.n_slots else np.arange(self.width)
