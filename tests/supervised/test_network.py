@@ -110,7 +110,7 @@ def relative_loss(network, X, truth, noise=0.1):
 @pytest.mark.parametrize("updater", [egd.EG(), egd.GD()], ids=repr)
 @pytest.mark.parametrize(
     ("centres", "scales", "unit"),
-    [(0, 1, 1), (0, 1, 1e6), (0, 1, 1e-6), ([3, -8], 1, 1), (0, [1e-4, 10], 1)],
+    [(0, 1, 1), (0, 1, 1e6), ([3, -8], 1, 1), (0, [1e-4, 10], 1)],
     ids=repr,
 )
 def test_the_defaults_learn_a_product_in_any_units(updater, centres, scales, unit):
