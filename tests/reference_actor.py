@@ -1,4 +1,4 @@
-"""The actor-critics of docs/actor-critic.md, in NumPy and SciPy and with eager traces.
+"""The actor-critics of docs/methods/actor-critic.md, in NumPy and SciPy and with eager traces.
 
 Nothing here imports the package.
 """

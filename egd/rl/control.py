@@ -260,9 +260,9 @@ class Sarsa(Control):
         The trace decay, in [0, 1]. It is 0.9, or 0.5 for `OneHot` features under ``"auto"`` steps.
     epsilon : float or "auto"
         The chance of a random action. ``"auto"`` is 0 until the first positive reward, and
-        ``0.3/(1 + t/10000)`` at ``t`` steps after it. It also keeps the discount below
-        ``1 - epsilon/30``, so that a reward is not put off for ever. With a numeric step size
-        it is simply 0.
+        ``0.3/(1 + t/10000)`` at ``t`` steps after it. While it explores, an agent with
+        ``gamma=1`` discounts by ``1 - epsilon/30``, so that it does not put a reward off for
+        ever. With a numeric step size, ``"auto"`` is simply 0.
     trace : {"replacing", "accumulating", "dutch"}, optional
         Whether marking sets a trace to the feature's value or adds to it. ``"dutch"`` is true
         online TD, for `GD` only. The default is replacing, and accumulating for `Fourier`.

@@ -20,7 +20,7 @@ UNKNOWN = -1  # in place of the next action
 
 FIRST_EPSILON = 0.3  # from the first positive reward on
 HALVING_STEPS = 10_000.0  # after which it is half of that, and then a third, and so on
-HORIZON = 30.0  # over epsilon: the most steps that an exploring agent looks ahead
+HORIZON = 30.0  # over epsilon: the steps that an exploring agent with no discount looks ahead
 
 
 class Greedy(NamedTuple):
@@ -41,14 +41,13 @@ class Greedy(NamedTuple):
             bootstraps_from=bootstraps_from,
             clears_others=clears_others,
             exploring_steps=0,  # since the first positive reward
+            has_acted=0,  # or else it has only learned from another's actions
         )
         return cls(options, state)
 
     def parts(self) -> _state.Parts:
-        return {
-            "old_values": self.options["old_value"],
-            "exploring_steps": self.state["exploring_steps"],
-        }
+        names = "exploring_steps", "has_acted"
+        return {"old_values": self.options["old_value"]} | {n: self.state[n] for n in names}
 
 
 @inlined
@@ -71,7 +70,9 @@ def choose(
     """Return whether a state's values are finite, and if so an action."""
     if not appraise(greedy.options, critic, row, np.int64(UNKNOWN)):
         return False, 0
-    epsilon = current_epsilon(greedy.state[0], critic.predictions[0]) if explore else 0.0
+    state, epsilon = greedy.state[0], 0.0
+    if explore:
+        state.has_acted, epsilon = 1.0, current_epsilon(state, critic.predictions[0])
     return True, draw(greedy.options, epsilon, rng)
 
 
@@ -165,7 +166,7 @@ def _explore(state: Record, now: Record, is_table: bool) -> None:
     if is_table and untried and now.ending == CONTINUING:
         now.ending = TRUNCATED
     # Without a discount, putting a reward off for ever would look as good as earning it.
-    if now.given_gamma < 0.0 and not now.average_reward:
-        now.given_gamma = min(now.gamma, 1.0 - current_epsilon(state, now) / HORIZON)
+    if state.has_acted and now.gamma == 1.0 and now.given_gamma < 0.0 and not now.average_reward:
+        now.given_gamma = 1.0 - current_epsilon(state, now) / HORIZON
     if now.reward > 0.0 or state.exploring_steps:
         state.exploring_steps += 1.0

@@ -11,6 +11,7 @@ from pairs import assert_identical, needs_jit, unchanged
 
 import egd
 from egd.envs import CompiledEnv, MountainCar, RandomWalk
+from egd.rl.episodes import session
 
 
 class InPython:
@@ -286,3 +287,33 @@ def test_bad_arguments_are_refused(options, error, message):
     agent.learn([0, 0], 2, 1.0, [0.1, 0], 2)
     with unchanged(agent), pytest.raises(error, match=message):
         egd.train(**{"learner": agent, "env": MountainCar(), "episodes": 1} | options)
+
+
+@pytest.mark.parametrize("wrap", [lambda env: env, InPython], ids=["compiled", "python"])
+def test_the_seed_of_train_serves_an_agent_that_has_none_and_has_not_drawn(wrap):
+    def weights(agent):
+        egd.train(agent, wrap(MountainCar()), steps=100, seed=4)
+        return agent.weights.value.tolist()
+
+    expected = weights(driver(seed=4))
+    assert weights(driver(seed=None)) == weights(pairs.reloaded(driver(seed=None))) == expected
+    assert weights(driver(seed=5)) != expected
+    (drawn := driver(seed=None)).act([0, 0])
+    assert weights(drawn) != expected
+
+
+@pytest.mark.parametrize("wrap", [lambda env: env, InPython], ids=["compiled", "python"])
+def test_evaluate_ends_by_itself_when_the_greedy_policy_loops(monkeypatch, wrap):
+    monkeypatch.setattr(session, "_ENDLESS_STEPS", 2000)
+    agent = driver()
+    agent.weights.value = np.outer([0, 1, 0], np.ones(agent.weights.shape[1]))  # it only coasts
+    with pytest.warns(UserWarning, match="in a loop.*max_episode_steps") as caught:
+        history = egd.evaluate(agent, wrap(MountainCar()), 4, seed=1)
+    assert [warning.filename for warning in caught] == [__file__]
+    assert_identical(history.steps, [2001, 20, 14, 20])  # the third reaches the goal
+
+
+def test_evaluate_trusts_a_time_limit_of_the_environment(monkeypatch):
+    monkeypatch.setattr(session, "_ENDLESS_STEPS", 100)
+    env = pytest.importorskip("gymnasium").make("MountainCar-v0")
+    assert_identical(egd.evaluate(driver(), env, 2, seed=0).steps, [200, 200])
