@@ -23,7 +23,7 @@ ROWS = {
         *(supervised.bayesian, supervised.zeros, outputs.texts, outputs.classes, outputs.quantiles),
         *(reinforcement.python_loop, reinforcement.episodes, reinforcement.prediction),
         *(reinforcement.tiles, reinforcement.horde, optimizer.optimizer, threads.busy),
-        reinforcement.silence,
+        *(threads.two_cores, reinforcement.silence),
         *(decisions.mixture, decisions.bandit),
         actors.actor_critic,
         *(processes.cores, processes.start, processes.cold, growth.growth),

@@ -1,16 +1,41 @@
-"""Long calls beside a busy Python thread. By the wall clock, so they need two idle cores."""
+"""Long calls on two cores, and beside a busy thread. By the wall clock, so both must be idle."""
 
+import os
 import threading
 import time
 from collections.abc import Callable
 from typing import Any
+from unittest import mock
 
 import numpy as np
+import pandas as pd
 import scipy.sparse
 from supervised import dense_task
 from timing import Contender, race, report
 
 import egd
+
+
+def _on_cores(count: int, run: Callable[[Any], int]) -> Callable[[Any], int]:
+    return mock.patch.dict(os.environ, OMP_NUM_THREADS=str(count))(run)
+
+
+def two_cores(repeats: int) -> None:
+    X, y = dense_task(200_000, 12)
+    frame = pd.DataFrame(X).add_prefix("x")
+    frame[["x10", "x11"]] = (10 * frame[["x10", "x11"]]).astype(int).astype(str)
+    coder = egd.RandomTiles(frame[:1000])
+    learned = egd.LinearRegressor(coder)
+    learned.learn_many(frame[:20_000], y[:20_000])
+    works = {
+        "learn_many": (lambda: egd.LinearRegressor(coder), lambda m: len(m.learn_many(frame, y))),
+        "predict_many": (lambda: learned, lambda model: len(model.predict_many(frame))),
+    }
+    for name, (make, run) in works.items():
+        contenders = {f"cores: {count}": Contender(make, _on_cores(count, run)) for count in (1, 2)}
+        title = f"{name}, a frame through RandomTiles, a row"
+        one, two = race(title, contenders, repeats, time.perf_counter).values()
+        report("two cores / one, throughput", one / two, at_least=1.5)
 
 
 def _beside_a_busy_thread(run: Callable[[Any], int]) -> Callable[[Any], int]:

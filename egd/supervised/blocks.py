@@ -23,7 +23,7 @@ def spans(start: int, stop: int, most: int) -> Iterator[tuple[int, int]]:
 
 
 def in_order(batch: Batch) -> contextlib.AbstractContextManager[Iterator[Rows]]:
-    """Give a batch's blocks. If reading one takes work, a second thread reads the next."""
+    """Give a batch's blocks. In a long batch, a second thread reads the next one meanwhile."""
     bounds = spans(0, batch.length, batch.rows_block)
     if batch.rows_block >= batch.length or batch.length * batch.widest < _LONG:
         return contextlib.nullcontext(batch.rows(*span) for span in bounds)

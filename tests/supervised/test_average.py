@@ -5,7 +5,7 @@ import copy
 import numpy as np
 import pytest
 import scipy.sparse
-from pairs import RULES, assert_close, updater
+from pairs import RULES, assert_close, reloaded, updater
 
 import egd
 
@@ -67,3 +67,23 @@ def test_another_kind_of_step_size_goes_on_from_the_mean():
     for step_size in "auto", "adagrad", 0.1:
         model.step_size = step_size
         assert_close(model.weights.value, before)
+
+
+@pytest.mark.parametrize("average", [True, False])
+def test_average_may_be_assigned_at_any_time_under_auto_steps(average):
+    X, y, _ = stream(2000)
+    y[1500:] *= -1
+    assigned, built = egd.LinearRegressor(5), egd.LinearRegressor(5, average=average)
+    for model in assigned, built:
+        model.learn_many(X[:999], y[:999]), model.learn_many(X[1001:], y[1001:])
+    assert not np.allclose(assigned.coef, built.coef, atol=1e-6)
+    assigned.average = average
+    assert_close(reloaded(assigned).predict_many(X), built.predict_many(X))
+
+
+def test_under_a_number_auto_means_false_and_the_mean_cannot_start_late():
+    X, y, _ = stream()
+    auto, plain = (egd.LinearRegressor(5, updater("gd"), average=a) for a in ("auto", False))
+    assert_close(auto.learn_many(X, y), plain.learn_many(X, y))
+    with pytest.raises(AttributeError, match="numeric step size"):
+        auto.average = True

@@ -74,6 +74,28 @@ def test_a_learner_counts_for_what_it_saw():
     assert egd.merge([small, large]).coef[0] == pytest.approx(0.8, abs=0.1)
 
 
+@pytest.mark.parametrize(
+    "settings",
+    [{"outputs": 2}, {"loss": "quantile", "quantile": [0.1, 0.9]}, {"l1": 0.05}, {"l2": 0.5}],
+    ids=repr,
+)
+def test_shards_predict_as_one_learner_under_any_setting(settings):
+    rng = np.random.default_rng(0)
+    X = rng.normal([0, 0, 0, 1.7e9], 1, (24_000, 4))
+    y = (X[:, :2] @ [2, -1] + rng.normal(size=len(X)))[:, None] * [1, 3][
+        : settings.get("outputs", 1)
+    ]
+    whole, *shards = (egd.LinearRegressor(4, **settings) for _ in range(4))
+    whole.learn_many(X, y)
+    for k, shard in enumerate(shards):
+        shard.learn_many(X[k::3], y[k::3])
+    merged = egd.merge(shards)
+    for _ in range(2):
+        assert np.abs(merged.predict_many(X) - whole.predict_many(X)).mean() < 0.1
+        assert "l1" not in settings or not merged.coef[2:].any()
+        merged.learn_many(X[:500], y[:500])
+
+
 def test_a_fixed_total_is_kept():
     shards = [egd.LinearRegressor(2, updater("simplex"), fit_intercept=False) for _ in range(2)]
     shards[0].weights.value, shards[1].weights.value = [2, 0], [0.5, 1.5]

@@ -1,0 +1,43 @@
+"""The adaptive step size under a fixed total, against its equations."""
+
+import numpy as np
+import pytest
+import reference
+from pairs import assert_close
+
+import egd
+
+
+def running_size(usual, size, share):
+    size = min(size, 8 * usual) if usual else size
+    return np.sqrt((1 - share) * usual**2 + share * size**2)
+
+
+@pytest.mark.parametrize("signed", [True, False])
+def test_a_fixed_total_takes_damped_steps_that_restart_after_a_change(signed):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1, 1, (900, 4))
+    y = np.where(np.arange(900) < 600, 2 * X[:, 0], 2 * X[:, 1]) + rng.normal(0, 0.05, 900)
+    model = egd.LinearRegressor(4, egd.EGNormalized(total=2, signed=signed), fit_intercept=False)
+    rule, expected = reference.EGNormalized(4, 1.0, total=2, signed=signed), []
+    age = usual_error = usual_reach = surge = 0.0
+    for x, target in zip(X, y, strict=True):
+        expected.append(score := rule.value @ x)
+        error, reach = target - score, np.abs(x).max() if signed else np.ptp(x) / 2
+        surge += (min(abs(error) / usual_error, 8) - surge) / 64 if usual_error else 0
+        age, surge = (1, 0.0) if surge > 1.6 else (age + 1, surge)
+        usual_error = running_size(usual_error, abs(error), 1 / age)
+        usual_reach = running_size(usual_reach, reach, 8 / (age + 7))
+        rate = 3 / (usual_error * usual_reach * np.sqrt(age))
+        response = (rule.positive + rule.negative) @ x**2 - score**2 / 2
+        size = min(abs(error) / np.hypot(1, rate * response), 8 * usual_error)
+        rule.step(-np.sign(error) * min(size * rate, 1 / reach) * x)
+    assert age <= 300
+    assert_close(model.learn_many(X, y), expected)
+
+
+def test_one_far_column_does_not_stall_the_others():
+    X = np.random.default_rng(0).uniform(-1, 1, (5000, 4)) * [1, 1, 1, 1e4]
+    model = egd.LinearRegressor(4, egd.EGNormalized(signed=False), fit_intercept=False)
+    model.learn_many(X, X[:, :2] @ [0.7, 0.3])
+    np.testing.assert_allclose(model.coef, [0.7, 0.3, 0, 0], atol=0.02)
