@@ -2,7 +2,7 @@
 
 import copy
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +15,7 @@ from egd._jit import bind
 from egd._types import Floats, Input, Inputs, Integers, Settings
 from egd.features.arrays import as_matrix, as_vector
 from egd.features.encoder import Encoder, encode, locate
+from egd.features.frames import states_of
 from egd.features.sparse import Sparse
 from egd.storage.pickles import Pickled
 from egd.storage.registry import built_in
@@ -80,19 +81,18 @@ class Coder(Pickled):
         return self._rows(X)
 
     def _rows(self, X: Inputs) -> list[Sparse]:
-        states = np.ascontiguousarray(self._matrix(X, "X"), FLOAT)
-        self._check(states, "X")
-        return [self._encoded(state, "X") for state in states]
+        if isinstance(X, Mapping):
+            raise TypeError("X must be a sequence of states or a frame, got a mapping")
+        return [self._sparse(x, f"row {t} of X") for t, x in enumerate(states_of(X, self._by_name))]
 
     def _sparse(self, x: Input, name: str) -> Sparse:
-        return self._encoded(self._vector(x, name), name)
-
-    def _encoded(self, state: Floats, name: str) -> Sparse:
-        buffers = np.empty(self._room, np.int32), np.empty(self._room)
-        length = self._encode(self._encoder, state, *buffers)
+        state = self._vector(x, name)
+        indices, values = np.empty(self._room, np.int32), np.empty(self._room)
+        length = self._encode(self._encoder, state, indices, values)
         if length < 0:
             self._check(state, name)
-        return Sparse(*(buffer[:length] for buffer in buffers))
+        order = np.argsort(indices[:length])
+        return Sparse(indices[order], values[order])
 
     def _vector(self, x: Input, name: str) -> Floats:
         """Return a state as ``encode`` takes it."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import numpy as np
 
 from egd import _checks
-from egd._types import Floats, Input, Inputs, Integers, Settings
+from egd._types import Floats, Input, Integers, Settings
 from egd.features.arrays import as_matrix, as_vector
 from egd.features.coder import Coder, Setting, is_built_in
 from egd.features.encoder import Encoder
@@ -166,17 +166,10 @@ class Stack(Coder):
         stops = [part.stop for part in self._parts]
         return np.array(owners)[np.searchsorted(stops, indices, side="right")], list(places)
 
-    def _rows(self, X: Inputs) -> list[Sparse]:
-        if isinstance(X, Mapping):
-            raise TypeError("X must be a sequence of states or a frame, got a mapping")
-        return [self._sparse(x, f"row {t} of X") for t, x in enumerate(states_of(X, self._by_name))]
-
     def _sparse(self, x: Input, name: str, reads: Iterator[Read] | None = None) -> Sparse:
         """Return the features of one state. ``reads`` stand in for each `Hashed`."""
         if self._encoder is not None:
-            row = super()._sparse(x, name)
-            order = np.argsort(row.indices)
-            return Sparse(row.indices[order], row.values[order])
+            return super()._sparse(x, name)
         x, indices, values = self._indexable(x), [], []
         for part in self._parts:
             coder, own, label = part.coder, part.select(x, name), part.name(name)

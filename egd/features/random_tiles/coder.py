@@ -84,11 +84,11 @@ class RandomTiles(Coder):
         settings, (X, length, by_name) = _checked(tilings, size, seed), _as_sample(X)
         targets = None if y is None else drawing.as_targets(y, length)
         hashed = Hashed(_checks.MAX_WEIGHTS, categorical=categorical, text=text)
-        columns, chances = [], []
+        columns, weights = [], []
         for column, cells in (named.named_columns if by_name else _columns)(hashed, X, length):
             columns.append(column)
-            chances.append(1.0 if targets is None else drawing.chance_of(column, cells, targets))
-        cuts = drawing.draw_cuts(np.array(chances), settings["tilings"], _random.generator(seed))
+            weights.append(0.0 if targets is None else drawing.relevance(column, cells, targets))
+        cuts = drawing.draw_cuts(np.array(weights), settings["tilings"], _random.generator(seed))
         codes = [column.key for column in columns if column.kind == "category"]
         if by_name:  # a frame's categories stay so, though a mapping should bring 7 for "7"
             held = [key for key in named.category_labels(X) if key in codes]
@@ -132,7 +132,7 @@ class RandomTiles(Coder):
         """
         settings, rng = _checked(tilings, size, seed), _random.generator(seed)
         pieces, columns = observations.sample(env, _checks.integer(steps, "steps", 1), rng)
-        cuts = drawing.draw_cuts(np.ones(len(columns)), settings["tilings"], rng)
+        cuts = drawing.draw_cuts(np.zeros(len(columns)), settings["tilings"], rng)
         coder = cls.__new__(cls)
         coder._build(settings, by_name=False, columns=columns, cuts=cuts, pieces=pieces)
         return coder

@@ -12,7 +12,6 @@ _MOST_COLUMNS = 4  # in one tiling
 _RESOLUTIONS = 0.5, 1.0, 2.0, 4.0
 _BINS = 16  # for a number, to judge what it says about the target
 _MOST_CLASSES = 32
-_FLOOR = 0.02  # a column that says nothing alone may still matter with others
 
 
 class Column(NamedTuple):
@@ -33,9 +32,10 @@ class Column(NamedTuple):
         return cls(key, kind, centre, _median(distances))
 
 
-def draw_cuts(chances: Floats, tilings: int, rng: np.random.Generator) -> list[list[float]]:
+def draw_cuts(relevances: Floats, tilings: int, rng: np.random.Generator) -> list[list[float]]:
     """List each tiling's cuts: a column, the tiling, a resolution, an offset and a stride."""
-    cuts = []
+    # A column that says nothing alone may still matter with others.
+    cuts, chances = [], relevances + 1 / max(len(relevances), 1)
     for tiling in range(tilings):
         resolution = _RESOLUTIONS[tiling // _MOST_COLUMNS % len(_RESOLUTIONS)]
         # The first to finish a race are a draw without replacement.
@@ -62,8 +62,8 @@ def as_targets(y: ArrayLike, length: int) -> Floats:
     return targets - targets.mean(axis=1, keepdims=True)
 
 
-def chance_of(column: Column, cells: Floats, targets: Floats) -> float:
-    """Weigh a column by the share of the targets' variance that its bins explain."""
+def relevance(column: Column, cells: Floats, targets: Floats) -> float:
+    """Return the fourth root of the share of the targets' variance that a column's bins explain."""
     edges = np.sort(cells)
     if column.kind == "number":
         edges = edges[np.arange(1, _BINS) * len(edges) // _BINS]
@@ -72,7 +72,7 @@ def chance_of(column: Column, cells: Floats, targets: Floats) -> float:
     explained = (sums**2 / np.maximum(counts, 1)).sum() / (np.square(targets).sum() or 1.0)
     # Bins explain some by chance: this is its mean and two standard deviations.
     freedom = np.count_nonzero(counts) - 1
-    return max(explained - (freedom + np.sqrt(8 * freedom)) / len(cells), 0.0) ** 0.25 + _FLOOR
+    return max(explained - (freedom + np.sqrt(8 * freedom)) / len(cells), 0.0) ** 0.25
 
 
 def _median(values: Floats) -> float:
