@@ -12,6 +12,7 @@ _MOST_COLUMNS = 4  # in one tiling
 _RESOLUTIONS = 0.5, 1.0, 2.0, 4.0
 _BINS = 16  # for a number, to judge what it says about the target
 _MOST_CLASSES = 32
+_FLOOR = 0.25  # shared by all columns, since one that says nothing alone may matter with others
 
 
 class Column(NamedTuple):
@@ -34,8 +35,7 @@ class Column(NamedTuple):
 
 def draw_cuts(relevances: Floats, tilings: int, rng: np.random.Generator) -> list[list[float]]:
     """List each tiling's cuts: a column, the tiling, a resolution, an offset and a stride."""
-    # A column that says nothing alone may still matter with others.
-    cuts, chances = [], relevances + 1 / max(len(relevances), 1)
+    cuts, chances = [], relevances + _FLOOR / max(len(relevances), 1)
     for tiling in range(tilings):
         resolution = _RESOLUTIONS[tiling // _MOST_COLUMNS % len(_RESOLUTIONS)]
         # The first to finish a race are a draw without replacement.
@@ -70,9 +70,9 @@ def relevance(column: Column, cells: Floats, targets: Floats) -> float:
     bins = np.where(np.isnan(cells), 0, 1 + np.searchsorted(np.unique(edges), cells))
     counts, sums = np.bincount(bins), np.array([np.bincount(bins, own) for own in targets])
     explained = (sums**2 / np.maximum(counts, 1)).sum() / (np.square(targets).sum() or 1.0)
-    # Bins explain some by chance: this is its mean and two standard deviations.
+    # Bins explain some by chance: this is its mean and three standard deviations.
     freedom = np.count_nonzero(counts) - 1
-    return max(explained - (freedom + np.sqrt(8 * freedom)) / len(cells), 0.0) ** 0.25
+    return max(explained - (freedom + 3 * np.sqrt(2 * freedom)) / len(cells), 0.0) ** 0.25
 
 
 def _median(values: Floats) -> float:

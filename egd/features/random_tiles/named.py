@@ -23,18 +23,18 @@ _HASH, _COLUMN, _CELL = range(3)  # in a slot of a directory; a free slot has th
 def named_columns(hashed: Hashed, X: Inputs, length: int) -> Iterator[tuple[Column, Floats]]:
     """Yield the columns of a sample, sorted by name, each with its cells."""
     places: dict[tuple[str, str], int] = {}
-    blocks, gaps, filled = [], set(), set(hashed.text)
+    blocks, gaps, filled, text = [], set(), set(), hashed.text
     for rows, name_numbers, names, key_numbers, keys in hashed._describe(X, "X"):
         forms = 4 * name_numbers + 2 * rows.numbers + np.isnan(rows.values)
-        _, firsts, inverse = np.unique(forms, return_index=True, return_inverse=True)
-        owners = np.full(len(firsts), -1)
-        for n, k in enumerate(firsts):
-            name, key = str(names[name_numbers[k]]), str(keys[key_numbers[k]])
-            part = _PART_OF_DATE.fullmatch(name, len(key))
-            axis = (name, "number") if rows.numbers[k] else (key, part[1] if part else "category")
-            (gaps if np.isnan(rows.values[k]) else filled).add(key)
-            if key not in hashed.text and (rows.numbers[k] or name != key):  # not a sparse column
-                owners[n] = -1 if np.isnan(rows.values[k]) else places.setdefault(axis, len(places))
+        forms, firsts, inverse = np.unique(forms, return_index=True, return_inverse=True)
+        owners = np.full(len(forms), -1)
+        for n, (form, k) in enumerate(zip(forms.tolist(), key_numbers[firsts], strict=True)):
+            name, key, is_number, is_gap = str(names[form // 4]), str(keys[k]), form & 2, form & 1
+            (gaps if is_gap else filled).add(key)
+            if not (is_gap or key in text) and (is_number or name != key):  # nor a sparse column
+                part = _PART_OF_DATE.fullmatch(name, len(key))
+                axis = (name, "number") if is_number else (key, part[1] if part else "category")
+                owners[n] = places.setdefault(axis, len(places))
         values = np.where(rows.numbers, rows.values, rows.indices)
         blocks.append((owners[inverse], values, np.diff(rows.bounds)))
     if not (filled or gaps):
@@ -45,7 +45,7 @@ def named_columns(hashed: Hashed, X: Inputs, length: int) -> Iterator[tuple[Colu
     # A key that has more tokens than rows holds lists of them.
     pairs = zip(places, groups, strict=True)
     found = {axis: own for axis, own in pairs if _RAREST * length <= len(own) <= length}
-    for key in gaps - filled:
+    for key in gaps.difference(filled, text):
         found[key, "category" if key in hashed.categorical else "number"] = order[:0]
     for (key, kind), own in sorted(found.items()):
         cells = np.full(length, np.nan)
