@@ -105,7 +105,7 @@ class RandomTiles(Coder):
         *,
         steps: int = 1000,
         tilings: int = 128,
-        size: int = 2**20,
+        size: int = 2**18,
         seed: Seed = 0,
     ) -> Self:
         """Build a coder for an environment's observations, from a sample of random play.
@@ -121,7 +121,7 @@ class RandomTiles(Coder):
         steps : int
             The size of the sample.
         tilings, size : int
-            As for `RandomTiles`.
+            As for `RandomTiles`. An agent keeps ``size`` weights for each action.
         seed : int, optional
             For the sample, and for drawing the tilings.
 
