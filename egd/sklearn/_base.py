@@ -235,10 +235,8 @@ class LinearEstimator(BaseEstimator, Generic[Learner]):
             if not self.fit_intercept and wanted[changed[:, -1], -1].any():
                 raise ValueError("intercept_ must be 0 with fit_intercept=False")
             if moves or changed.any():
-                shape = learner.weights.shape
-                learner.weights.value = np.where(changed, wanted, table)[:, : shape[-1]].reshape(
-                    shape
-                )
+                shape, table = learner.weights.shape, np.where(changed, wanted, table)
+                learner.weights.value = table[:, : shape[-1]].reshape(shape)
         if not self._adapts() and learner.updater._adapts:
             learner.average = False  # a numeric step size is the plain rule
         learner.step_size = updater.step_size

@@ -67,26 +67,6 @@ class EGClassifier(ClassifierMixin, EpochEstimator[LinearClassifier]):
 
     classes_: np.ndarray = field(init=False)
 
-    def fit(self, X: Inputs, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Learn a table in shuffled epochs, and stop before overfitting, as the learner's ``fit``.
-
-        Parameters
-        ----------
-        X : array_like or sparse matrix of shape (n_samples, n_features)
-            The inputs, or a batch for ``features``.
-        y : array_like of shape (n_samples,)
-            The labels.
-        sample_weight : array_like of shape (n_samples,), optional
-            A weight for each row.
-
-        Returns
-        -------
-        EGClassifier
-            This estimator.
-        """
-        self._learn_table(self._data(X, y, sample_weight, self.warm_start, classes=None))
-        return self
-
     def partial_fit(
         self,
         X: Inputs,
@@ -223,7 +203,7 @@ class EGClassifier(ClassifierMixin, EpochEstimator[LinearClassifier]):
         y: ArrayLike,
         sample_weight: ArrayLike | None,
         resume: bool,
-        classes: ArrayLike | None,
+        classes: ArrayLike | None = None,
     ) -> Data:
         X, y, weight = self._start(X, y, sample_weight, resume)
         if y.dtype != object or not all(isinstance(label, str | int | Enum) for label in y):
@@ -253,14 +233,9 @@ class EGClassifier(ClassifierMixin, EpochEstimator[LinearClassifier]):
 
     def _targets(self, y: ArrayLike) -> ArrayLike:
         labels = exact_labels(y)
-        if (
-            isinstance(labels, np.ndarray)
-            and labels.dtype == object
-            and any(x is None for x in labels.flat)
-        ):
-            raise ValueError(
-                f"y has no label in row {[x is None for x in labels.flat].index(True)}"
-            )
+        if getattr(labels, "dtype", None) == np.dtype(object):
+            for row in (row for row, label in enumerate(np.ravel(labels)) if label is None):
+                raise ValueError(f"y has no label in row {row}")
         return labels
 
     def _loss(self, scores: Floats, data: Data, penalties: Floats) -> float:

@@ -3,12 +3,14 @@
 import math
 import numbers
 import warnings
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
-from egd._types import Floats, Integers
+from egd._types import Floats, Inputs, Integers
 from egd.sklearn._base import Learner, LinearEstimator
 from egd.sklearn._inputs import Data, rows_of
 from egd.supervised.fitting import Schedule
@@ -22,14 +24,23 @@ _SLICES = 16
 class EpochEstimator(LinearEstimator[Learner]):
     """An estimator that can also learn a whole data set."""
 
-    def _loss(self, scores: Floats, data: Data, penalties: Floats) -> float:
-        """Return the training loss with the scores' penalties, in units that ignore y's scale."""
-        raise NotImplementedError
+    def fit(self, X: Inputs, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Learn a table in shuffled epochs, and stop before overfitting, as the learner's ``fit``.
 
-    def _recentre(self, learner: Learner, table: Floats, data: Data) -> None:
-        """Correct the intercepts in an average of weights."""
+        Parameters
+        ----------
+        X : array_like or sparse matrix of shape (n_samples, n_features)
+            The inputs, or a batch for ``features``.
+        y : array_like of shape (n_samples,)
+            The labels or the targets. A regressor also takes a column for each of several.
+        sample_weight : array_like of shape (n_samples,), optional
+            A weight for each row.
 
-    def _learn_table(self, data: Data) -> None:
+        Returns
+        -------
+        self
+        """
+        data = self._data(X, y, sample_weight, self.warm_start)
         if not data.weight.any():
             raise ValueError("sample_weight is all zero: at least one weight must be positive")
         learner = self._learner(data)
@@ -55,8 +66,19 @@ class EpochEstimator(LinearEstimator[Learner]):
                 f"the stopping rule was not met in max_iter={self.max_iter or _MAX_ITER} epochs: "
                 "raise max_iter or tol, or pass tol=None",
                 ConvergenceWarning,
-                stacklevel=3,
+                stacklevel=2,
             )
+        return self
+
+    def _data(self, X: Inputs, y: ArrayLike, sample_weight: ArrayLike | None, resume: bool) -> Data:
+        raise NotImplementedError
+
+    def _loss(self, scores: Floats, data: Data, penalties: Floats) -> float:
+        """Return the training loss with the scores' penalties, in units that ignore y's scale."""
+        raise NotImplementedError
+
+    def _recentre(self, learner: Learner, table: Floats, data: Data) -> None:
+        """Correct the intercepts in an average of weights."""
 
     def _learn_epochs(self, learner: Learner, data: Data) -> tuple[int, bool]:
         """Return the number of epochs, and whether the training loss settled."""

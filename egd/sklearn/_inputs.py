@@ -35,14 +35,10 @@ class Data(NamedTuple):
 def checked_inputs(estimator: BaseEstimator, X: Table, features: Features, reset: bool) -> Table:
     """Check what is not for the features to check, and note the columns if ``reset``."""
     X = frames.without_index(list(X) if isinstance(X, Iterator) else X)
-    if features is None:
-        return _numeric(estimator, X, reset)
-    by_name = frames.is_frame(X) or (
-        isinstance(X, list | tuple) and X and isinstance(X[0], Mapping)
-    )
-    if isinstance(features, str) and not by_name:  # tiles of a matrix
-        options = {"accept_sparse": "csr", "ensure_all_finite": "allow-nan"}
-        return validate_data(estimator, checked_matrix(X), reset=reset, **options)
+    first = X[0] if isinstance(X, list | tuple) and X else None
+    by_name = frames.is_frame(X) or isinstance(first, Mapping)
+    if features is None or (isinstance(features, str) and not by_name):
+        return _numeric(estimator, X, reset, gaps=features is not None)
     if reset:
         vars(estimator).pop("n_features_in_", None)
         vars(estimator).pop("feature_names_in_", None)
@@ -51,12 +47,13 @@ def checked_inputs(estimator: BaseEstimator, X: Table, features: Features, reset
     return X
 
 
-def _numeric(estimator: BaseEstimator, X: Table, reset: bool) -> Table:
+def _numeric(estimator: BaseEstimator, X: Table, reset: bool, gaps: bool) -> Table:
     """Check a matrix of numbers. If it is a raw table, say how to pass one."""
     try:
         if frames.is_frame(X) and not frames.is_pandas(X):
             frames.check_no_dates(X, "X")
-        X = validate_data(estimator, checked_matrix(_known(X)), accept_sparse="csr", reset=reset)
+        options = {"accept_sparse": "csr", "ensure_all_finite": "allow-nan" if gaps else True}
+        X = validate_data(estimator, checked_matrix(_known(X)), reset=reset, **options)
         if X.dtype.kind == "M":
             raise TypeError(f"X must hold real numbers, got {X.dtype}")
         return X
@@ -65,8 +62,8 @@ def _numeric(estimator: BaseEstimator, X: Table, reset: bool) -> Table:
             raise
         kind = TypeError if isinstance(error, TypeError) else ValueError
         raise kind(
-            f"{str(error).splitlines()[0].rstrip('.:')}. For a frame or dicts with strings, dates "
-            f"or gaps, use {type(estimator).__name__}(features='tiles'), or features=egd.Hashed()"
+            f"{str(error).splitlines()[0].rstrip('.:')}. For strings, dates or gaps, give a frame or "
+            f"dicts to {type(estimator).__name__}(features='tiles'), or use features=egd.Hashed()"
         ) from error
 
 

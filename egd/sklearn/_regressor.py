@@ -101,26 +101,6 @@ class EGRegressor(RegressorMixin, EpochEstimator[LinearRegressor]):
         tags.target_tags.multi_output = not np.ndim(self.quantile) and self.loss != "poisson"
         return tags
 
-    def fit(self, X: Inputs, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Learn a table in shuffled epochs, and stop before overfitting, as the learner's ``fit``.
-
-        Parameters
-        ----------
-        X : array_like or sparse matrix of shape (n_samples, n_features)
-            The inputs, or a batch for ``features``.
-        y : array_like of shape (n_samples,) or (n_samples, n_targets)
-            The targets.
-        sample_weight : array_like of shape (n_samples,), optional
-            A weight for each row.
-
-        Returns
-        -------
-        EGRegressor
-            This estimator.
-        """
-        self._learn_table(self._data(X, y, sample_weight, self.warm_start))
-        return self
-
     def partial_fit(self, X: Inputs, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Learn from each row once, in order, going on from any earlier call.
 

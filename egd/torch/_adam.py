@@ -91,9 +91,10 @@ class EGAdam(Optimizer):
             self.state[param]["step"] += 1
 
     def _add(self, step: Step, number: int, param: torch.Tensor, state: Settings) -> None:
-        if not state["step"]:  # only now are the weights sure to have been loaded
+        # Only now are the weights sure to have been loaded. Adam's own state has no magnitude.
+        if not state["step"] or "magnitude" not in state:
             state["magnitude"] = _SHARE * _mean_size(param) or _MAGNITUDE_OF_ZEROS
-        group, t = self.param_groups[number], state["step"] + 1
+        group, t = self.param_groups[number], int(state["step"]) + 1
         tensors = param, param.grad, *map(state.get, ("master", *self._moments))
         entry = Entry._make([*tensors, group["magnitude"] or state["magnitude"]])
         beta1, beta2 = map(float, group["betas"])

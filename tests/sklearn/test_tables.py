@@ -309,3 +309,11 @@ def test_decimals_are_numbers():
     expected = EGRegressor().fit(X, Y.to_numpy(), 2.0).coef_
     for given, weight in (y, Decimal(2)), (pd.Series(y), [Decimal(2)] * 600):
         np.testing.assert_array_equal(EGRegressor().fit(X, given, weight).coef_, expected)
+
+
+def test_tiles_take_gaps_in_a_matrix_and_point_its_strings_to_a_frame():
+    gappy = np.where(X[:, :1] > 0, np.nan, X[:, :1])
+    model = EGRegressor(features="tiles").fit(gappy, 5.0 * (X[:, 0] > 0))
+    assert model.predict([[np.nan], [-1.0]]) == pytest.approx([5, 0], abs=0.2)
+    with pytest.raises(ValueError, match="give a frame"):
+        model.fit(FULL.to_numpy(), Y)

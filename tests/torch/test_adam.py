@@ -232,3 +232,14 @@ def test_a_dtensor_has_the_magnitude_of_the_whole(tmp_path):
 def test_bad_options_are_named(options):
     with pytest.raises((TypeError, ValueError), match=next(iter(options))):
         EGAdam([torch.ones(1, requires_grad=True)], **options)
+
+
+def test_it_goes_on_from_adams_running_means():
+    param = torch.ones(1, dtype=torch.float64, requires_grad=True)
+    adam, optimizer = torch.optim.Adam([param], lr=0), EGAdam([param])
+    step(adam, [1])
+    optimizer.load_state_dict(adam.state_dict())
+    optimizer.param_groups[0]["lr"] = 0.03
+    step(optimizer, [-1])
+    direction = (0.9 * 0.1 - 0.1) / (1 - 0.9**2)  # the mean square is 1
+    assert param.item() == pytest.approx(0.6 * np.sinh(np.arcsinh(1 / 0.6) - 0.03 * direction))
