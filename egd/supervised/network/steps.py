@@ -25,7 +25,6 @@ from egd._jit import inlined, reduction
 from egd._state import Saved
 from egd._types import Floats, Integers, Records
 from egd.updaters.base import Updater
-from egd.updaters.kernels import weight_of
 from egd.updaters.rule import ADDITIVE, UNSIGNED, Rule
 
 ACTIVATIONS = ("tanh", "logistic", "linear")
@@ -97,6 +96,11 @@ def step(
         return True
     mean_weight = totals.mean_weight + (weight - totals.mean_weight) * rho
     surprise, start, below, reach = weight / mean_weight * error / sigma, 0, 0, 0.0
+    n_logs = len(gains) if rule.kind == UNSIGNED else 0  # apart, so that the other loops vectorise
+    for i in range(len(gains)):
+        gains[i] = abs(rule.cells[i]) * (rule.kind != ADDITIVE)
+    for i in range(n_logs):
+        gains[i] = np.exp(rule.cells[i])
     for layer in range(len(sizes) - 1):
         n, height = sizes[layer], sizes[layer + 1]
         stop, centres = start + height * (n + 1), inputs[CENTRE][below:]
@@ -106,8 +110,6 @@ def step(
         for first in range(start, stop if rule.kind == ADDITIVE else start, n + 1):
             for j in range(n):
                 floor += abs(rule.cells[at(first + j)] * scales[j]) * (1.0 / (n * height))
-        for i in range(start, stop):
-            gains[at(i)] = abs(weight_of(rule, rule.cells[at(i)])) * (rule.kind != ADDITIVE)
         for first in range(start, stop, n + 1):
             delta, gains[first + n] = gradient[first + n], unit
             for j in range(n):
@@ -126,15 +128,16 @@ def step(
         start, below = stop, below + n
     reach *= STEP * weight / mean_weight / sigma * math.sqrt(1.0 + totals.age / SETTLING)
     size, inside = STEP * surprise / math.hypot(1.0, reach), 0
+    for i in range(n_logs, len(gains)):
+        gains[at(i)] = rule.cells[at(i)] + size * gains[at(i)]
+    for i in range(n_logs):
+        gains[i] = np.log(max(np.exp(rule.cells[i]) + size * gains[i], 1 / LIMIT))
     for i in range(len(gains)):
-        gains[i] = weight_of(rule, rule.cells[i]) + size * gains[i]
-        inside += abs(gains[i]) < LIMIT
+        inside += abs(gains[i]) < (math.log(LIMIT) if n_logs else LIMIT)
     if inside < len(gains):
         return False
     for i in range(len(gains)):
         squares[i] = min((1.0 - rho) * squares[i] + (surprise * gradient[i]) ** 2, LIMIT)
         rule.cells[i] = gains[i]
-    for i in range(len(gains) if rule.kind == UNSIGNED else 0):
-        rule.cells[i] = np.log(max(gains[i], 1 / LIMIT))
     totals.age, totals.sigma, totals.mean_weight = totals.age + 1.0, sigma, mean_weight
     return True

@@ -6,7 +6,7 @@ is None costs nothing to compile.
 
 import numpy as np
 
-from egd._intrinsics import at, flush_denormals, one_by_one, restore_denormals
+from egd._intrinsics import at, flush_denormals, one_by_one, prefetch, restore_denormals
 from egd._jit import Status, inlined, reduction
 from egd._types import Floats, Integers, Records
 from egd.features.rows import Rows, row
@@ -56,8 +56,10 @@ def _score(
 ) -> bool:
     """Write the scores of the ``latest`` weights, and the published ones. Say if all are finite."""
     layout, rule, (indices, x) = state.layout, state.rule, row(rows, t)
+    for k in range(0, len(x) if rows.is_dense else 0, 8):
+        prefetch(x, len(x) + k)  # the next row, or its weights, load while this one is computed
     if len(indices) and t < len(rows.bounds) - 2 and not layout.n_slots:
-        for r in range(len(scores)):  # the next row's weights load while this one is computed
+        for r in range(len(scores)):
             for j in row(rows, t + 1)[0]:
                 kernels.fetch(rule, r * layout.width + j)
     if penalty is None and rule.kind <= SIGNED:
