@@ -1,7 +1,7 @@
 """What every reader does, and how it reads through features that only Python can run."""
 
 import functools
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -102,16 +102,14 @@ class Reader:
 
     def describe(self, X: Inputs, name: str) -> Iterator[Described]:
         """Yield the named entries of a batch, some rows at a time."""
-        X = self._aligned_batch(X, name)
-        batch, labels = self._batch(X, name), frames.labels_of(X) if frames.is_frame(X) else []
+        batch = self.batch(X, name)
         batch.check()
         for start in range(0, batch.length, batch.block):
-            stop = min(start + batch.block, batch.length)
-            yield self._described(batch.sparse(start, stop), labels)
+            yield self._described(batch.sparse(start, min(start + batch.block, batch.length)))
 
     def describe_one(self, x: Input, name: str) -> Described:
-        labels = list(x.keys()) if frames.is_pandas(x) else []  # type: ignore[union-attr]
-        return self._described(self.read(x, name).part(0, 1), labels)
+        self.read(x, name)  # whose errors name no row
+        return next(self.describe([x], name))
 
     def set_dialect(self, trend: bool) -> None:
         """Say whether a date that is read by name has a trend."""
@@ -155,13 +153,12 @@ class Reader:
             return self.features._sparse(x, name)
         return as_sparse(self.features(x), name)
 
-    def _described(self, rows: Rows, labels: Sequence[Hashable]) -> Described:
+    def _described(self, rows: Rows) -> Described:
         """Name features by their numbers, and inputs as the coder does, if it can."""
         numbers = range(self.n_features)
         if not hasattr(self.features, "_keys_of"):
             return Described(rows, rows.indices, numbers, rows.indices, numbers)
-        labels = self.names.known or labels
-        keys = self.features._keys_of(rows.indices, labels)
+        keys = self.features._keys_of(rows.indices, self.names.expected)
         names = keys if hasattr(self.features, "_names") else (rows.indices, numbers)
         return Described(rows, *names, *keys)
 

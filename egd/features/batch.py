@@ -5,6 +5,7 @@ a compilation of its own, or a copy of the whole. NumPy releases the GIL in ever
 it back from a busy thread takes 5 ms, so a block takes as few NumPy calls as it can.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -82,19 +83,14 @@ class CodedBatch(Batch):
     def __init__(
         self, coder: Coder, encoder: Encoder, states: np.ndarray, name: str, n_numbers: int
     ) -> None:
-        self.n_numbers = n_numbers
-        self.coder, self.encoder, self.states, self.name = coder, encoder, states, name
+        self.encoder, self.states, self.n_numbers = encoder, states, n_numbers
         self.length, self.widest = len(states), encoder.capacity
         self.block = max(1, BLOCK // 4 // self.widest)
-        self._check_states()
+        self._refuse = functools.partial(coder._check, states, name)
+        self._refuse()
 
     def sparse(self, start: int, stop: int) -> Rows:
-        return _encoded(self.encoder, self.states[start:stop], self._check_states).marked(
-            self.n_numbers
-        )
-
-    def _check_states(self) -> None:
-        self.coder._check(self.states, self.name)
+        return _encoded(self.encoder, self.states[start:stop], self._refuse).marked(self.n_numbers)
 
 
 class CompressedBatch(Batch):
@@ -105,7 +101,7 @@ class CompressedBatch(Batch):
     ) -> None:
         self.bounds = np.ascontiguousarray(bounds, np.int64)
         native = np.int32 if indices.dtype == np.int32 else np.int64  # the two that SciPy uses
-        self.indices = np.ascontiguousarray(indices, native)
+        self.indices: Integers = np.ascontiguousarray(indices, native)
         self.values = _checks.real_array(values, name)
         self.length = len(bounds) - 1
         lengths = np.diff(self.bounds)

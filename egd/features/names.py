@@ -9,15 +9,8 @@ from typing import TypeAlias
 import numpy as np
 
 from egd._types import Arrays
-from egd.features.frames import (
-    Frame,
-    Series,
-    is_frame,
-    is_pandas,
-    labels_of,
-    reordered,
-    without_index,
-)
+from egd.features import frames
+from egd.features.frames import Frame, Series, is_frame, is_pandas
 
 Labels: TypeAlias = tuple[Hashable, ...]
 
@@ -36,6 +29,11 @@ class Names:
         self._warned_of: Labels = ()
         self._offered: tuple[int, Labels] = (0, ())
 
+    @property
+    def expected(self) -> Labels:
+        """The labels that were learned from, or else those on offer."""
+        return self.known or self._offered[1]
+
     def align(self, x: Series, name: str, follows: bool = False) -> Series:
         """Return one input, reordered if it is a Series."""
         if is_pandas(x) and x.ndim == 1:
@@ -52,8 +50,8 @@ class Names:
         labels: Labels = ()
         source = id(X)
         if is_frame(X):
-            X = without_index(X, self.known)
-            labels = tuple(labels_of(X))
+            X = frames.without_index(X, self.known)
+            labels = tuple(frames.labels_of(X))
         elif isinstance(X, list | tuple):
             labels = next((tuple(x.index) for x in X if is_pandas(x) and x.ndim == 1), ())
         if not follows:
@@ -63,7 +61,7 @@ class Names:
         if not is_frame(X):
             return [self.align(x, name, follows=True) for x in X]
         order = self._order(labels, name)
-        return X if order is None else reordered(X, order)
+        return X if order is None else frames.reordered(X, order)
 
     def remember(self, x: object) -> None:
         source, labels = self._offered
@@ -75,7 +73,7 @@ class Names:
 
     def _order(self, labels: Labels, name: str) -> list[int] | None:
         """Return where each expected label is, or None to read by position."""
-        expected = self.known or self._offered[1]
+        expected = self.expected
         if labels == expected or len(labels) != len(expected):
             return None
         places = {label: place for place, label in enumerate(labels)}
@@ -105,27 +103,23 @@ class Names:
         self.known = known
 
 
-def check_index(X: object, **partners: object) -> None:
+def check_index(X: Frame, **partners: Series) -> None:
     """Refuse a target, or the like, whose pandas index holds the labels of ``X`` in another order.
 
     Rows are paired by position, where pandas would have paired them by label.
     """
-    index = X.index if is_pandas(X) else None  # type: ignore[attr-defined]
-    for name, partner in partners.items():
-        if index is None or not is_pandas(partner):
+    for name, partner in partners.items() if is_pandas(X) else ():
+        own, index = partner.index if is_pandas(partner) else X.index, X.index
+        if len(own) != len(index) or own.nlevels != index.nlevels or own.equals(index):
             continue
-        own = partner.index  # type: ignore[attr-defined]
-        if len(own) == len(index) and not own.equals(index) and _same_labels(own, index):
-            row = int(np.argmax(own.to_numpy() != index.to_numpy()))
+        moved = own.to_numpy() != index.to_numpy()  # indices may differ in their type alone
+        if moved.any() and own.isin(index).all() and index.isin(own).all():
+            row = int(np.argmax(moved))
             raise ValueError(
                 f"the index of {name} holds the labels of the inputs' index in another order: in "
                 f"row {row} it has {own[row]}, and they have {index[row]}. Put it in their order, "
                 f"as with {name}.loc[X.index], or pass {name}.to_numpy() to pair rows by position"
             )
-
-
-def _same_labels(first: Series, second: Series) -> bool:
-    return first.nlevels == second.nlevels and first.isin(second).all() and second.isin(first).all()
 
 
 def _is_name(label: object) -> bool:

@@ -1,8 +1,5 @@
 """How a learner reads its inputs, for each kind of ``features``."""
 
-from collections.abc import Hashable, Sequence
-from typing import Any
-
 import numpy as np
 from numpy import ndarray  # by name: a look-up in NumPy is slow enough to show in a step
 
@@ -23,18 +20,7 @@ from egd.features.rows import Described, Rows
 from egd.features.sparse import Sparse
 from egd.features.stack import Stack
 
-__all__ = [
-    "FILLED",
-    "CoderReader",
-    "Described",
-    "Features",
-    "HashedReader",
-    "Reader",
-    "VectorReader",
-    "fill",
-    "is_sparse",
-    "reader_for",
-]
+__all__ = ["FILLED", "Described", "Features", "Reader", "fill", "is_sparse", "reader_for"]
 
 
 def reader_for(features: Features) -> Reader:
@@ -48,9 +34,8 @@ def reader_for(features: Features) -> Reader:
         if isinstance(features, Stack) and any(features._hashed_parts()):
             return StackReader(features)
         return Reader(features, features.n_features)
-    if isinstance(features, Coder) and {"transform", "__call__"} & overridden(features) == {
-        "transform"
-    }:
+    replaced = overridden(features) if isinstance(features, Coder) else set()
+    if "transform" in replaced and "__call__" not in replaced:
         warn(f"a learner calls its features, so {type(features).__name__}.transform is not used")
     if hasattr(features, "n_features") and callable(features):
         count = _checks.integer(features.n_features, "features.n_features", 1, _checks.MAX_WEIGHTS)
@@ -111,7 +96,7 @@ class VectorReader(Reader):
         self.room(slot, self.n_features)
         return as_vector(x, name, self.n_features)
 
-    def _batch(self, X: Any, name: str) -> Batch:  # noqa: ANN401
+    def _batch(self, X: Matrix, name: str) -> Batch:
         if isinstance(X, Sparse):
             raise TypeError(f"{name} must be a batch, got one Sparse row: put it in a list")
         if is_sparse(X):
@@ -138,8 +123,8 @@ class VectorReader(Reader):
         csr = as_csr(x, name)
         return Sparse(csr.indices[: csr.nnz], _checks.floats(csr.data[: csr.nnz], name))
 
-    def _described(self, rows: Rows, labels: Sequence[Hashable]) -> Described:
+    def _described(self, rows: Rows) -> Described:
         """Name the features by the columns learned from, or else those given, or else by number."""
-        labels = self.names.known or labels
+        labels = self.names.expected
         names = labels if len(set(labels)) == self.n_features else range(self.n_features)
         return Described(rows, rows.indices, names, rows.indices, names)

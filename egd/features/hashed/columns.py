@@ -86,8 +86,10 @@ class Table:
                 labels += np.searchsorted(sorted(since), range(self.length)).view("u8") * GOLDEN
             rows, codes = _distinct(labels, self.length if span != _ALL else self.length // 2)
             if len(rows):
-                is_number = values is not None and span == _ALL
-                cells = values[rows].tolist() if is_number else frames.cells(series, marks, rows)
+                if values is not None and span == _ALL:
+                    cells = values[rows].tolist()
+                else:
+                    cells = frames.cells(series, marks, rows)
                 self.columns.append(
                     Column(rows, [{key: own} for own in cells], codes, values, span)
                 )
@@ -136,7 +138,7 @@ def gather(entries: Entries, source: int, target: int, count: int, cells: Cells,
             if c < n_columns:
                 prefetch(cells.codes, c * length + first + t + 32)  # too many streams to be guessed
                 code = at(cells.codes[at(c), at(first + t)])
-                start, stop = np.int64(cells.spans[code, 0]), np.int64(cells.spans[code, 1])
+                start, stop = int(np.int64(cells.spans[code, 0])), int(np.int64(cells.spans[code, 1]))
             else:
                 start, stop = starts[source + t, 0], starts[source + t + 1, 0]
             if n + stop - start > len(table):
@@ -161,7 +163,7 @@ def _distinct(labels: Integers, most: int) -> tuple[Integers, Integers]:
 def _factorize(labels: Integers, table: Integers, rows: Integers, codes: Integers) -> int:
     count, mask = 0, len(table) - 1
     for t in range(len(labels)):
-        place = np.int64(labels[t] * GOLDEN >> np.uint64(40)) & mask
+        place = int(np.int64(labels[t] * GOLDEN >> np.uint64(40))) & mask
         while table[at(place)] and labels[at(rows[at(table[at(place)] - 1)])] != labels[t]:
             place = (place + 1) & mask
         if not table[at(place)]:

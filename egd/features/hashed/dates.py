@@ -65,7 +65,7 @@ def trend_of(moment: datetime.date, stepped: bool) -> float:
 def features_of(times: np.ndarray, stepped: bool) -> tuple[Floats, list[Integers]]:
     """Return the trend of each of some local times, and its place in each of the `UNITS`."""
     hours, months = times.view(np.int64) // _HOUR, times.astype("M8[M]").view(np.int64)
-    places = [(hours // 24 + 3) % 7, months % 12, hours % 24]  # 1970 began on a Thursday
+    places: list[Integers] = [(hours // 24 + 3) % 7, months % 12, hours % 24]  # from a Thursday
     if stepped:
         return (months // 12 + _EPOCH.year - _ORIGIN.year + 0.5) / 10, places
     return (times - np.datetime64(_ORIGIN)).view(np.int64) / 1e6 / _DECADE, places

@@ -8,7 +8,6 @@ import numpy as np
 
 from egd._checks import BLOCK
 from egd._types import Input, Inputs, Integers
-from egd.features import frames
 from egd.features.base_reader import Features
 from egd.features.batch import Batch
 from egd.features.frames import Frame
@@ -59,9 +58,6 @@ class TiledReader(HashedReader):
             yield self._named(batch.sparse(start, start + plain.rows.length), plain)
             start += plain.rows.length
 
-    def describe_one(self, x: Input, name: str) -> Described:
-        return self._named(self.read(x, name).part(0, 1), super().describe_one(x, name))
-
     def _named(self, rows: Rows, plain: Described) -> Described:
         """Name tiles as the coder does, and each token that it passes on as ``plain`` does."""
         numbers, keys = self.features._keys_of(rows.indices, [])
@@ -70,11 +66,13 @@ class TiledReader(HashedReader):
         indices = self.features._token_index(plain.rows.indices[order])
         entry_of = dict(zip(indices.tolist(), order.tolist(), strict=True))
         entries = [entry_of[index] for index in rows.indices[is_token].tolist()]
-        named = []
-        for own, labels in (plain.name_numbers, plain.names), (plain.key_numbers, plain.keys):
+
+        def named(own: Integers, labels: Sequence[Hashable]) -> tuple[Integers, list[Hashable]]:
             numbers[is_token] = len(keys) + own[entries]
-            named += _distinct(numbers, [*keys, *labels])
-        return Described(rows, *named)
+            return _distinct(numbers, [*keys, *labels])
+
+        names = named(plain.name_numbers, plain.names)
+        return Described(rows, *names, *named(plain.key_numbers, plain.keys))
 
     def _read(self, X: Frame, name: str, schemas: list[Schema], learns: bool = False) -> Batch:
         keyed = self._hashers[IN_BATCH][0].batch(X, Reading(name, schemas[0], learns))
@@ -99,12 +97,20 @@ class StackReader(HashedReader):
             hasher.remember(schema)
 
     def describe(self, X: Inputs, name: str) -> Iterator[Described]:
-        labels = frames.labels_of(X) if frames.is_frame(X) else []
-        for t, x in enumerate(self._listed(self._aligned_batch(X, name), name)):
-            yield self._named(x, f"row {t} of {name}", labels)
+        """Name the features of each `Hashed` as it does, and the others by their numbers."""
 
-    def describe_one(self, x: Input, name: str) -> Described:
-        return self._named(self._aligned(x, name, 0), name, [])
+        def describe(n: int, own: Input, label: str) -> Described:
+            reading = Reading(label, self.schemas[n], is_batch=False)
+            return next(self._hashers[IN_BATCH][n].describe([own], reading))
+
+        for t, x in enumerate(self._listed(self._aligned_batch(X, name), name)):
+            parts, rest = self._parts(x, f"row {t} of {name}", describe)
+            rows = self._side_by_side([part.rows for part in parts], rest)
+            names = [
+                own.names[k] for own in parts for k in own.name_numbers
+            ] + rest.indices.tolist()
+            keys = self.features._keys_of(rows.indices, self.names.expected)
+            yield Described(rows, *_distinct(np.arange(len(names)), names), *keys)
 
     def _listed(self, X: Inputs, name: str) -> Frame:
         return [x.copy() if type(x) is dict else x for x in self._states(X)]
@@ -125,14 +131,6 @@ class StackReader(HashedReader):
         hashers = self._hashers[slot]
         parts, rest = self._parts(x, name, lambda n, *own: hashers[n].row(*own, schemas[n]))
         return self._side_by_side([keyed.rows.part(0, 1) for keyed in parts], rest)
-
-    def _named(self, x: Input, name: str, labels: Sequence[Hashable]) -> Described:
-        """Name the features of each `Hashed` as it does, and the others by their numbers."""
-        parts, rest = self._parts(x, name, self._described_part)
-        rows = self._side_by_side([part.rows for part in parts], rest)
-        names = [part.names[k] for part in parts for k in part.name_numbers] + rest.indices.tolist()
-        keys = self.features._keys_of(rows.indices, self.names.known or labels)
-        return Described(rows, *_distinct(np.arange(len(names)), names), *keys)
 
     def _parts(
         self, x: Input, name: str, read: Callable[[int, Input, str], Part]

@@ -68,7 +68,7 @@ class HashedReader(Reader):
     def __init__(self, features: Features, coders: Sequence[Hashed]) -> None:
         super().__init__(features, features.n_features)
         self.schemas = self._drafts = [Schema(coder._settings) for coder in coders]
-        self.keys = [NO_INDICES, NO_INDICES]  # as `KeyedBatch.keys`, for the buffers
+        self.keys: list[Integers] = [NO_INDICES] * 2  # as `KeyedBatch.keys`, for the buffers
         self._hashers = [[coder._hasher() for coder in coders] for _ in range(IN_BATCH + 1)]
 
     def read(self, x: Input, name: str, slot: int = 0) -> Rows:
@@ -91,9 +91,6 @@ class HashedReader(Reader):
 
     def describe(self, X: Inputs, name: str) -> Iterator[Described]:
         return self._hashers[IN_BATCH][0].describe(listed(X, name), Reading(name, self.schemas[0]))
-
-    def describe_one(self, x: Input, name: str) -> Described:
-        return self._described_part(0, x, name)
 
     def set_dialect(self, trend: bool) -> None:
         self.dialect = self.dialect._replace(trend=trend)
@@ -118,10 +115,6 @@ class HashedReader(Reader):
 
     def _by_number(self) -> dict[str, Schema]:
         return {f"keys.{n}": schema for n, schema in enumerate(self.schemas)}
-
-    def _described_part(self, n: int, x: Input, name: str) -> Described:
-        reading = Reading(name, self.schemas[n], is_batch=False)
-        return next(self._hashers[IN_BATCH][n].describe([x], reading))
 
     def _adopt(self, rows: Frame, drafts: list[Schema], count: int) -> None:
         if count < len(rows):  # the drafts know of rows that were not learned

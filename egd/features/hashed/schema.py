@@ -56,6 +56,13 @@ class Schema:
 
     marks_numbers = fills_gaps = False  # as for a `Reader`
     dialect = Dialect()
+    rows: int
+    flags: dict[str, int]
+    expected: set[str]  # the keys with an `EXPECTED` flag
+    zones: dict[str, str]
+    lengths: dict[str, int]  # of each key's first vector
+    stand_ins: dict[str, dict[str, StandIn]]  # by key, and then by name
+    novelty: Novelty
 
     def __init__(self, settings: Settings) -> None:
         """Start with the keys that the settings of a `Hashed` name."""
