@@ -133,6 +133,18 @@ def test_a_bool_or_nullable_column_makes_no_python_objects(dtype):
     assert_identical(matrix, np.ones((5000, 10)))
 
 
+@pytest.mark.parametrize("index", [range(20), pd.MultiIndex.from_product([range(10), "ab"])])
+def test_a_target_whose_index_is_in_another_order_is_refused(index):
+    frame, y = FRAME.set_axis(index), pd.Series(Y, index)
+    model = egd.LinearRegressor(3, GD)
+    for learn in model.learn_many, model.fit:
+        with pairs.unchanged(model), pytest.raises(ValueError, match=r"index of y.*y\.loc"):
+            learn(frame, y[::-1])
+    wanted = egd.LinearRegressor(3, GD).learn_many(X, Y)
+    for target in y, pd.Series(Y, range(5, 25)):  # other labels say nothing of the order
+        assert_identical(egd.LinearRegressor(3, GD).learn_many(frame, target), wanted)
+
+
 def test_a_gap_in_a_nullable_column_is_refused_by_its_row():
     frame = FRAME.astype({"b": "Float64"})
     frame.loc[4, "b"] = pd.NA

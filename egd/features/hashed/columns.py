@@ -138,7 +138,10 @@ def gather(entries: Entries, source: int, target: int, count: int, cells: Cells,
             if c < n_columns:
                 prefetch(cells.codes, c * length + first + t + 32)  # too many streams to be guessed
                 code = at(cells.codes[at(c), at(first + t)])
-                start, stop = int(np.int64(cells.spans[code, 0])), int(np.int64(cells.spans[code, 1]))
+                start, stop = (
+                    int(np.int64(cells.spans[code, 0])),
+                    int(np.int64(cells.spans[code, 1])),
+                )
             else:
                 start, stop = starts[source + t, 0], starts[source + t + 1, 0]
             if n + stop - start > len(table):

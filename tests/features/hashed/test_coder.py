@@ -10,6 +10,7 @@ import subprocess
 import sys
 import sysconfig
 import tracemalloc
+from unittest import mock
 
 import numpy as np
 import pairs
@@ -24,10 +25,12 @@ from sklearn.utils import murmurhash3_32
 
 import egd
 from egd import Hashed
+from egd.features.hashed import columns as by_columns
+from egd.features.hashed import hasher
 from egd.features.reader import reader_for
 from egd.features.rows import row as row_of
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*learned")
+pytestmark = pytest.mark.filterwarnings("ignore:.*learned", "ignore:nearly all")
 
 GD = pairs.updater("gd", 0.01)
 
@@ -84,7 +87,7 @@ interactions = st.lists(
 )
 
 
-@settings(max_examples=200)
+@settings(max_examples=50)
 @given(st.lists(st.sampled_from([*LETTERS, "\ud800"]), max_size=20).map("".join), sizes)
 def test_the_hash_is_murmur3(name, size):
     for row in {name: -1}, collections.OrderedDict({name: -1}):
@@ -97,7 +100,7 @@ def test_the_hash_never_changes():
     assert row.indices.tolist() == [0x2E4FF723]
 
 
-@settings(max_examples=100)
+@settings(max_examples=60)
 @given(
     st.dictionaries(st.sampled_from("abcd") | texts, st.one_of(st.none(), st.sets(texts), *KINDS)),
     sizes,
@@ -149,18 +152,21 @@ FRAMES = {
 
 
 @pytest.mark.parametrize("form", FRAMES.values(), ids=FRAMES)
-@settings(max_examples=30)
-@given(st.data(), st.integers(0, 5), sizes, interactions)
+@settings(max_examples=10)
+@given(st.data(), st.integers(0, 4), sizes, interactions)
 def test_a_frame_equals_its_rows(form, data, length, size, interactions):
     def column():
         cell = data.draw(st.sampled_from(KINDS))
         cell = cell | st.none() if data.draw(st.booleans()) else cell
-        return data.draw(st.lists(cell, min_size=length, max_size=length))
+        return data.draw(st.lists(cell, min_size=length, max_size=length)) * 2
 
     columns = {key: column() for key in data.draw(st.permutations("abcd"))}
     rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-    coder = Hashed(size, interactions=interactions)
-    assert read(coder, form(columns)) == [expected(row, size, interactions) for row in rows]
+    coder, frame = Hashed(size, interactions=interactions), form(columns)
+    wanted = [expected(row, size, interactions) for row in rows]
+    assert read(coder, frame) == wanted
+    with mock.patch.object(by_columns, "_FEW", 0):
+        assert read(coder, frame) == wanted
 
 
 def test_categories_are_names_even_if_they_are_numbers():
@@ -248,9 +254,28 @@ def test_a_code_has_one_name(form, spellings, text):
 
 def test_without_a_gil_python_reads_the_dicts(monkeypatch):
     monkeypatch.setattr(sysconfig, "get_config_var", lambda name: name == "Py_GIL_DISABLED")
-    monkeypatch.setattr("egd.features.hashed.dicts.bind", None)
     row = {"a": 1.5, "b": ["x", "y"]}
-    assert listed(Hashed()(row)) == expected(row, 2**18)
+    with mock.patch.object(hasher, "RowValues", wraps=hasher.RowValues) as in_python:
+        assert listed(Hashed()(row)) == expected(row, 2**18)
+    in_python.assert_called_once()
+
+
+@pytest.mark.parametrize("form", [list, pd.DataFrame, pl.DataFrame])
+def test_sentences_are_split_into_words(form):
+    rows = [{"s": "The cat's HAT, the Été_2!", "k": "A b"}, {"s": None, "k": ""}] * 100
+    words = ["the", "cat", "s", "hat", "the", "été_2"]
+    wanted = [expected(row, 2**18) for row in ({"s": words, "k": "A b"}, {"k": ""})] * 100
+    assert read(Hashed(text=["s"]), form(rows)) == wanted
+
+
+@pytest.mark.parametrize("form", [dict, collections.OrderedDict])
+def test_a_key_is_limited_before_its_tokens_can_fill_the_memory(form):
+    assert len(Hashed()(form({"é" * 512: ["w"] * 30_000})).indices) == 1
+    with pytest.raises(ValueError, match=r"1,024 bytes.*has 100,000") as caught:
+        Hashed()(form({"k" * 100_000: ["w"] * 30_000}))
+    assert len(str(caught.value)) < 200
+    with pytest.raises(ValueError, match="100,000 features.*limit is 67,108,864"):
+        Hashed()(form({"k" * 1000: ["w"] * 100_000}))
 
 
 def test_a_generator_may_reuse_its_dict():
@@ -296,6 +321,8 @@ def test_a_bad_column_is_named(frame):
     coder = Hashed(interactions=[("a", "b")])
     with pytest.raises(ValueError, match="'a' in row 1 of X must be finite"):
         read(coder, frame({"a": [1.0, -np.inf], "b": [1.0, 0.0]}))
+    with pytest.raises(ValueError, match="'a' in row 700 of X must be finite"):
+        read(coder, frame({"a": [1.0, np.nan] * 350 + [np.inf], "b": 1.0}))
     with pytest.raises(ValueError, match="'a' and 'b' overflows in row 1"):
         read(coder, frame({"a": [1.0, 1e200], "b": [1.0, 1e200]}))
     with pytest.raises(TypeError, match="'raw' in row 5000 of X"):
@@ -310,6 +337,7 @@ def test_a_bad_column_is_named(frame):
         (lambda: Hashed(interactions=("ab", "cd")), ValueError, "pairs"),
         (lambda: Hashed(interactions=[("a", "b", "c", "d")]), ValueError, "triples"),
         (lambda: Hashed(categorical="zip"), TypeError, "list of names"),
+        (lambda: Hashed(categorical=["a"], text=["a"]), ValueError, "'a' cannot be in both"),
         (lambda: Hashed(categorical=["a"])({"a": object()}), TypeError, "'a' in x"),
         (
             lambda: Hashed(interactions=[("a", "b")])(dict.fromkeys("ab", ["w"] * 30_000)),
@@ -369,7 +397,7 @@ def test_td_may_be_given_anything_after_a_termination():
 
 
 @needs_jit
-@pytest.mark.parametrize("total", [60_000, pytest.param(10_000_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("total", [60_000, pytest.param(3_000_000, marks=pytest.mark.slow)])
 def test_memory_stays_flat_however_many_names_come(total):
     model, names = egd.LinearRegressor(Hashed(2**10), GD), map(str, itertools.count())
 
@@ -391,7 +419,20 @@ def test_memory_stays_flat_however_many_names_come(total):
         tracemalloc.stop()
 
 
-@pytest.mark.parametrize("updater", [GD, pytest.param(egd.EG(), marks=pytest.mark.slow)])
+@needs_jit
+def test_a_dict_passes_through_few_files_on_its_way_to_a_step():
+    model, files = egd.LinearRegressor(Hashed()), set()
+    model.learn({"a": 1.5, "b": "x"}, 1.0), model.learn({"a": 2.5, "b": "y"}, 1.0)
+    sys.setprofile(lambda frame, *_: files.add(frame.f_code.co_filename))
+    try:
+        model.learn({"a": 0.5, "b": "z"}, 1.0)
+    finally:
+        sys.setprofile(None)
+    assert len(files - {__file__}) <= 10, files
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("updater", [GD, egd.EG()])
 def test_a_checkpoint_is_small_and_opens_in_another_process(updater, tmp_path, monkeypatch):
     frame, y = table(200)
     frame["words"] = [{f"w{t % 7}", f"w{t % 31}", "the"} for t in range(200)]

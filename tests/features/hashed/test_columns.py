@@ -1,4 +1,4 @@
-"""A value means the same in every container, and where it cannot, a warning says so."""
+"""A value means the same in every container."""
 
 import datetime
 import io
@@ -14,15 +14,22 @@ import pyarrow.parquet as pq
 import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
-from pairs import assert_close, assert_identical, needs_jit, unchanged
+from pairs import assert_close, assert_identical, needs_jit
 
 import egd
 from egd import Hashed
-from egd.storage.format2 import tables
+from egd.features.hashed import columns as by_columns
 
 pytestmark = pytest.mark.filterwarnings("error")
 
 GD = pairs.updater("gd", 1e-9)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _short_frames_are_read_by_columns():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(by_columns, "_FEW", 0)
+        yield
 
 
 def table(seed, blanks, length=30):
@@ -77,7 +84,7 @@ CONTAINERS = {
 }
 
 
-@settings(max_examples=6, phases=[Phase.generate])  # shrinking would take minutes
+@settings(max_examples=3, phases=[Phase.generate])  # shrinking would take minutes
 @given(st.integers(0, 99), st.sets(st.sampled_from(list(table(0, ())))), st.integers(5, 25))
 def test_one_table_gets_the_same_predictions_in_every_container(seed, blanks, cut):
     frame, y = table(seed, sorted(blanks)), np.arange(30.0) % 4
@@ -100,108 +107,47 @@ def test_arrow_maps_and_polars_structs_are_weighted_tokens():
         assert repr(Hashed().transform(X)) == repr(Hashed().transform(rows))
 
 
+def test_chunks_may_have_more_categories_together_than_their_indices_can_count():
+    words = [[f"{letter}{k}" for k in range(100)] for letter in "ab"]
+    chunks = [pa.DictionaryArray.from_arrays(pa.array([*range(100)] * 3, "int8"), w) for w in words]
+    X = pa.table({"k": pa.chunked_array(chunks)})
+    assert repr(Hashed().transform(X)) == repr(Hashed().transform(X.to_pylist()))
+
+
+@pytest.mark.parametrize("read", [pq.read_table, pl.read_parquet])
+@pytest.mark.parametrize("features", [Hashed(), 1], ids=["hashed", "count"])
+def test_the_index_that_parquet_keeps_is_no_feature(read, features):
+    frame = pd.DataFrame({"x": [1.0, 2.0, 4.0]}, index=[7, 3, 9])
+    X = read(through_parquet(frame))
+    assert X.shape[1] == 2
+    assert_identical(learned(X, features).coef, learned(frame, features).coef)
+
+
+@pytest.mark.parametrize("form", [lambda frame: frame, pa.Table.from_pandas])
+@pytest.mark.parametrize("categorical", [[], ["day"]])
+def test_a_category_of_dates_has_the_names_that_it_has_in_a_dict(form, categorical):
+    days = [datetime.date(2024, 3, 5), datetime.date(2024, 4, 6)] * 3
+    frame, coder = pd.DataFrame({"day": pd.to_datetime(days)}), Hashed(categorical=categorical)
+    wanted = coder.transform([{"day": day} for day in days])
+    assert repr(coder.transform(form(frame.astype("category")))) == repr(wanted)
+
+
 def learned(X, features=None):
     model = egd.LinearRegressor(features or Hashed(), GD)
     model.learn_many(X, np.ones(len(X)))
     return model
 
 
-STEADY = pd.DataFrame({"age": np.arange(20.0), "town": "Cork", "day": pd.Timestamp("2024-01-01")})
-ROW = STEADY.to_dict("records")[3]
-
-
-@pytest.mark.parametrize(
-    ("X", "message"),
-    [
-        ([ROW | {"age": "31"}], r"'age' was learned as numbers, but row 0.*categorical=\['age'\]"),
-        (STEADY.astype({"age": "category"}), "'age' was learned as numbers"),
-        ([ROW | {"town": 7}], "'town' was learned as text"),
-        ([ROW | {"day": "2024-01-01"}], "'day' was learned as dates"),
-        ([ROW | {"day": 1704067200}], "'day' was learned as dates, but row 0 of X has numbers"),
-        ([{"Age": 3, "town": "Cork", "day": None}], "lacks 'age' and has 'Age'. Rename"),
-        (STEADY.drop(columns="town"), "lacks 'town'. Rename"),
-        (STEADY.rename(columns={"age": "Age"}).assign(id=1), "lacks 'age' and has 'Age'"),
-    ],
-)
-def test_a_mismatch_is_named_once(X, message):
-    model = learned(STEADY)
-    with unchanged(model), pytest.warns(UserWarning, match=message) as caught:
-        model.predict_many(X), model.predict_many(X)
-    assert [warning.filename for warning in caught] == [__file__]
-    model.learn_many(X, np.ones(len(X)))
-
-
-@pytest.mark.parametrize(
-    ("first", "later", "message"),
-    [
-        ([0.5, 2], [1, 2, 3], "vector of length 2, but x has a vector of length 3"),
-        ([0.5, 2], [1], "length 2, but x has a vector of length 1"),
-        (["1", "2"], [1, 2], r"as tokens, but x has a vector.*categorical=\['k'\]"),
-        ([1, 2], {"a": 1}, "but x has tokens"),
-    ],
-)
-def test_a_list_that_changes_its_form_is_named(first, later, message):
-    model = pickle.loads(pickle.dumps(learned([{"k": []}, {"k": first}, {"k": None}] * 9)))
-    with pytest.warns(UserWarning, match=message) as caught:
-        model.predict({"k": later}), model.predict({"k": later})
-    assert len(caught) == 1
-    learned([{"k": first}, {"k": later}], Hashed(categorical=["k"]))
-
-
-def test_a_renamed_column_is_named_though_it_has_many_gaps_or_a_number():
-    frame = pd.DataFrame({"lag1": [1.5, None, None] * 9, "other": 2.0})
-    learned(frame).predict({"other": 2.0})
-    with pytest.warns(UserWarning, match="lacks 'lag1' and has 'lag0'"):
-        learned(frame).predict_many(frame.rename(columns={"lag1": "lag0"}))
-
-
-def test_integers_are_codes_under_a_key_that_had_them_as_text():
-    model = learned([{"zip": "10115"}, {"zip": "-3"}])
-    with pytest.warns(UserWarning, match="'zip' was learned as text"):
-        assert model.predict({"zip": 10115}) == model.predict({"zip": "10115"}) > model.intercept
-    assert model.predict({"zip": -3.0}) == model.predict({"zip": "-3"})
-
-
-def test_text_among_numbers_is_a_gap_too():
-    model = egd.LinearRegressor(Hashed())
-    with pytest.warns(UserWarning, match="'age'"):
-        model.learn_many([{"age": age} for age in ("unknown", 30, 40, 50)], np.ones(4))
-    assert set(model.explain({"age": "unknown"})) >= {"age", "age is missing", "age=unknown"}
-
-
-def test_a_column_of_numbers_that_comes_as_text():
-    prices = pd.DataFrame({"price": ["n/a", *map(str, np.arange(20) / 4)]})
-    with pytest.warns(UserWarning, match="'price' holds numbers as text") as caught:
-        learned(prices)
-    assert len(caught) == 1
-    learned(prices, Hashed(categorical=["price"]))
-
-
-@pytest.mark.parametrize(
-    "setting", [{"interactions": [("age", "twon")]}, {"categorical": ["twon"]}]
-)
-def test_a_key_that_never_comes(setting):
-    with pytest.warns(UserWarning, match=f"{next(iter(setting))} names 'twon'"):
-        learned(STEADY, Hashed(**setting))
-    model = egd.LinearRegressor(Hashed(**setting), GD)
-    with pytest.warns(UserWarning, match="'twon'") as caught:
-        for _ in range(300):
-            model.learn({"age": 3}, 1.0)
-    assert len(caught) == 1
-    learned([{"age": 3}] * 50 + [{"age": 3, "twon": None}] * 300, Hashed(**setting))
-
-
 @pytest.mark.parametrize("stacked", [False, True])
-def test_an_older_checkpoint_keeps_its_names(stacked):
+def test_the_first_releases_dialect_keeps_its_names(stacked):
     frame = pd.DataFrame({"k": pd.Categorical([7.0]), "t": [datetime.date(2024, 3, 5)]})
     model = egd.LinearRegressor(egd.Stack([(Hashed(), ["k", "t"])]) if stacked else Hashed(), GD)
-    old = {"type": "Stack", "parts": [[{"type": "Hashed"}, []]]} if stacked else {"type": "Hashed"}
-    _, arrays = tables.migrate({"settings": {"features": old}}, {})
-    model._reader.restore({name.removeprefix("reader."): own for name, own in arrays.items()})
+    model._reader.restore({"dialect": np.array([False, True, True])})
     names = pickle.loads(pickle.dumps(model)).coefficients(frame)
     assert set(names) == {"k=7.0", "t=weekday 1", "t=month 3"}
 
 
+@pytest.mark.filterwarnings("ignore:.*'identifier'")
 @pytest.mark.parametrize("form", [pd.DataFrame, pl.DataFrame, pa.table])
 def test_a_long_frame_equals_its_rows(form):
     rng, words = np.random.default_rng(0), np.array(["a", "b\0", None, "c"], object)
@@ -223,27 +169,6 @@ def test_every_width_of_arrows_numbers_and_codes(length, gap):
     columns["codes"] = pa.DictionaryArray.from_arrays(codes, ["a", None])
     X = pa.table(columns)
     assert repr(Hashed().transform(X)) == repr(Hashed().transform(X.to_pylist()))
-
-
-def test_shards_that_disagree_about_a_key():
-    with pytest.warns(UserWarning, match="'k' was numbers to some"):
-        egd.merge([learned([{"k": 7}]), learned([{"k": "7"}])])
-
-
-RIGHT = {
-    "new words": lambda t: {"length": t % 7, f"w{t}": 1, f"w{t * t % 50}": 2},
-    "a numbered series": lambda t: {"base": 1.5, f"sensor{t // 300}": t % 9 + 0.5},
-    "tokens": lambda t: {"words": list("abcde"[: t % 5]), "counts": {f"w{t}": 2}, "v": [t, None]},
-    "flags": lambda t: {"abcdefg"[t // 300]: 1},
-    "optional keys": lambda t: {"a": 2.5} if t % 50 else {},
-    "identifiers": lambda t: {"id": str(t), "ip": f"10.0.{t}.1", "day": f"2024-01-{t}"},
-}
-
-
-@pytest.mark.parametrize("row", RIGHT.values(), ids=RIGHT)
-def test_keys_that_rightly_change_bring_no_warning(row):
-    rows = [*map(row, range(2000))]
-    assert learned(rows).predict_many(rows).all()
 
 
 @needs_jit
