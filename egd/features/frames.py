@@ -92,14 +92,19 @@ def in_arrow(series: Series) -> Series:
     if hasattr(series.type, "index_type"):  # its chunks' categories may outnumber its indices
         wide = sys.modules["pyarrow"].dictionary("int64", series.type.value_type)
         series = series.cast(wide) if getattr(series, "num_chunks", 1) > 1 else series
+    series = (
+        series.cast("large_string") if str(series.type) == "string_view" else series
+    )  # for take
     return series.combine_chunks() if hasattr(series, "combine_chunks") else series
 
 
 def cells(series: Series, marks: bool = True, rows: Integers | None = None) -> list[object]:
     """Return a column, or some rows of it, as objects. If it ``marks``, some are a `Category`."""
-    if rows is not None:
-        series = series.take(rows) if hasattr(series, "take") else series.gather(rows)
-    if (array := in_arrow(series)) is not None:
+    array = in_arrow(series)
+    if rows is not None and array is None:
+        series = series.take(rows) if is_pandas(series) else series.gather(rows)
+    if array is not None:
+        array = array if rows is None else array.take(rows)
         items, kind = array.to_pylist(), str(array.type)
     elif is_pandas(series) and series.dtype == "category":
         codes, distinct = series.factorize()  # with a gap, its own list has floats for integers
@@ -121,7 +126,7 @@ def as_array(series: Series) -> tuple[np.ndarray | None, datetime.tzinfo | str |
         if not str(array.type).startswith(_ARROW_ARRAYS):
             return None, None
         zone = getattr(array.type, "tz", None)
-        values = (array.cast("int8") if array.type == "bool" else array).to_numpy(False)
+        values = (array.cast("int8") if str(array.type) == "bool" else array).to_numpy(False)
     elif is_pandas(series):
         if series.dtype.kind not in "biufmM":
             return None, None

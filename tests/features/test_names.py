@@ -133,7 +133,7 @@ def test_a_bool_or_nullable_column_makes_no_python_objects(dtype):
     assert_identical(matrix, np.ones((5000, 10)))
 
 
-@pytest.mark.parametrize("index", [range(20), pd.MultiIndex.from_product([range(10), "ab"])])
+@pytest.mark.parametrize("index", [range(20), pd.MultiIndex.from_product([range(10), [*"ab"]])])
 def test_a_target_whose_index_is_in_another_order_is_refused(index):
     frame, y = FRAME.set_axis(index), pd.Series(Y, index)
     model = egd.LinearRegressor(3, GD)

@@ -96,15 +96,20 @@ def encoded(text: str) -> bytes:
     return text.encode("utf-8", "surrogatepass")
 
 
-def written(entries: Entries, t: int, row: Sequence[tuple[str, int, float]]) -> Entries:
-    """Write row ``t`` from names, kinds and values. A `NUMBER` or a `DATE` is its own `KEY`."""
+def written(
+    entries: Entries, t: int, row: Sequence[tuple[str, int, float]], is_begun: bool = False
+) -> Entries:
+    """Write names, kinds and values as row ``t``, or add them to it.
+
+    A `NUMBER` or a `DATE` is its own `KEY`.
+    """
     names, kinds, values = zip(*row, strict=True) if row else ((), (), ())
     text, separator = encoded("\0".join(names)), 0
     if text.count(0) >= len(names):
         text, separator = bytes([_NO_UTF8]).join(map(encoded, names)), _NO_UTF8
-    arguments = t, text, separator, bytes(kinds), np.array(values, float)
+    arguments = t, t + is_begun, text, separator, bytes(kinds), np.array(values, float)
     while not compiled[_split_names](entries, *arguments):
-        entries = entries.with_room(t, len(kinds), len(text) + 1)
+        entries = entries.with_room(t + is_begun, len(kinds), len(text) + 1)
     return entries
 
 
@@ -114,9 +119,9 @@ def hashes_of(names: Sequence[str]) -> list[int]:
 
 
 def _split_names(
-    entries: Entries, t: int, names: bytes, separator: int, kinds: bytes, values: Floats
+    entries: Entries, t: int, after: int, names: bytes, separator: int, kinds: bytes, values: Floats
 ) -> bool:
-    text, n, start = entries.text, entries.starts[t, 0], entries.starts[t, 1]
+    text, n, start = entries.text, entries.starts[after, 0], entries.starts[after, 1]
     if n + len(kinds) > len(entries.table) or start + len(names) + SLACK >= len(text):
         return False
     for k in range(len(names)):
@@ -132,19 +137,21 @@ def _split_names(
         entry.value, entry.kind, entry.start, entry.stop = values[k], kinds[k], start, stop
         entry.key_start, entry.key_stop = key_start, key_stop
         n, start = n + (kinds[k] != KEY), stop + 1
+    first = entries.starts[after, 0]
     entries.starts[t + 1, 0], entries.starts[t + 1, 1] = n, start
-    hash_row(entries, t)
+    hash_entries(entries, first, n)
     return True
 
 
 @kernel
-def hash_row(entries: Entries, t: int) -> None:
-    """Hash a row's names and keys. Reading text that was only just written would be slow."""
-    key, key_start = _u32(0), -1
-    for k in range(entries.starts[t, 0], entries.starts[t + 1, 0]):
+def hash_entries(entries: Entries, first: int, stop: int) -> None:
+    """Hash some names and keys. Reading text that was only just written would be slow."""
+    key, key_start, key_stop = _u32(0), -1, -1
+    for k in range(first, stop):
         entry = entries.table[at(k)]
-        if entry.key_start != key_start:
-            key_start, key = entry.key_start, murmur(entries.text, entry.key_start, entry.key_stop)
+        if entry.key_start != key_start or entry.key_stop != key_stop:
+            key_start, key_stop = entry.key_start, entry.key_stop
+            key = murmur(entries.text, key_start, key_stop)
         entry.key = entry.name = key
         if entry.stop != entry.key_stop:
             entry.name = murmur(entries.text, entry.start, entry.stop)

@@ -12,10 +12,10 @@ from egd.features import frames
 from egd.features.frames import Frame
 from egd.features.hashed import dicts, mismatches, products
 from egd.features.hashed.columns import Table, gather
-from egd.features.hashed.entries import LONGEST_KEY, NUMERIC, Entries, compiled, written
+from egd.features.hashed.entries import NUMERIC, Entries, compiled, written
 from egd.features.hashed.indexing import SCRATCH, to_rows
 from egd.features.hashed.schema import Schema
-from egd.features.hashed.values import RowValues, key_name
+from egd.features.hashed.values import RowValues, Value, key_name
 from egd.features.rows import NO_INDICES, Described, Rows
 
 _BLOCK_ROWS = 256  # are hashed at a time, so that their entries stay in the processor's cache
@@ -66,7 +66,9 @@ class Hasher:
 
     def __init__(self, size: int, interactions: Sequence[Sequence[str]]) -> None:
         self._size, self._interactions = size, interactions
-        self._patterns, self._known = products.patterns_of(interactions), dicts.known_types()
+        self._left: dict[str, object] = {}  # the values of a dict that the kernel did not read
+        self._patterns = products.patterns_of(interactions)
+        self._known = dicts.known_types(self._left)
         self._entries, self._buffer = Entries.empty(), _NO_ROWS
         self._scratch, self._report = np.empty(0, np.int64), np.zeros(4, np.int64)
         self._news: Input | None = None  # the last single row, if its schema should hear of it
@@ -77,7 +79,7 @@ class Hasher:
         flags, n_expected = id(schema.flags), len(schema.expected)
         news = read(self._entries, self._known, id(given), 0, 1, 0, flags, n_expected, False)
         if news > dicts.NEWS:
-            news = self._write_row(x, 0, 0, Reading(name, schema, is_batch=False))
+            news = self._finish_row(x, news, 0, 0, Reading(name, schema, is_batch=False))
         self._news = x if news else None
         if self._interactions:
             source = self._multiply(0, 1, 0, Reading(name, schema, is_batch=False))
@@ -90,7 +92,7 @@ class Hasher:
         """Tell a schema of the row just read, which has been learned."""
         if self._news is not None:
             with uninterrupted():
-                self._write_row(self._news, 0, 0, Reading("x", schema, True, is_batch=False))
+                self._write_rows([self._news], range(1), 0, Reading("x", schema, True, False))
         schema.novelty.count(self._entries, 0, 1, True)
         schema.rows += 1
         if schema.rows % mismatches.REVIEW_ROWS == 0:
@@ -140,7 +142,7 @@ class Hasher:
         else:
             for first in range(0, len(X), _BLOCK_ROWS):
                 rows = X[first : first + _BLOCK_ROWS]
-                self._write_rows(rows, range(first, len(X)), 0, reading, are_whole=True)
+                self._write_rows(rows, range(first, len(X)), 0, reading)
                 yield 0, len(rows), first
         if self._entries.table.nbytes + self._entries.text.nbytes > _SPARE_BYTES:
             self._entries, self._scratch = Entries.empty(), np.empty(0, np.int64)
@@ -172,7 +174,7 @@ class Hasher:
         numbers: range | Integers,
         target: int,
         reading: Reading,
-        are_whole: bool,
+        are_whole: bool = True,
     ) -> None:
         """Write a list that no other thread holds, whose items are from those rows of the input."""
         t, schema, read = 0, reading.schema, compiled[dicts.read_dicts]
@@ -185,28 +187,30 @@ class Hasher:
             if outcome == dicts.NO_ROOM:
                 self._entries = self._entries.doubled(target + t)
             elif t < len(rows):
-                self._write_row(rows[t], int(numbers[t]), target + t, reading, are_whole)
+                self._finish_row(rows[t], outcome, int(numbers[t]), target + t, reading, are_whole)
                 t += 1
 
-    def _write_row(
-        self, x: Input, t: int, target: int, reading: Reading, is_whole: bool = True
+    def _finish_row(
+        self, x: Value, outcome: int, t: int, target: int, reading: Reading, is_whole: bool = True
     ) -> bool:
-        """Write row ``t`` of the input in Python, and say whether it has news for the schema."""
-        where = reading.where(t)
-        if type(x) is dict:
-            x = x.copy()  # at once, whatever other threads do to it
-        elif not isinstance(x, Mapping) and (not frames.is_pandas(x) or frames.is_frame(x)):
+        """Write what the kernel left of row ``t``, and say whether it has news for the schema."""
+        where, left = reading.where(t), self._left.copy()
+        self._left.clear()
+        if is_begun := outcome < dicts.UNREAD:
+            keys, items = list(x), [*left.items()]
+        elif isinstance(x, Mapping) or (frames.is_pandas(x) and not frames.is_frame(x)):
+            given = x.copy() if type(x) is dict else x  # at once, whatever other threads do to it
+            items = [(key_name(key, where), value) for key, value in given.items()]
+            keys = [key for key, _ in items]
+        else:
             found = type(x).__name__
             raise TypeError(f"{where} must be one mapping from names to values, got a {found}")
-        keys, values = [*zip(*x.items(), strict=True)] or ((), ())  # type: ignore[union-attr]
-        if set(map(type, keys)) != {str} or 4 * max(map(len, keys)) > LONGEST_KEY:
-            keys = tuple(key_name(key, where) for key in keys)
         row = RowValues(reading.schema, where, reading.schema.rows + t, reading.learns)
         if is_whole:
             row.add_keys(keys)
-        row.add_values(keys, values)
-        self._entries = written(self._entries, target, row.entries)
-        return row.has_news
+        row.add_values(items)
+        self._entries = written(self._entries, target, row.entries, is_begun)
+        return row.has_news or (is_begun and bool(outcome & dicts.NEWS))
 
     def _multiply(
         self, source: int, length: int, first: int, reading: Reading, spelled: bool = False

@@ -8,7 +8,7 @@ import numpy as np
 
 from egd._checks import BLOCK
 from egd._types import Input, Inputs, Integers
-from egd.features.base_reader import Features
+from egd.features.base_reader import Features, Reader
 from egd.features.batch import Batch
 from egd.features.frames import Frame
 from egd.features.hashed.hasher import Keyed, Reading, listed
@@ -85,7 +85,7 @@ class StackReader(HashedReader):
     def __init__(self, stack: Features) -> None:
         self._starts, coders = zip(*stack._hashed_parts(), strict=True)
         super().__init__(stack, coders)
-        self.buffers.append(Rows.empty(1, 0))  # in which the other parts' features are merged
+        self._rest = Reader(stack, stack.n_features)  # which merges the other parts' features
 
     def read(self, x: Input, name: str, slot: int = 0) -> Rows:
         self.buffers[slot] = self._row(self._aligned(x, name, slot), name, slot, self.schemas)
@@ -142,8 +142,8 @@ class StackReader(HashedReader):
             parts.append(read(len(parts), own, label))
             return _NOTHING
 
-        self._load(self.features._sparse(x, name, iter([keep] * len(self.schemas))), name, IN_BATCH)
-        return parts, self.buffers[IN_BATCH].part(0, 1)
+        self._rest._load(self.features._sparse(x, name, iter([keep] * len(self.schemas))), name, 0)
+        return parts, self._rest.buffers[0].part(0, 1)
 
     def _side_by_side(self, parts: list[Rows], rest: Rows) -> Rows:
         pairs = zip(parts, self._starts, strict=True)

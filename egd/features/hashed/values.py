@@ -6,7 +6,7 @@ import enum
 import functools
 import numbers
 import re
-from collections.abc import Collection, Mapping, Sequence, Set
+from collections.abc import Collection, Iterable, Mapping, Sequence, Set
 from math import inf, isfinite, isinf, nan
 from typing import Any, TypeAlias
 
@@ -20,7 +20,7 @@ from egd.features.hashed.entries import KEY, LONGEST_KEY, MOST_KEY_BYTES, NUMBER
 from egd.features.hashed.schema import CODES, FILLED, SENTENCES, Dialect, Schema
 
 Value: TypeAlias = Any  # whatever a row holds under a key
-_PLAIN = frozenset((float, bool, np.float64, np.float32, np.int64, np.bool_))
+_PLAIN = frozenset((float, int, bool, np.float64, np.float32, np.int64, np.bool_))
 _NUMBERS = float, int, np.bool_, numbers.Real, decimal.Decimal
 _WORD, _NUMERAL = re.compile(r"\w+"), re.compile(r"-?[0-9]+")
 
@@ -52,15 +52,13 @@ class RowValues:
         if self._learns:
             schema.meet(keys, self._number)
 
-    def add_values(self, keys: Sequence[str], values: Sequence[Value]) -> None:
+    def add_values(self, items: Iterable[tuple[str, Value]]) -> None:
         entries, flags_of = self.entries, self._schema.flags.get
-        for key, value in zip(keys, values, strict=True):
+        for key, value in items:
             held, flags, first = type(value), flags_of(key, 0), len(entries)
             if held is str and flags & (TEXT | CODES | SENTENCES | FILLED) == TEXT:
                 entries += (key, KEY, 0.0), (f"{key}={value}", TEXT, 1.0)
-            elif flags & (NUMBER | CODES) == NUMBER and (
-                (held in _PLAIN and isfinite(value)) or (held is int and abs(value) < 2**63)
-            ):
+            elif held in _PLAIN and flags & (NUMBER | CODES) == NUMBER and abs(value) < 1e38:
                 entries.append((key, NUMBER, value))
             else:
                 self._add(key, value, flags)
@@ -255,7 +253,7 @@ def code_of(value: Value, dialect: Dialect) -> str:
 
 def key_name(key: object, where: str) -> str:
     """Return the text of a key, unless it is too long."""
-    name = key_text(key, where)
+    name = key if type(key) is str else key_text(key, where)
     if 4 * len(name) > LONGEST_KEY and (size := len(kinds.encoded(name))) > LONGEST_KEY:
         raise ValueError(
             f"a key of {where} may have {LONGEST_KEY:,} bytes, but {name[:30]!r}... has {size:,}; "

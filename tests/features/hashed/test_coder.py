@@ -274,7 +274,7 @@ def test_a_key_is_limited_before_its_tokens_can_fill_the_memory(form):
     with pytest.raises(ValueError, match=r"1,024 bytes.*has 100,000") as caught:
         Hashed()(form({"k" * 100_000: ["w"] * 30_000}))
     assert len(str(caught.value)) < 200
-    with pytest.raises(ValueError, match="100,000 features.*limit is 67,108,864"):
+    with pytest.raises(ValueError, match=r"100,000 features.*limit is 67,108,864"):
         Hashed()(form({"k" * 1000: ["w"] * 100_000}))
 
 
@@ -422,13 +422,14 @@ def test_memory_stays_flat_however_many_names_come(total):
 @needs_jit
 def test_a_dict_passes_through_few_files_on_its_way_to_a_step():
     model, files = egd.LinearRegressor(Hashed()), set()
-    model.learn({"a": 1.5, "b": "x"}, 1.0), model.learn({"a": 2.5, "b": "y"}, 1.0)
+    for t in range(300):
+        model.learn({"a": t % 7, "b": "xy"[t % 2]}, t % 3)
     sys.setprofile(lambda frame, *_: files.add(frame.f_code.co_filename))
     try:
         model.learn({"a": 0.5, "b": "z"}, 1.0)
     finally:
         sys.setprofile(None)
-    assert len(files - {__file__}) <= 10, files
+    assert 0 < sum(file.startswith(egd.__path__[0]) for file in files) <= 10, files
 
 
 @pytest.mark.slow

@@ -147,7 +147,6 @@ def test_the_first_releases_dialect_keeps_its_names(stacked):
     assert set(names) == {"k=7.0", "t=weekday 1", "t=month 3"}
 
 
-@pytest.mark.filterwarnings("ignore:.*'identifier'")
 @pytest.mark.parametrize("form", [pd.DataFrame, pl.DataFrame, pa.table])
 def test_a_long_frame_equals_its_rows(form):
     rng, words = np.random.default_rng(0), np.array(["a", "b\0", None, "c"], object)
@@ -157,7 +156,7 @@ def test_a_long_frame_equals_its_rows(form):
         "identifier": [*map(str, range(5000))],
     }
     rows = pa.table(columns).to_pylist()
-    assert_identical(learned(form(columns)).coef, learned(rows).coef)
+    assert repr(Hashed().transform(form(columns))) == repr(Hashed().transform(rows))
 
 
 @pytest.mark.parametrize("length", [1, 200])

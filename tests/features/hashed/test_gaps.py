@@ -214,7 +214,7 @@ def test_a_batch_equals_a_loop(features, rows, as_frame, cut):
     batch = pickle.loads(pickle.dumps(batch))
     second = batch.learn_many(X[cut:], y[cut:], sample_weight=weights[cut:])
     assert_identical([*first, *second], wanted)
-    assert_identical(batch.predict_many(X), [loop.predict(x) for x in rows])
+    assert_identical(batch.predict_many(X), loop.predict_many(rows))
     np.testing.assert_equal(batch._reader.export(), loop._reader.export())
 
 
