@@ -1,108 +1,145 @@
 """The four blends that lead from the base to the settled score, and on to the following one."""
 
+import math
+
+import numpy as np
+
 from egd._intrinsics import at, one_by_one
 from egd._jit import inlined
-from egd._lanes import LANES, double, greater, lesser, load, single, store, total
-from egd._types import Floats, Record, Records
-from egd.supervised.losses import POISSON
+from egd._lanes import double, greater, lesser, load, sqrt, store
+from egd._types import Floats, Record
+from egd.supervised.losses import LOGISTIC, POISSON, SQUARED
 from egd.supervised.method import equations as eq
-from egd.supervised.method.state import (
-    AVERAGED,
-    BASE,
-    CURVATURE,
-    ECHO,
-    ERROR,
-    FILTER,
-    FOLLOWING,
-    LAST_LEAD,
-    SETTLED,
-    TRACKED,
-    TRACKER,
-    Plan,
-)
+from egd.supervised.method import fields as f
+from egd.supervised.method.state import Plan
 
 
 @inlined
 def blend(
-    plan: Plan, stages: Records, classes: Floats, ways: Floats, scores: Floats, fitted: float
+    plan: Plan,
+    sums: Floats,
+    judged: Floats,
+    stages: Floats,
+    classes: Floats,
+    given: Floats,
+    solved: float,
 ) -> None:
-    """Turn the base, the filters' sums and least squares' score into every stage's scores."""
+    """Write each stage's score, and the way that its blend takes a share of."""
     for position in range(plan.classes):
         k = at(one_by_one(position))
-        base = scores[BASE, k]
-        scores[FILTER, k] = base + ways[FILTER, k]
-        tracker = scores[TRACKER, k] = base + ways[FILTER if plan.alone else TRACKER, k]
-        score = scores[AVERAGED, k] = base + stages[AVERAGED].share * ways[AVERAGED, k]
-        way = ways[SETTLED, k] = fitted - score
-        score = scores[SETTLED, k] = score + stages[SETTLED].share * way
-        way = ways[TRACKED, k] = tracker - score
-        score = scores[TRACKED, k] = score + stages[TRACKED].share * way
-        way = ways[FOLLOWING, k] = classes[ECHO, k]
-        scores[FOLLOWING, k] = score + stages[FOLLOWING].share * way
+        row, offset = judged[k], given[k] if len(given) else 0.0
+        score = base = row[f.BASE] = classes[f.LEVEL, k] + offset
+        row[f.FILTER] = base + sums[f.FILTER, k]
+        tracker = row[f.TRACKER] = base + sums[at(f.TRACKER * plan.tracks), k]
+        way = row[f.WAY + f.AVERAGED] = sums[f.AVERAGED, k]
+        score = row[f.AVERAGED] = score + stages[f.SHARE, f.AVERAGED] * way
+        way = row[f.WAY + f.SETTLED] = offset + solved - score
+        score = row[f.SETTLED] = score + stages[f.SHARE, f.SETTLED] * way
+        way = row[f.WAY + f.TRACKED] = tracker - score
+        score = row[f.TRACKED] = score + stages[f.SHARE, f.TRACKED] * way
+        way = row[f.WAY + f.FOLLOWING] = classes[f.ECHO, k]
+        row[f.FOLLOWING] = score + stages[f.SHARE, f.FOLLOWING] * way
 
 
 @inlined
-def weigh_classes(
-    scores: Floats, ways: Floats, signals: Floats, stage: int, label: int
-) -> tuple[float, float, float]:
-    """Write each class's error and curvature under the softmax.
-
-    Return the label's probability, and the error and the curvature along the stage's way.
-    """
-    tops, largest = load(scores, stage, 0), scores[at(stage), 0]
-    for k in range(LANES, scores.shape[1], LANES):
-        tops = greater(tops, load(scores, stage, k))
-    store(signals, ERROR, 0, tops)
-    for lane in range(LANES):
-        largest = greater(largest, signals[ERROR, at(lane)])
-    mass = mean = square = double(0.0)
-    for k in range(0, scores.shape[1], LANES):
-        t = greater(single(load(scores, stage, k) - largest), -32.0) * (1 / 32)
-        rise = 1.0 + t * (1.0 + t * (1 / 2 + t * (1 / 6 + t * (1 / 24 + t * (1 / 120)))))
-        for _ in range(5):  # exp, to five digits wherever a class has any chance
-            rise *= rise
-        way = load(ways, stage, k)
-        store(signals, ERROR, k, double(rise))
-        mass += double(rise)
-        mean += double(rise) * way
-        square += double(rise) * way * way
-    share = 1.0 / total(mass)
-    own, usual = signals[ERROR, at(label)] * share, total(mean) * share
-    for k in range(0, scores.shape[1], LANES):
-        chance = load(signals, ERROR, k) * share
-        store(signals, ERROR, k, 0.0 - chance)
-        store(signals, CURVATURE, k, chance * (1.0 - chance))
-    signals[ERROR, at(label)] = 1.0 - own
-    return own, ways[at(stage), at(label)] - usual, total(square) * share - usual * usual
-
-
-@inlined
-def adjust(
-    record: Record, stage: int, kind: int, error: float, curvature: float, rate: float
+def judge(
+    plan: Plan, judged: Floats, totals: Record, stages: Floats, y: float, factor: float, rate: float
 ) -> None:
-    """Take a Newton step on a blend's share. Those that follow change have a short memory."""
-    links = kind >= POISSON
-    fading = greater(rate, 1.0 / eq.WINDOW) if stage > SETTLED else rate
-    added = greater(curvature, links * eq.LEAST_CURVATURE * abs(error))
-    record.evidence += added - fading * record.evidence
-    share = record.share + error / (record.evidence + eq.DOUBT * record.noise + eq.TINY)
-    # A filter is too timid through a link, and an error there is smaller than its remedy.
-    free = links and not SETTLED <= stage <= TRACKED
-    record.share = lesser(greater(share, 0.0), eq.MOST_NOISE if free else 1.0)
+    """Write each stage's errors and curvatures, and take a Newton step on each blend's share."""
+    noise, label = load(stages, f.NOISE, 0), int(y) if plan.classes > 1 else 0
+    score, way = load(judged, label, f.SCORE), load(judged, label, f.WAY)
+    if plan.classes == 1:
+        error, curvature, noise = eq.weigh(plan.kind, totals.level, score, y, noise, rate)
+        along, bend = error * way, curvature * way * way
+        store(judged, 0, f.CURVATURE, curvature)
+    else:  # the softmax
+        top, mass, mean, square = score, double(0.0), double(0.0), double(0.0)
+        for k in range(plan.classes):
+            top = greater(top, load(judged, k, f.SCORE))
+        for k in range(plan.classes):
+            rise, own = eq.exp(load(judged, k, f.SCORE) - top), load(judged, k, f.WAY)
+            store(judged, k, f.ERROR, rise)
+            mass, mean, square = mass + rise, mean + rise * own, square + rise * own * own
+        share = 1.0 / mass
+        for k in range(plan.classes):
+            chance = load(judged, k, f.ERROR) * share
+            store(judged, k, f.ERROR, 0.0 - chance)
+            store(judged, k, f.CURVATURE, chance * (1.0 - chance))
+        error, mean = 1.0 + load(judged, label, f.ERROR), mean * share
+        along, bend = way - mean, square * share - mean * mean
+    store(judged, label, f.ERROR, error)
+    store(stages, f.NOISE, 0, noise)
+
+    bend = greater(bend, (plan.kind >= POISSON) * eq.LEAST_CURVATURE * abs(along))
+    fading = greater(load(stages, f.LEAST_FADING, 0), rate)
+    bend = factor * bend + (1.0 - fading) * load(stages, f.BEND, 0)
+    share = load(stages, f.SHARE, 0) + factor * along / (bend + eq.DOUBT * noise + eq.TINY)
+    share = lesser(greater(share, load(stages, f.LEAST_SHARE, 0)), load(stages, f.MOST_SHARE, 0))
+    store(stages, f.BEND, 0, bend)
+    store(stages, f.SHARE, 0, share)
+
+    row = judged[at(label)]
+    totals.settled_loss += factor * _loss(plan.kind, row, stages, f.SETTLED, y)
+    totals.following_loss += factor * _loss(plan.kind, row, stages, f.FOLLOWING, y)
 
 
 @inlined
-def watch_lead(totals: Record, classes: Floats, scores: Floats, count: int, rate: float) -> None:
-    """Update the running means from which `trust` is worked out."""
+def _loss(kind: int, row: Floats, stages: Floats, stage: int, y: float) -> float:
+    """Return the loss by which members are reviewed."""
+    score, error = row[at(stage)], row[at(f.ERROR + stage)]
+    if kind == LOGISTIC:
+        return -math.log(greater(1.0 - abs(error), 1e-15))
+    if kind == POISSON:
+        return y * (math.log(y + eq.TINY) - score) - error
+    loss = error * (y - score)
+    return loss if kind == SQUARED else loss / sqrt(stages[f.NOISE, at(stage)] + eq.TINY)
+
+
+@inlined
+def remember(
+    plan: Plan,
+    sums: Floats,
+    judged: Floats,
+    totals: Record,
+    classes: Floats,
+    factor: float,
+    rate: float,
+) -> None:
+    """Pass the errors on to the filters and the next row, and update what `trust` takes."""
     lingering = square = margin = 0.0
-    for position in range(count):
+    for position in range(plan.classes):
         k = at(one_by_one(position))
-        lead, gain = scores[FOLLOWING, k] - scores[SETTLED, k], scores[SETTLED, k] - scores[BASE, k]
-        lingering += lead * classes[LAST_LEAD, k]
+        row = judged[k]
+        for stage in range(2):
+            sums[at(f.ERRORS + stage), k] = row[at(f.ERROR + stage)]
+            sums[at(f.CURVATURES + stage), k] = row[at(f.CURVATURE + stage)]
+        lead, gain = row[f.FOLLOWING] - row[f.SETTLED], row[f.SETTLED] - row[f.BASE]
+        lingering += lead * classes[f.LAST_LEAD, k]
         square += lead * lead
         margin += gain * gain
-        classes[LAST_LEAD, k] = lead
+        classes[f.LAST_LEAD, k] = lead
+        classes[f.ECHO, k] = row[f.ERROR + f.TRACKED] * (factor if plan.kind >= POISSON else 1.0)
     fading = greater(rate, 1.0 / eq.WINDOW)
     totals.lingering += (lingering - totals.lingering) * fading
     totals.lead += (square - totals.lead) * fading
     totals.margin += (margin - totals.margin) * rate
+
+
+@inlined
+def move_base(
+    plan: Plan, row: Floats, totals: Record, classes: Floats, y: float, own: float
+) -> None:
+    """Move the best constant. Through a link it comes from the counts, with one more of each."""
+    k, moves = at(int(y) if plan.classes > 1 else 0), plan.centred and not totals.given
+    tally = classes[f.TALLY, k] = classes[f.TALLY, k] + own * (1.0 if plan.classes > 1 else y)
+    if moves and plan.kind < POISSON:
+        totals.curvatures += own * row[f.CURVATURE + f.BASE]
+        classes[f.LEVEL, 0] += own * row[f.ERROR + f.BASE] / totals.curvatures
+    elif moves:
+        one = totals.squared_weights / totals.weights
+        others = 0.0 if plan.classes > 1 else totals.weights - tally * (plan.kind == LOGISTIC)
+        classes[f.LEVEL, k] = math.log((tally + one) / (greater(others, 0.0) + one))
+    if plan.kind == POISSON:
+        totals.largest = greater(greater(totals.largest, y), 1.0)
+        if totals.age + 1.0 >= eq.FIRST_COUNTS or totals.ceiling < np.inf:
+            totals.ceiling = math.log(eq.HEADROOM * totals.largest)

@@ -3,10 +3,8 @@
 `docs/methods/supervised.md` explains them. Those that take `Lanes` also take NumPy arrays.
 """
 
-import math
-
 from egd._jit import inlined
-from egd._lanes import Lanes, greater, lesser, sqrt
+from egd._lanes import Lanes, double, greater, lesser, sqrt, where
 from egd.supervised.losses import LOGISTIC, POISSON, QUANTILE, SQUARED
 
 PRIOR, LINK_PRIOR = 1.0, 10.0  # the variance of a row's score before learning, over the noise's
@@ -24,7 +22,6 @@ HEADROOM, FIRST_COUNTS = 4.0, 16  # a rate is at most so many times the largest 
 WIDEST = 128  # numeric columns in least squares; it takes every row until each has had as many
 THINNING = 16  # later it takes fewer, down to so many rows in as many as it has columns
 SOLVING = 8  # it is solved every 1 + t/SOLVING rows
-FREQUENT = 16  # a number that is in one row of so many becomes a column
 WINDOW = 1024  # rows between reviews
 SURGE = 1.1  # times the usual loss, at which an understudy starts
 AUDITION = 8  # one also starts at each review whose number is a power of this
@@ -33,87 +30,67 @@ LEAD = 8.0  # the summed ratio of losses with which it takes over
 # These only keep the arithmetic in range. Weights are single precision, in the target's unit.
 TINY, HUGE = 1e-140, 1e140
 LEAST_SCALE, MOST_SCALE = 1e-28, 1e28
-LEAST_NOISE, MOST_NOISE = 1e-20, 1e18
+LEAST_NOISE, MOST_NOISE, MOST_UNITS = 1e-20, 1e18, 1e9
 
 
 @inlined
 def cut(value: Lanes, limit: Lanes) -> Lanes:
-    return lesser(greater(value, limit * -1.0), limit)
+    return lesser(greater(value, 0.0 - limit), limit)
 
 
 @inlined
-def prior_floor(kind: int, norm: float) -> float:
-    """Return the prior variance of a weight at 0, over the noise's, if rows have this norm."""
-    return (LINK_PRIOR if kind >= POISSON else PRIOR) / greater(norm, 1.0)
+def exp(x: Lanes) -> Lanes:
+    """Return the exponential, to seven digits from -20 to 20, and positive and finite beyond."""
+    t = cut(x, 256.0) * (1 / 256)
+    y = 1.0 + t * (1.0 + t * (1 / 2 + t * (1 / 6 + t * (1 / 24 + t * (1 / 120)))))
+    for _ in range(8):
+        y = y * y
+    return y
 
 
 @inlined
-def prior_slope(noise: float) -> float:
-    """Return how fast that variance grows with a weight's size, which is what makes this EG."""
-    return 1.0 / sqrt(noise + LEAST_NOISE)
+def prior(kind: int, norm: float, noise: float) -> tuple[float, float]:
+    """Return a weight's prior variance at 0, over the noise's, and its growth with the size.
 
-
-@inlined
-def gain(z: Lanes, prior: Lanes, evidence: Lanes) -> Lanes:
-    """Return a weight's Kalman gain: its input times its posterior variance."""
-    return z * prior / (1.0 + prior * evidence)
-
-
-@inlined
-def damping(curvature: Lanes, spread: Lanes) -> Lanes:
-    """Return the share of a step to take. ``spread`` is the sum of gains times inputs."""
-    reach = curvature * (spread + LEAST_NOISE)
-    return 1.0 / sqrt(1.0 + reach * reach)
-
-
-@inlined
-def counted(evidence: Lanes, z: Lanes, added: Lanes, forgotten: Lanes) -> Lanes:
-    """Return a weight's evidence after a row."""
-    return evidence + added * (z * z) - forgotten * lesser(z * z, 1.0) * evidence
+    The growth is what makes this EG.
+    """
+    floor = (LINK_PRIOR if kind >= POISSON else PRIOR) / greater(norm, 1.0)
+    return floor, 1.0 / sqrt(noise + LEAST_NOISE)
 
 
 @inlined
 def tally(rows: float) -> float:
-    """Return the weight that a filter's average gives to its first so many rows."""
+    """Return the weight that the filter's average gives to its first so many rows."""
     return rows * rows * rows / WINDOW**3
 
 
 @inlined
 def weigh(
-    kind: int, level: float, score: float, target: float, noise: float, rate: float
-) -> tuple[float, float, float]:
-    """Return the error and the curvature of one score, and the noise after this row."""
+    kind: int, level: float, score: Lanes, target: float, noise: Lanes, rate: float
+) -> tuple[Lanes, Lanes, Lanes]:
+    """Return the error and the curvature of some scores, and their noise after this row."""
     if kind >= POISSON:
-        rise = math.exp(lesser(score, 300.0))
-        rest = 1.0 / (1.0 + rise) if kind == LOGISTIC else 1.0
+        rise = exp(score)
+        rest = 1.0 / (1.0 + rise * (1.0 if kind == LOGISTIC else 0.0))
         return target - rise * rest, rise * rest * rest, noise
     residual = error = target - score
-    if kind != SQUARED and noise > 0.0:
-        error = cut(residual, ROBUST_CUT * sqrt(noise))
-    noise += (error * error - noise) * rate
+    curvature = double(1.0)
+    if kind != SQUARED:
+        error = where(noise > 0.0, cut(residual, ROBUST_CUT * sqrt(noise)), residual)
+        curvature = where(error == residual, curvature, error / residual)
+    noise = noise + (error * error - noise) * rate
     if kind == QUANTILE:
-        sign = (level - (residual < 0.0)) / sqrt(level * (1.0 - level))
+        sign = where(0.0 > residual, double(level - 1.0), level) / sqrt(level * (1.0 - level))  # noqa: SIM300
         return sign * sqrt(noise), abs(sign), noise
-    return error, 1.0 if error == residual else error / residual, noise
+    return error, curvature, noise
 
 
 @inlined
-def resistance(kind: int, error: float, curvature: float) -> float:
+def resistance(kind: int, error: Lanes, curvature: Lanes) -> Lanes:
     """Return the curvature that damps a step, where the loss's own would let it overshoot."""
     if kind == QUANTILE:
         return sqrt(curvature * sqrt(curvature))
     return greater(curvature, LEAST_CURVATURE * abs(error)) if kind >= POISSON else curvature
-
-
-@inlined
-def loss_of(kind: int, score: float, target: float, error: float, noise: float) -> float:
-    """Return the loss by which learners are reviewed, given what `weigh` returned."""
-    if kind == LOGISTIC:
-        return -math.log(greater(1.0 - abs(error), 1e-15))
-    if kind == POISSON:
-        return target * (math.log(target + TINY) - lesser(score, 300.0)) - error
-    loss = error * (target - score)
-    return loss if kind == SQUARED else loss / sqrt(noise + TINY)
 
 
 @inlined
@@ -125,6 +102,7 @@ def trust(lingering: float, lead: float, margin: float, noise: float) -> float:
 
 
 @inlined
-def shrunk(weight: Lanes, l1: Lanes, l2: Lanes, least: float) -> Lanes:
-    """Return a weight under penalties, whose strengths are times its variance, and a bound."""
-    return greater((weight - cut(weight, l1)) / (1.0 + l2), least)
+def shrunk(weight: Lanes, anchor: Lanes, l1: Lanes, l2: Lanes, least: float) -> Lanes:
+    """Return a weight under penalties and a bound, which are on its sum with ``anchor``."""
+    whole = weight + anchor
+    return greater((whole - cut(whole, l1)) / (1.0 + l2), least) - anchor

@@ -2,182 +2,142 @@
 
 import numpy as np
 
+from egd import _lanes as lanes
 from egd._intrinsics import at, one_by_one, prefetch
 from egd._jit import inlined
-from egd._lanes import (
-    LANES,
-    double,
-    gather,
-    greater,
-    lesser,
-    load,
-    scatter,
-    single,
-    store,
-    total,
-    where,
-)
+from egd._lanes import LANES, double, greater, lesser, load, single, store, total, where
 from egd._types import Floats, Integers
 from egd.features.rows import Rows
-from egd.supervised.method.equations import CUT, LEAST_SCALE, MOST_SCALE, cut, tally
-from egd.supervised.method.state import (
-    BORN,
-    CELL,
-    CENTRE,
-    DRIFT,
-    INPUT,
-    MASS,
-    PACE,
-    SCALE,
-    SLOPE,
-    SPAN,
-    UNIT,
-    VALUE,
-    Given,
-    Layout,
-    Plan,
-    Singles,
-    Work,
-)
+from egd.supervised.method import equations as eq
+from egd.supervised.method import fields as f
+from egd.supervised.method.state import Layout, Plan, Singles, Work
 
 
 @inlined
-def score_given(given: Given, rows: Rows, t: int, scores: Floats) -> bool:
-    """Write the scores that the given weights give to a row, and say whether they are finite."""
-    start, total = rows.bounds[at(t)], 0.0
-    for k in range(len(scores)):
-        score = given.weights[at(len(given.weights) - 1), 0, at(k)]
-        for e in range(at(start), at(rows.bounds[at(t + 1)])):
-            place = at(given.places[e - at(start) if rows.is_dense else at(rows.indices[e])])
-            score += given.weights[place, 0, at(k)] * rows.values[e]
-            if len(rows.numbers) and rows.numbers[e]:
-                score += given.weights[place, 1, at(k)]
-        scores[at(k)] = score
-        total += abs(score)
-    return total < np.inf
+def locate(
+    plan: Plan, layout: Layout, work: Work, centres: Floats, rows: Rows, t: int, learns: bool
+) -> int:
+    """Put a row's values in their positions, and return how many there are.
 
-
-@inlined
-def locate(plan: Plan, layout: Layout, work: Work, rows: Rows, t: int, admits: bool) -> int:
-    """Put a row's values in their positions, and return how many there are, in whole lanes.
-
-    A new key gets a slot if it ``admits`` them, and otherwise reads one that is still blank.
+    A new key gets a slot if the row is learned, and otherwise reads the blank one.
     """
-    clock, start, stop = layout.clock[0], rows.bounds[at(t)], rows.bounds[at(t + 1)]
-    columns, values = clock.columns, work.doubles[VALUE]
-    values[0], length = plan.intercept, (columns + LANES) & -LANES
-    if rows.is_dense and clock.whole:
+    clock, doubles, counts = layout.clock[0], work.doubles, work.singles[f.COUNT]
+    start, stop, columns = rows.bounds[at(t)], rows.bounds[at(t + 1)], clock.columns
+    length, names = clock.fitted or columns + 1, plan.centred and len(rows.numbers) > 0
+    if rows.is_dense and clock.whole and counts[1]:
         for i in range(at(columns)):
-            values[i + at(1)] = rows.values[at(start) + i]
+            doubles[f.VALUE, i + at(1)] = rows.values[at(start) + i]
         return length
-    for i in range(1, columns + 1):
-        values[at(one_by_one(i))] = np.nan if work.named[at(i)] else 0.0
-    names = plan.centred and len(rows.numbers) > 0
+    for i in range(0, length, LANES):
+        store(doubles, f.VALUE, i, load(doubles, f.ABSENT, i))
     for e in range(start, stop):
         key, value = e - start if rows.is_dense else rows.indices[at(e)], rows.values[at(e)]
         named = names and rows.numbers[at(e)]
         key += named * plan.n_features
         while named or value != 0.0:  # a named number's value, and then its presence
-            position = slot = layout.slots[at(key)]
+            i = slot = layout.slots[at(key)]
             if slot == 0:
-                slot = clock.used
-                if admits:
+                slot = clock.used if learns else len(layout.keys) - 1
+                if learns:
                     layout.slots[at(key)], layout.keys[at(slot)] = slot, key
                     clock.used += 1
             if slot > columns:
-                position, length = length, length + 1
-                work.slots[at(position)], work.named[at(position)] = slot, named
-            values[at(position)] = value
+                i, work.slots[at(length)], length = length, slot, length + 1
+                if named:
+                    doubles[f.CENTRE, at(i)] = centres[at(slot), 0]
+                    counts[at(i)] = centres[at(slot), 1]
+            if counts[at(i)] == 0.0 and learns:
+                doubles[f.CENTRE, at(i)] = value
+            doubles[f.VALUE, at(i)] = value
             key, value, named = key - plan.n_features, 1.0 * named, False
-    while length % LANES:
-        work.slots[at(length)], work.named[at(length)], values[at(length)] = clock.used, False, 0.0
-        length += 1
+    for i in range(length, (length + LANES - 1) & -LANES):
+        work.slots[at(one_by_one(i))], doubles[f.VALUE, at(i)] = len(layout.keys) - 1, 0.0
     return length
 
 
 @inlined
-def look_ahead(slots: Integers, table: Singles, rows: Rows, t: int) -> None:
+def look_ahead(slots: Integers, table: Singles, indices: Integers, start: int, stop: int) -> None:
     """Start to load the records of the next row, and the slots of the one after it."""
-    last = len(rows.bounds) - 1
-    start, stop = rows.bounds[at(t + 1)], rows.bounds[at(min(t + 2, last))]
-    for e in range(at(start), at(stop)):
-        prefetch(table, slots[at(rows.indices[one_by_one(e)])] * table.shape[1])
-    for e in range(at(stop), at(rows.bounds[at(min(t + 3, last))])):
-        prefetch(slots, rows.indices[one_by_one(e)])
+    for e in range(stop, 2 * stop - start):
+        if e + stop - start < len(indices):
+            prefetch(slots, indices[at(one_by_one(e) + stop - start)])
+        if e < len(indices):
+            prefetch(table, slots[at(indices[at(e)])] * table.shape[1])
 
 
 @inlined
-def fetch(table: Singles, panel: Singles, slots: Integers, first: int, length: int) -> None:
-    """Copy the records of a row's tokens into the panel."""
-    for i in range(first, length, LANES):
+def fetch(table: Singles, slots: Integers, panel: Singles, start: int, stop: int) -> None:
+    """Copy the records of some positions into the panel."""
+    for i in range(start, stop, LANES):
         for field in range(0, len(panel), LANES):
-            gather(table, slots, panel, field, i)
+            lanes.gather(table, slots, panel, field, i)
 
 
 @inlined
-def put_back(table: Singles, panel: Singles, slots: Integers, first: int, length: int) -> None:
-    for i in range(first, length, LANES):
+def put_back(table: Singles, slots: Integers, panel: Singles, start: int, stop: int) -> None:
+    for i in range(start, stop, LANES):
         for field in range(0, len(panel), LANES):
-            scatter(table, slots, panel, field, i)
+            lanes.scatter(table, slots, panel, field, i)
 
 
 @inlined
-def standardize(
-    columns: Floats,
-    panel: Singles,
-    doubles: Floats,
-    singles: Singles,
-    length: int,
-    fitted: int,
-    age: float,
-    learns: bool,
-    coming: Floats,
-) -> tuple[float, float]:
-    """Write the inputs, and return their squared norm and least squares' sum.
+def put_back_centres(
+    centres: Floats, slots: Integers, doubles: Floats, singles: Singles, start: int, stop: int
+) -> None:
+    for position in range(start, stop):
+        i = at(one_by_one(position))
+        if singles[f.COUNT, i] < np.inf:
+            centres[at(slots[i]), 0], doubles[f.CENTRE, i] = doubles[f.CENTRE, i], 0.0
+            centres[at(slots[i]), 1], singles[f.COUNT, i] = singles[f.COUNT, i], np.inf
 
-    If it ``learns``, centres and scales move. A scale is the mean size, weighted by size. The
-    values of the ``coming`` row load meanwhile.
-    """
-    norm, solved, now, then = single(0.0), double(0.0), single(tally(age + 1.0)), tally(age)
+
+@inlined
+def standardize(work: Work, solution: Floats, length: int, age: float, coming: Floats) -> float:
+    """Write the inputs, and return least squares' sum. The ``coming`` row loads meanwhile."""
+    doubles, singles, solved, now = work.doubles, work.singles, double(0.0), eq.tally(age + 1.0)
     for i in range(0, length, LANES):
-        value, centre = load(doubles, VALUE, i), load(columns, CENTRE, i)
         prefetch(coming, i)
-        pace, scale, present = load(columns, PACE, i), load(panel, SCALE, i), value == value
-        centre = where(
-            present & (pace == 1.0), value, centre
-        )  # the first value is the first centre
-        reach = where(scale > 0.0, CUT * scale, MOST_SCALE)
-        deviation = cut(where(present, value - centre, 0.0), double(reach))
-        store(doubles, INPUT, i, deviation * double(where(scale > 0.0, 1.0 / scale, 0.0)))
-        store(singles, INPUT, i, single(deviation))
-        if i < fitted:
-            drift = load(columns, DRIFT, i)
-            store(doubles, CELL, i, deviation + drift)
-            solved += load(columns, SLOPE, i) * (deviation + drift)
-            if learns:
-                store(columns, DRIFT, i, drift + deviation * pace)
-        if learns:
-            store(columns, CENTRE, i, centre + deviation * pace)
-            store(columns, PACE, i, where(present, pace / (1.0 + pace), pace))
+        value = load(doubles, f.VALUE, i) - load(doubles, f.CENTRE, i)
+        scale = load(work.panel, f.SCALE, i)
+        born = where(scale > 0.0, load(work.panel, f.BORN, i), eq.tally(age))
+        reach = where(scale > 0.0, eq.CUT * scale, eq.MOST_SCALE)
+        inverse = 1.0 / where(scale > 0.0, scale, np.inf)
+        deviation = eq.cut(where(value == value, value, 0.0), double(reach))  # noqa: PLR0124
+        store(doubles, f.INPUT, i, deviation * double(inverse))
+        store(singles, f.INPUT, i, single(deviation))
+        store(singles, f.INVERSE, i, inverse)
+        store(singles, f.SPAN, i, greater(now - born, eq.tally(1.0)))
+        if i < solution.shape[1]:
+            cell = deviation + load(solution, f.DRIFT, i)
+            solved += load(solution, f.SLOPE, i) * cell
+            store(doubles, f.CELL, i, cell)
+    return total(solved)
+
+
+@inlined
+def update(work: Work, solution: Floats, length: int, age: float) -> float:
+    """Move the centres and scales, write the inputs to learn from, and return their squared norm.
+
+    A scale is the mean size, weighted by size. A first deviation is its own scale.
+    """
+    doubles, singles, panel, norm = work.doubles, work.singles, work.panel, single(0.0)
     for i in range(0, length, LANES):
-        scale, mass, size = (
-            load(panel, SCALE, i),
-            load(panel, MASS, i),
-            abs(load(singles, INPUT, i)),
-        )
-        unit = where(scale > 0.0, scale, greater(size, LEAST_SCALE))
-        z = load(singles, INPUT, i) / unit
-        born = where(
-            mass > 0.0, load(panel, BORN, i), then
-        )  # it is averaged from its own first row
-        store(singles, INPUT, i, z)
-        store(singles, UNIT, i, unit)
-        store(singles, SPAN, i, greater(now - born, tally(1.0)))
+        deviation, value = load(singles, f.INPUT, i), single(load(doubles, f.VALUE, i))
+        count = load(singles, f.COUNT, i) + 1.0
+        move = double(deviation / count)
+        store(singles, f.COUNT, i, count - where(value == value, single(0.0), 1.0))  # noqa: PLR0124
+        store(doubles, f.CENTRE, i, load(doubles, f.CENTRE, i) + move)
+        if i < solution.shape[1]:
+            store(solution, f.DRIFT, i, load(solution, f.DRIFT, i) + move)
+        scale, size = load(panel, f.SCALE, i), abs(deviation)
+        size = where(size > eq.LEAST_SCALE, size, 0.0)
+        mass, first = load(panel, f.MASS, i) + size, eq.cut(deviation * eq.MOST_SCALE, 1.0)
+        z = where(scale > 0.0, deviation * load(singles, f.INVERSE, i), first)
+        store(singles, f.INPUT, i, z)
+        born = where(scale > 0.0, single(0.0), eq.tally(age))  # it is averaged from its first row
+        store(panel, f.BORN, i, greater(load(panel, f.BORN, i), born))
+        scale += (size - scale) * (size / greater(mass, eq.LEAST_SCALE))
+        store(panel, f.SCALE, i, lesser(scale, eq.MOST_SCALE))
+        store(panel, f.MASS, i, mass)
         norm += z * z
-        if learns:
-            size = where(size > LEAST_SCALE, lesser(size, MOST_SCALE), 0.0)
-            share = size / greater(mass + size, LEAST_SCALE)
-            store(panel, SCALE, i, scale + (size - scale) * share)
-            store(panel, MASS, i, mass + size)
-            store(panel, BORN, i, born)
-    return total(norm), total(solved)
+    return total(norm)

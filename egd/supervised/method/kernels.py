@@ -1,47 +1,21 @@
 """The loop over rows. One compilation serves every input, loss and number of outputs."""
 
-import math
-
 import numpy as np
+from numba import types
 
 from egd._intrinsics import at, flush_denormals, one_by_one, restore_denormals
-from egd._jit import Status, inlined, kernel
-from egd._lanes import LANES, greater, lesser, load, sqrt, store
+from egd._jit import Status, compiled_as, inlined, kernel
+from egd._lanes import LANES, greater, lesser
 from egd._types import Floats, Integers, Record
 from egd.features.rows import Rows
-from egd.supervised.losses import POISSON, QUANTILE
-from egd.supervised.method import blends, filters, inputs, targets
+from egd.supervised.losses import POISSON
+from egd.supervised.method import blends, filters, inputs, least_squares
 from egd.supervised.method import equations as eq
-from egd.supervised.method.state import (
-    ANCHOR,
-    AVERAGED,
-    BASE,
-    CELL,
-    CELLS,
-    CENTRE,
-    COUNT,
-    CURVATURE,
-    ECHO,
-    ERROR,
-    FILTER,
-    FOLLOWING,
-    INPUT,
-    LEVEL,
-    PACE,
-    REST,
-    SETTLED,
-    STAGES,
-    TARGET,
-    TRACKED,
-    TRACKER,
-    Given,
-    Layout,
-    Members,
-    Plan,
-    Work,
-)
+from egd.supervised.method import fields as f
+from egd.supervised.method.coefficients import Given
+from egd.supervised.method.state import Layout, Members, Penalty, Plan, Work
 
-_GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, and keep step with no cycle in the rows
+_OK, _BAD_INPUT, _STEP_OVERFLOWS, _PREDICTION_OVERFLOWS, NEEDS_ROOM = map(int, Status)
 
 
 @kernel
@@ -49,251 +23,185 @@ def run(
     plan: Plan,
     layout: Layout,
     members: Members,
-    given: Given,
     work: Work,
+    penalty: Penalty | None,
+    wide: bool | None,
     rows: Rows,
-    answers: Floats,
+    targets: Floats,
     weights: Floats,
+    offsets: Floats,
     results: Floats,
     done: Integers,
     start: int,
-    wide: bool | None,
 ) -> int:
     """Score the rows from ``start`` on, and learn those that have a weight. Return a `Status`.
 
-    It also stops, with NEEDS_ROOM, when Python has work to do. ``wide`` is None unless the plan is
-    wide, so that only one form of the filters is compiled.
+    The first member stops at any trouble, or with NEEDS_ROOM when Python has work to do, and the
+    others then go as far. ``offsets`` are the scores of the given weights, if there are any.
     """
-    clock, status, mode = layout.clock[0], Status.OK.value, flush_denormals()
-    slots, named, doubles, singles, offsets, ways, scores, signals = work
-    first, links = (clock.columns + LANES) & -LANES, plan.kind >= POISSON
-    for t in range(start, len(results)):
-        weight = weights[at(t)] if len(weights) else 0.0
-        status = _check(layout, rows, answers, t, weight, len(slots) - first)
-        if len(given.places) and status != Status.BAD_INPUT.value:
-            finite = inputs.score_given(given, rows, t, offsets)
-            status = status if finite else Status.PREDICTION_OVERFLOWS.value
-        if status != Status.OK.value:
-            break
-        length, learns = inputs.locate(plan, layout, work, rows, t, weight > 0.0), weight > 0.0
-        numbers, coming = length if len(rows.numbers) else first, rows.values[rows.bounds[t + 1] :]
-        for m in range(len(members.totals) if learns else plan.outputs):
-            totals, output = members.totals[at(m)], m - plan.outputs * (m >= plan.outputs)
-            if not totals.active:
-                continue
-            stages, classes, table = (
-                members.stages[at(m)],
-                members.classes[at(m)],
-                members.table[at(m)],
-            )
-            columns, panel, centres = (
-                members.columns[at(m)],
-                members.panel[at(m)],
-                members.centres[at(m)],
-            )
+    clock, stop, status, links = layout.clock[0], len(results), _OK, plan.kind >= POISSON
+    thread, mode = _release_gil() if stop > 1 else 0, flush_denormals()
+    slots, doubles, singles, panel, _, sums, judged = work
+    first, doubles[f.VALUE, 0] = clock.fitted or clock.columns + 1, plan.intercept
+    kept = first & -LANES  # positions that stay in the panel from row to row
+    for m in range(len(members.totals) if len(weights) else plan.outputs):
+        totals, output = members.totals[at(m)], m - plan.outputs * (m >= plan.outputs)
+        if not totals.active:
+            continue
+        stages, classes, table = members.stages[at(m)], members.classes[at(m)], members.table[at(m)]
+        centres, solution = members.centres[at(m)], members.solution[at(m)]
+        cells = panel if wide is None else table
+        for slot in range(1, 1 + clock.columns * plan.centred):
+            i = at(one_by_one(slot))
+            doubles[f.CENTRE, i], singles[f.COUNT, i] = centres[i, 0], centres[i, 1]
+        inputs.fetch(table, slots, panel, 0, kept)
+        t = start
+        while t < stop:
+            weight = weights[at(t)] if len(weights) else 0.0
+            if m == 0:
+                status = _check(layout, rows, targets, offsets, t, weight, len(slots) - first)
+                if status != _OK:
+                    stop = t
+                    break
+                clock.rows += weight > 0.0
+                if weight > 0.0 and clock.rows >= clock.due:
+                    stop, status = t + 1, NEEDS_ROOM
 
-            # Read the row. A token that is a named number has a centre, as a column does.
+            begin, end = rows.bounds[at(t)], rows.bounds[at(t + 1)]
             if not rows.is_dense:
-                inputs.look_ahead(layout.slots, table, rows, t)
-            inputs.fetch(table, panel, slots, first, length)
-            for i in range(at(first), at(numbers)):
-                if named[i]:
-                    columns[CENTRE, i] = centres[at(slots[i]), 0]
-                    columns[PACE, i] = 1.0 / (1.0 + centres[at(slots[i]), 1])
-            norm, fitted = inputs.standardize(
-                columns, panel, doubles, singles, length, clock.fitted, totals.age, learns, coming
+                inputs.look_ahead(layout.slots, table, rows.indices, begin, end)
+            length = inputs.locate(plan, layout, work, centres, rows, t, weight > 0.0)
+            inputs.fetch(table, slots, panel, kept, length)
+            solved = inputs.standardize(work, solution, length, totals.age, rows.values[end:])
+            norm = inputs.update(work, solution, length, totals.age) if weight > 0.0 else 0.0
+            if len(rows.numbers):
+                inputs.put_back_centres(centres, slots, doubles, singles, first, length)
+            if penalty is not None:
+                if totals.given and weight > 0.0:
+                    _anchor(plan, layout, work, penalty.given, output, length)
+            noise = stages[f.NOISE, f.FILTER]
+            rest = filters.score(plan, layout, work, cells, totals, noise, length, penalty, wide)
+            given = offsets[at(t)][: plan.classes if totals.given and links else 0]
+            blends.blend(
+                plan, sums, judged, stages, classes, given, solved + rest * (1.0 + totals.rest)
             )
-            for i in range(at(first), at(numbers)):
-                if named[i]:
-                    if learns:
-                        centres[at(slots[i]), 0] = columns[CENTRE, i]
-                        centres[at(slots[i]), 1] += 1.0
-                    columns[CENTRE, i] = columns[PACE, i] = 0.0
-
-            # Score it.
-            rest, lifted = 0.0, links and totals.given != 0.0
-            if wide is not None:
-                filters.score_wide(table, slots, doubles, singles, ways, length)
-            for position in range(plan.classes):
-                k = one_by_one(position)
-                scores[BASE, at(k)] = offsets[at(output + k)] if lifted else classes[LEVEL, at(k)]
-                if wide is None:
-                    if plan.shrinks:
-                        _anchor(plan, layout, given, totals, slots, doubles, output + k, length)
-                        noise = stages[FILTER].noise
-                        own, mean = filters.score_shrunk(
-                            panel, doubles, singles, k, plan, length, totals, noise
-                        )
-                    else:
-                        own, mean, rest, ways[TRACKER, at(k)] = filters.score(
-                            panel, doubles, singles, k, plan.classes, length, clock.fitted
-                        )
-                    ways[FILTER, at(k)], ways[AVERAGED, at(k)] = own, mean
-            origin = offsets[at(output)] if totals.given and not links else totals.origin
-            known = rest + (scores[BASE, 0] if lifted else 0.0)  # before least squares
-            blends.blend(plan, stages, classes, ways, scores, known + fitted + totals.rest * rest)
+            origin = offsets[at(t), at(output)] if totals.given and not links else totals.origin
             if m < plan.outputs:
-                _report(plan, totals, stages[FOLLOWING].noise, scores, origin, results[at(t)], m)
-            if not learns:
-                continue
+                _report(plan, judged, totals, stages, origin, results[at(t)], m)
 
-            # Learn from the error of each stage.
-            y = answers[at(t), at(min(output, answers.shape[1] - 1))]
-            totals.varied, totals.target = totals.varied or y != totals.target, y
-            own, factor = targets.take_weight(plan.kind, totals, weight, y, classes[COUNT, 0])
-            y = y if links else targets.in_units(plan, totals, y, origin, scores[BASE, 0])
-            rate = eq.MEMORY / (totals.age + eq.MEMORY)
-            totals.norm += (norm - totals.norm) * rate
-            for stage in range(STAGES if plan.centred and not (links or totals.given) else BASE):
-                if plan.alone and stage != FILTER and stage != SETTLED and stage != BASE:
-                    continue
-                record, score = stages[at(stage)], scores[at(stage), 0]
-                reviewed = stage == SETTLED or stage == (FILTER if plan.alone else FOLLOWING)
-                error = curvature = 0.0
-                if plan.classes == 1:
-                    error, curvature, record.noise = eq.weigh(
-                        plan.kind, totals.level, score, y, record.noise, rate
+            if weight > 0.0:
+                y = targets[at(t), at(output if targets.shape[1] > 1 else 0)]
+                totals.varied, totals.target = totals.varied or y != totals.target, y
+                own, factor = _take_weight(plan, totals, weight, y, classes[f.TALLY, 0])
+                y = y if links else _in_units(plan, totals, y, origin, classes[f.LEVEL, 0])
+                rate = eq.MEMORY / (totals.age + eq.MEMORY)
+                totals.norm += (norm - totals.norm) * rate
+                blends.judge(plan, judged, totals, stages, y, factor, rate)
+                blends.remember(plan, sums, judged, totals, classes, factor, rate)
+                blends.move_base(plan, judged[0], totals, classes, y, own)
+                for stage in range(1 + plan.tracks):
+                    row = stage, stages[f.NOISE, at(stage)], norm, factor, length
+                    filters.step(plan, layout, work, cells, totals, row, penalty, wide)
+                if clock.fitted:
+                    offset, held = given[0] if len(given) else 0.0, members.held[at(m)]
+                    least_squares.hold(
+                        links, judged[0], doubles, totals, held, offset, rest, factor
                     )
-                    signals[ERROR, 0], signals[CURVATURE, 0] = error, curvature
-                    way = ways[at(stage), 0]
-                    along, bend = error * way, curvature * way * way
-                    if reviewed:
-                        record.loss += factor * eq.loss_of(plan.kind, score, y, error, record.noise)
-                else:
-                    chance, along, bend = blends.weigh_classes(scores, ways, signals, stage, int(y))
-                    if reviewed:
-                        record.loss -= factor * math.log(chance)
-
-                if stage <= TRACKER:
-                    prior = filters.prior_of(plan, totals, stage, record.noise, norm)
-                    if wide is not None:
-                        filters.step_wide(
-                            table, slots, singles, signals, stage, length, prior, factor
-                        )
-                    else:
-                        for k in range(plan.classes):
-                            error, curvature = signals[ERROR, at(k)], signals[CURVATURE, at(k)]
-                            damping = filters.step(
-                                panel,
-                                singles,
-                                plan,
-                                stage,
-                                k,
-                                length,
-                                prior,
-                                factor,
-                                error,
-                                curvature,
-                            )
-                            if plan.shrinks:
-                                totals.paid += factor * damping * _dues(plan, totals, record.noise)
-                elif stage == BASE:
-                    record.evidence += own * curvature
-                    classes[LEVEL, 0] += own * error / record.evidence
-                elif not plan.alone and (stage != SETTLED or clock.fitted):
-                    blends.adjust(record, stage, plan.kind, factor * along, factor * bend, rate)
-                    if stage == TRACKED and plan.intercept:
-                        for k in range(plan.classes):
-                            echo = signals[ERROR, at(one_by_one(k))]
-                            classes[ECHO, at(k)] = factor * echo if links else echo
-                    if stage == SETTLED:
-                        if links:
-                            curvature = greater(eq.resistance(plan.kind, error, curvature), 1e-12)
-                        goal, held = score + error / curvature - known, members.held[at(m)]
-                        _hold(totals, held, doubles, clock.fitted, goal, rest, factor * curvature)
-                        clock.due *= totals.held + 1.0 <= len(held)
-            if plan.alone:
-                stages[FOLLOWING].noise = stages[FILTER].noise
-            clock.due *= stages[FILTER].noise <= eq.MOST_NOISE
-            blends.watch_lead(totals, classes, scores, plan.classes, rate)
-            if links:
-                targets.count(plan, totals, classes, y, own)
-            inputs.put_back(table, panel, slots, first, length)
-            totals.age += 1.0
-        clock.rows += learns
-        done[0] += 1
-        if learns and clock.rows >= clock.due:
-            status = Status.NEEDS_ROOM.value
-            break
+                inputs.put_back(table, slots, panel, kept, length)
+                totals.age += 1.0
+            t += 1
+        inputs.put_back(table, slots, panel, 0, kept if len(weights) else 0)
+        inputs.put_back_centres(centres, slots, doubles, singles, 0, first)
+    done[0] += stop - start
     restore_denormals(mode)
+    if thread:
+        _take_gil(thread)
     return status
 
 
 @inlined
-def _check(layout: Layout, rows: Rows, answers: Floats, t: int, weight: float, room: int) -> int:
+def _check(
+    layout: Layout, rows: Rows, targets: Floats, offsets: Floats, t: int, weight: float, room: int
+) -> int:
     """Return whatever would stop a row, before anything has changed."""
     clock, start, stop, finite = layout.clock[0], rows.bounds[at(t)], rows.bounds[at(t + 1)], 0
     for e in range(at(start), at(stop)):
         finite += abs(rows.values[e]) < np.inf  # a count vectorises better than a flag
     if finite < stop - start:
-        return Status.BAD_INPUT.value
-    for k in range(answers.shape[1] if weight else 0):
-        if not abs(answers[at(t), at(one_by_one(k))]) <= eq.HUGE:
-            return Status.STEP_OVERFLOWS.value
+        return _BAD_INPUT
+    for k in range(offsets.shape[1]):
+        if not abs(offsets[at(t), at(k)]) < np.inf:
+            return _PREDICTION_OVERFLOWS
+    for k in range(targets.shape[1] if weight else 0):
+        if not abs(targets[at(t), at(k)]) <= eq.HUGE:
+            return _STEP_OVERFLOWS
     most = 0 if rows.is_dense and clock.whole else (stop - start) * (1 + (len(rows.numbers) > 0))
     full = clock.rows >= clock.due or clock.used + most >= len(layout.keys)
-    return Status.NEEDS_ROOM.value if most > room or (weight and full) else Status.OK.value
+    return NEEDS_ROOM if most > room or (weight and full) else _OK
 
 
 @inlined
-def _anchor(
-    plan: Plan,
-    layout: Layout,
-    given: Given,
-    totals: Record,
-    slots: Integers,
-    doubles: Floats,
-    column: int,
-    length: int,
-) -> None:
-    """Write the given part of each weight, since a penalty or a bound is on the whole."""
-    for position in range(length if len(given.places) else 0):
-        i, anchor = at(one_by_one(position)), 0.0
-        if totals.given and doubles[INPUT, i]:
-            key = layout.keys[at(slots[i])]
-            place = given.places[at(key % plan.n_features)] if i else len(given.weights) - 1
-            if i == 0 or key >= plan.n_features or not layout.slots[at(key + plan.n_features)]:
-                anchor = given.weights[at(place), 0, at(column)] / (totals.unit or 1.0)
-        doubles[ANCHOR, i] = anchor
+def _anchor(plan: Plan, layout: Layout, work: Work, given: Given, output: int, length: int) -> None:
+    """Note the given part of each weight, since a penalty or a bound is on the whole."""
+    for i in range(length):
+        key = layout.keys[at(work.slots[i])]
+        place = given.places[at(key % plan.n_features)] if i else len(given.weights) - 1
+        is_flag = i and key < plan.n_features and layout.slots[at(key + plan.n_features)]
+        for k in range(0 if is_flag or work.slots[i] >= layout.clock[0].used else plan.classes):
+            anchor = eq.cut(given.weights[at(place), 0, output + k], eq.MOST_SCALE)
+            work.panel[layout.start + f.ANCHOR * layout.stride + k, i] = anchor
 
 
 @inlined
 def _report(
-    plan: Plan, totals: Record, noise: float, scores: Floats, origin: float, results: Floats, m: int
+    plan: Plan, judged: Floats, totals: Record, stages: Floats, origin: float, out: Floats, m: int
 ) -> None:
     trust = plan.trust
     if trust < 0.0:
-        trust = eq.trust(totals.lingering, totals.lead, totals.margin, noise)
+        trust = eq.trust(totals.lingering, totals.lead, totals.margin, stages[f.NOISE, f.FOLLOWING])
     for k in range(plan.classes):
-        settled = scores[SETTLED, at(one_by_one(k))]
-        score = settled + trust * (scores[FOLLOWING, at(k)] - settled)
-        results[at(m + k)] = lesser(origin + (totals.unit or 1.0) * score, totals.ceiling)
+        settled = judged[at(one_by_one(k)), f.SETTLED]
+        score = settled + trust * (judged[at(k), f.FOLLOWING] - settled)
+        out[at(m + k)] = lesser(origin + (totals.unit or 1.0) * score, totals.ceiling)
 
 
 @inlined
-def _dues(plan: Plan, totals: Record, noise: float) -> float:
-    """Return how much of the penalties a class's step owes: a quantile's error is rescaled."""
-    if plan.kind == QUANTILE:
-        return sqrt(noise / (totals.level * (1.0 - totals.level))) * totals.unit
-    return 1.0 / plan.classes
+def _take_weight(
+    plan: Plan, totals: Record, weight: float, y: float, tally: float
+) -> tuple[float, float]:
+    """Return a sample weight over the first one, and the factor that it gives a row's error."""
+    totals.first_weight = totals.first_weight or weight
+    own = lesser(greater(weight / totals.first_weight, eq.TINY), eq.HUGE)
+    totals.weights += own
+    totals.squared_weights += own * own
+    factor = own * totals.weights / totals.squared_weights
+    if plan.kind == POISSON:
+        factor /= greater(1.0, (tally + own * y) / totals.weights)
+    return own, factor
 
 
 @inlined
-def _hold(
-    totals: Record,
-    held: Floats,
-    doubles: Floats,
-    fitted: int,
-    goal: float,
-    rest: float,
-    weight: float,
-) -> None:
-    """Write a row of weighted least squares. Late in a stream, one stands for several."""
-    stride = greater(lesser(totals.age / (eq.WIDEST * fitted), fitted / eq.THINNING), 1.0)
-    turns = totals.age * _GOLDEN
-    if (turns - np.floor(turns)) * stride < 1.0:
-        row, root = int(totals.held), sqrt(weight * stride)
-        held[at(row), TARGET], held[at(row), REST] = root * goal, root * rest
-        for i in range(0, fitted, LANES):
-            store(held, row, CELLS + i, root * load(doubles, CELL, i))
-        totals.held += 1.0
+def _in_units(plan: Plan, totals: Record, y: float, origin: float, base: float) -> float:
+    """Return a target in the member's units, cut if it is wild. The first deviation is the unit."""
+    if totals.age == 0.0 and plan.centred and not totals.given:
+        origin = totals.origin = y
+    totals.unit = totals.unit or lesser(abs(y - origin), eq.HUGE)
+    limit = eq.TARGET_CUT * totals.squares / totals.deviations if totals.squares else 1.0
+    deviation = eq.cut((y - origin) / (totals.unit or 1.0) - base, lesser(limit, eq.MOST_UNITS))
+    totals.deviations += abs(deviation)
+    totals.squares += deviation * deviation
+    return base + deviation
+
+
+# A single row keeps the GIL, since it could wait 5 ms to get it back. Numba's own option would
+# need a second compilation for that.
+
+
+@compiled_as(types.ExternalFunction("PyEval_SaveThread", types.intp()))
+def _release_gil() -> int:
+    return 0
+
+
+@compiled_as(types.ExternalFunction("PyEval_RestoreThread", types.none(types.intp)))
+def _take_gil(thread: int) -> None:
+    pass

@@ -5,33 +5,22 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from egd import _state
 from egd._jit import Status, bind
 from egd._lanes import LANES
 from egd._pacing import uninterrupted
 from egd._types import Arrays, Floats, Integers
 from egd.features.rows import Rows
-from egd.supervised.losses import LOGISTIC, Loss
-from egd.supervised.method import classes, columns, folding, kernels, saving
+from egd.supervised.losses import LOGISTIC, POISSON, Loss
+from egd.supervised.method import classes, columns, folding, kernels, saving, upkeep
 from egd.supervised.method import equations as eq
-from egd.supervised.method.coefficients import Coefficients
-from egd.supervised.method.state import (
-    AVERAGED,
-    FOLLOWING,
-    TRACKED,
-    Given,
-    Layout,
-    Members,
-    Plan,
-    State,
-    Work,
-    padded,
-)
-from egd.supervised.method.upkeep import tend
+from egd.supervised.method import fields as f
+from egd.supervised.method.coefficients import Coefficients, Given, score_given
+from egd.supervised.method.state import CLOCK, Layout, Penalty, Plan, State
 
 Average: TypeAlias = bool | Literal["auto"]
 
-_STATUSES, _NEEDS_ROOM = tuple(Status), Status.NEEDS_ROOM.value
-_NO_TARGETS, _NO_WEIGHTS = np.zeros((0, 1)), np.zeros(0)
+_STATUSES, _NONE, _NO_WEIGHTS = tuple(Status), np.zeros((0, 0)), np.zeros(0)
 _GROWTH = 4  # of the table when it is full; slots that are never used take no memory
 
 
@@ -72,7 +61,9 @@ class Method:
         alone: bool = False,
         understudy: bool = True,
     ) -> None:
-        coupled, shrinks = loss.kind == LOGISTIC, bool(l1 or l2 or not signed)
+        coupled, penalty = loss.kind == LOGISTIC, None
+        if l1 or l2 or not signed:
+            penalty = Penalty(float(l1), float(l2), -np.inf if signed else 0.0, Given.of(None, 0))
         plan = Plan(
             n_features=int(n_features),
             kind=loss.kind,
@@ -82,15 +73,11 @@ class Method:
             centred=bool(fit_intercept and signed),
             multiplies=bool(multiplies),
             magnitude=float(magnitude),
-            alone=bool(alone or shrinks),
-            shrinks=shrinks,
-            l1=float(l1),
-            l2=float(l2),
-            least=-np.inf if signed else 0.0,
-            trust=0.0,
+            tracks=not (alone or penalty),
         )
         self.understudy, self._levels = understudy, loss.levels
-        self._install(self._fresh(plan, None), None)
+        self._fits = signed and not (alone or l1)
+        self._install(self._fresh(plan, penalty), None)
         self.average = average
 
     @property
@@ -99,26 +86,25 @@ class Method:
 
     @average.setter
     def average(self, average: Average) -> None:
-        plan = self._state.plan
-        # A mix of two sparse vectors has the zeros of neither.
-        trust = float(not average) if average != "auto" else 0.0 if plan.l1 else -1.0
-        self._state = self._state._replace(plan=plan._replace(trust=trust))
-        self._average, self._frozen = average, None
+        state = self._state
+        chosen = 0.0 if state.penalty and state.penalty.l1 else -1.0  # a mix would have few zeros
+        plan = state.plan._replace(trust=chosen if average == "auto" else float(not average))
+        self._state, self._average, self._frozen = state._replace(plan=plan), average, None
 
     def learn(
         self, rows: Rows, targets: Floats, weights: Floats, scores: Floats, done: Integers
     ) -> Status:
         """Learn a block in order, and write the scores that each row had before it was learned.
 
-        ``targets`` has one column, or one for each score. ``done[0]`` grows by 1 with each row, so
-        it is right after Ctrl-C too. Unless the status is OK, the next row has changed nothing.
+        ``targets`` has one column, or one for each score. ``done[0]`` counts the rows, and is right
+        after Ctrl-C too. Unless the status is OK, the next row has changed nothing.
         """
         self._frozen, self._folded = None, 0
         return self._run(rows, targets, weights, scores, done)
 
     def peek(self, rows: Rows, scores: Floats) -> Status:
-        """Write the scores of a row or two, with the very bits that `learn` would give."""
-        return self._run(rows, _NO_TARGETS, _NO_WEIGHTS, scores, self._peeked)
+        """Write the scores of a few rows, with the very bits that `learn` would give."""
+        return self._run(rows, _NONE, _NO_WEIGHTS, scores, self._peeked)
 
     def predict(self, rows: Rows, scores: Floats, done: Integers) -> Status:
         """Write the scores of a block from the folded weights. They are `peek`'s, to rounding.
@@ -127,38 +113,48 @@ class Method:
         """
         state, frozen = self._state, self._frozen
         if frozen is None:  # all is folded once that is cheaper than the parts have been
-            self._folded += int(rows.bounds[len(scores)] - rows.bounds[0])
-            if rows.is_dense or self._folded >= state.count("used") - state.count("columns"):
-                frozen = self._frozen = folding.Frozen.of(state, np.arange(state.count("used")))
-            else:
-                features = rows.indices[rows.bounds[0] : rows.bounds[len(scores)]]
-                frozen = folding.Frozen.of(state, folding.slots_of(state, features))
-        model = state.plan, state.layout.slots, frozen, state.given
-        arguments = *model, rows, scores, np.empty(scores.shape[1]), done
-        return _STATUSES[bind(folding.predict, *arguments, release_gil=True)(*arguments)]
+            features = rows.indices[rows.bounds[0] : rows.bounds[len(scores)]]
+            self._folded += len(features)
+            whole = rows.is_dense or self._folded >= state.count("used") - state.count("columns")
+            slots = folding.slots_of(state, None if whole else features)
+            frozen = [folding.Frozen.of(state, m, slots) for m in range(state.plan.outputs)]
+            self._frozen = frozen if whole else None
+        for m, own in enumerate(frozen):
+            arguments = state.plan, state.layout.slots, own, rows, scores, m
+            count = bind(folding.predict, *arguments, release_gil=True)(*arguments)
+        status = Status.OK if count == len(scores) else Status.BAD_INPUT
+        totals = state.members.totals[: state.plan.outputs]
+        if self._known is not None:
+            offsets = self._offsets(rows, scores.shape)[:count]
+            scores[:count] += np.where(totals["given"], offsets, 0.0)
+            if not (finite := np.isfinite(offsets).all(axis=1)).all():
+                count, status = int(finite.argmin()), Status.PREDICTION_OVERFLOWS
+        if state.plan.kind == POISSON:
+            np.minimum(scores[:count], totals["ceiling"], out=scores[:count])
+        done[0] += count
+        return status
 
     def coefficients(self, features: Integers | None = None) -> Coefficients:
         """Return the folded weights of these sorted features, or of all that have come."""
-        state = self._state
-        if features is None:
-            return folding.coefficients(state, np.arange(state.count("used")), self._known)
-        slots = folding.slots_of(state, features)
-        known = None if self._known is None else self._known.on(features)
-        return folding.coefficients(state, slots, known).on(features)
+        state, known = self._state, self._known
+        found = folding.coefficients(state, folding.slots_of(state, features))
+        if known is not None:
+            rows = np.repeat(
+                state.members.totals["given"][: state.plan.outputs], state.plan.classes
+            )
+            found = found.plus(known if features is None else known.on(features), rows)
+        return found if features is None else found.on(features)
 
     def start(self, given: Coefficients, largest: float | None = None) -> None:
         """Forget everything, and go on from given weights, which it then predicts exactly.
 
         ``largest`` is the largest count so far, if the Poisson loss already limits the rates.
         """
-        plan = self._state.plan
-        plan = plan._replace(classes=len(given.intercept) // plan.outputs)
+        plan = self._state.plan._replace(classes=len(given.intercept) // self._state.plan.outputs)
         known = given.on(given.features.astype(np.int64))._replace(intercept=given.intercept + 0.0)
-        state = self._fresh(plan, known)
-        totals = state.members.totals[: plan.outputs]
-        totals["given"] = 1
-        if not plan.alone:
-            state.members.stages["share"][:, AVERAGED:] = 0
+        state = self._fresh(plan, self._state.penalty)
+        totals, stages = state.members.totals[: plan.outputs], state.members.stages
+        totals["given"], stages[:, f.SHARE] = 1, stages[:, f.LEAST_SHARE]
         if largest is not None:
             totals["largest"] = np.maximum(largest, 1.0)
             totals["ceiling"] = np.log(eq.HEADROOM * totals["largest"])
@@ -166,71 +162,76 @@ class Method:
 
     def settle(self) -> None:
         """Follow no recent rows, until more have shown that to pay."""
-        members = self._state.members
-        if not self._state.plan.alone:
-            members.stages["share"][:, [TRACKED, FOLLOWING]] = 0
-        members.totals["lead"], self._frozen = 0, None
+        stages = self._state.members.stages[:, :, f.TRACKED :]
+        stages[:, f.SHARE] = stages[:, f.LEAST_SHARE]
+        self._state.members.totals["lead"], self._frozen = 0, None
 
     def add_class(self) -> None:
-        """Append a class. The others keep their odds."""
+        """Append a class. The odds between the others stay as they were."""
+        known, third = self._known, int(self._state.plan.classes == 1)
         with uninterrupted():
             state = classes.with_one_more(self._state)
-            known = None if self._known is None else classes.given_with_one_more(self._known)
-            self._install(state._replace(given=Given.of(state.plan, known)), known)
+            self._install(state, None if known is None else known.with_blank_scores(third, 1))
 
     def export(self) -> Arrays:
         return saving.export(self._state, self._known)
 
     def restore(self, arrays: Arrays) -> None:
         """Take on what `export` returned, whatever its number of classes was."""
-        self._install(*saving.restore(self._state.plan, arrays))
+        self._install(*saving.restore(self._state, arrays))
 
-    @property
-    def _known(self) -> Coefficients | None:
-        """The given weights, for as long as a member rests on them."""
-        return self._given if len(self._state.given.places) else None
-
-    def _fresh(self, plan: Plan, known: Coefficients | None) -> State:
-        layout = Layout.of(plan, LANES)
-        members = Members.of(plan, LANES, layout.clock["fitted"].item(), LANES)
-        state = State(plan, layout, members, Given.of(plan, known), Work.of(plan, layout, LANES))
+    def _fresh(self, plan: Plan, penalty: Penalty | None) -> State:
+        clock = _state.records(1, np.int64, **dict.fromkeys(CLOCK, 0))
+        clock["used"], clock["fitted"] = 1, LANES * (self._fits and plan.classes == 1)
+        slots = _state.zeros(2 * plan.n_features, np.int32)
+        state = State.of(plan, Layout(slots, np.zeros(LANES, np.int64), clock), penalty)
         for output in range(plan.outputs):
             state.begin(output, self._levels[output])
         return state
 
     def _install(self, state: State, known: Coefficients | None) -> None:
-        self._frozen: folding.Frozen | None = None
+        given = Given.of(known, state.plan.n_features)
+        if state.penalty:
+            state = state._replace(penalty=state.penalty._replace(given=given))
+        self._frozen: list[folding.Frozen] | None = None
         self._kernel: Callable[..., int] | None = None
         self._folded, self._peeked = 0, np.zeros(1, np.int64)
-        self._state, self._given, self._wide = state, known, state.plan.wide or None
+        self._state, self._known, self._given = state, known, given
+
+    def _offsets(self, rows: Rows, shape: tuple[int, ...]) -> Floats:
+        """Return the scores of the given weights."""
+        arguments = self._given, rows, np.empty(shape)
+        bind(score_given, *arguments)(*arguments)
+        return arguments[-1]
 
     def _run(
         self, rows: Rows, targets: Floats, weights: Floats, scores: Floats, done: Integers
     ) -> Status:
         """Run the kernel, and between its calls do what it leaves to Python."""
-        block, start = (rows, targets, weights, scores, done), done.item()
-        if self._kernel is None:
-            self._kernel = bind(kernels.run, *self._state, *block, 0, self._wide)
-        status, t = self._kernel(*self._state, *block, 0, self._wide), 0
-        if status == _NEEDS_ROOM:
+        offsets = _NONE if self._known is None else self._offsets(rows, scores.shape)
+        block, start = (rows, targets, weights, offsets, scores, done), done.item()
+        kernel = self._kernel = self._kernel or bind(kernels.run, *self._state, *block, 0)
+        status = kernel(*self._state, *block, 0)
+        if status == kernels.NEEDS_ROOM:
             with uninterrupted(), np.errstate(all="ignore"):
-                while status == _NEEDS_ROOM:
-                    t, last = done.item() - start, t
-                    if t == last:
-                        self._make_room(rows, t, len(weights) > 0 and weights[t] > 0)
-                    if len(weights):
-                        self._state = tend(self._state, self.understudy)
-                    status = self._kernel(*self._state, *block, t, self._wide)
+                while status == kernels.NEEDS_ROOM:
+                    t = done.item() - start
+                    self._prepare(rows, weights, t)
+                    status = kernel(*self._state, *block, t)
+                if self._known is not None and not self._state.members.totals["given"].any():
+                    self._install(self._state, None)
         return _STATUSES[status]
 
-    def _make_room(self, rows: Rows, t: int, learns: bool) -> None:
+    def _prepare(self, rows: Rows, weights: Floats, t: int) -> None:
+        """Do what is due before row ``t``, or else make room for it."""
         state = self._state
-        if learns and not state.count("due") and not state.count("rows"):
-            state = self._state = columns.with_first_columns(state, rows, t)
-            state.layout.clock["due"] = 1
-        most = int(rows.bounds[t + 1] - rows.bounds[t]) * (1 + (len(rows.numbers) > 0))
-        most *= not (rows.is_dense and state.count("whole"))
-        slots, positions = state.count("used") + most, padded(state.count("columns") + 1) + most
-        full, narrow = learns and slots >= len(state.layout.keys), positions > len(state.work.slots)
-        if full or narrow:
-            self._state = state.resized(full * _GROWTH * slots, narrow * (positions + most))
+        if len(weights) and state.count("rows") >= state.count("due") > 0:
+            self._state = upkeep.tend(state, self.understudy)
+        elif len(weights) and weights[t] and not state.count("due"):
+            self._state = columns.with_first_columns(state, rows, t)
+        else:
+            most = int(rows.bounds[t + 1] - rows.bounds[t]) * (1 + (len(rows.numbers) > 0))
+            slots = state.count("used") + most
+            full = len(weights) > 0 and slots >= len(state.layout.keys)
+            room = state.count("columns") + LANES + 2 * most
+            self._state = state.resized(full * _GROWTH * slots, room)

@@ -5,35 +5,29 @@ import math
 from egd.supervised.losses import POISSON, SQUARED
 from egd.supervised.method import columns, least_squares
 from egd.supervised.method import equations as eq
-from egd.supervised.method.state import FILTER, FOLLOWING, SETTLED, Given, State
+from egd.supervised.method.state import State
 
 
 def tend(state: State, reviews: bool) -> State:
     """Do whatever has fallen due, and set the clock for the next time."""
-    clock, outputs = state.layout.clock[0], state.plan.outputs
-    rows = int(clock["rows"])
-    if rows < clock["due"] or not rows:
-        return state
-    if rows > clock["tended"]:
-        for output in range(outputs if reviews and not rows % eq.WINDOW else 0):
-            review(state, output)
-        if not rows & (rows - 1):
-            state = columns.with_frequent_columns(state)
+    rows, outputs = state.count("rows"), state.plan.outputs
+    for output in range(outputs if reviews and not rows % eq.WINDOW else 0):
+        review(state, output)
+    if rows.bit_count() == 1:
+        state = columns.with_frequent_columns(state)
     members, due = state.members, min(1 << rows.bit_length(), rows + eq.WINDOW - rows % eq.WINDOW)
     for m in members.totals["active"].nonzero()[0]:
         totals = members.totals[m]
-        if members.stages[m, FILTER]["noise"] > eq.MOST_NOISE:  # all that it knew is as nothing
+        if totals["squares"] > totals["deviations"] * eq.MOST_UNITS / 2:  # its unit is outgrown
             state.begin(m, totals["level"])
-        if clock["fitted"]:
+        if room := members.held.shape[1]:
             age = int(totals["age"])
             least_squares.take_in(state, m)
             if age >= totals["due"]:
                 least_squares.solve(state, m)
                 totals["due"] = age + 1 + age // (eq.SOLVING if m < outputs else 1)
-            due = min(due, rows + int(totals["due"]) - age)
-    clock["due"], clock["tended"] = due, rows
-    if len(state.given.places) and not members.totals["given"].any():
-        return state._replace(given=Given.of(state.plan, None)).resized()
+            due = min(due, rows + room, rows + int(totals["due"]) - age)
+    state.layout.clock["due"] = due
     return state
 
 
@@ -42,8 +36,8 @@ def review(state: State, output: int) -> None:
 
     This is the one answer to every accident: a fresh learner that keeps winning takes over.
     """
-    members, young = state.members, output + state.plan.outputs
-    totals, rival = members.totals[output], members.totals[young]
+    young = output + state.plan.outputs
+    totals, rival = state.members.totals[output], state.members.totals[young]
     if not totals["varied"]:  # a lull, in which the target never moves, joins the next window
         return
     losses = _losses(state, output)
@@ -52,10 +46,12 @@ def review(state: State, output: int) -> None:
         if theirs[0] < losses[0] and theirs[1] < losses[1]:
             rival["wins"] += math.exp(min(losses[0] - theirs[0], eq.LEAD))
         elif rival["age"] > eq.WINDOW:
-            rival["active"] = 0
+            rival["active"] = rival["held"] = 0
         if rival["wins"] >= eq.LEAD:
-            state.copy(young, output)
-            rival["active"], totals["due"], losses = 0, 0, theirs
+            for array in state.live():
+                array[output] = array[young]
+            rival["active"] = rival["held"] = totals["due"] = 0
+            losses = theirs
     totals["varied"], reviews = 0, totals["reviews"] + 1
     totals["reviews"] = reviews
     totals["usual"] += (losses[0] - totals["usual"]) / reviews
@@ -64,11 +60,10 @@ def review(state: State, output: int) -> None:
         state.begin(young, totals["level"])
 
 
-def _losses(state: State, member: int) -> tuple[float, float]:
+def _losses(state: State, member: int) -> list[float]:
     """Return the logarithms of the settled and the following loss, and start to sum them anew."""
-    plan, sums = state.plan, state.members.stages["loss"][member]
-    power = 0 if plan.kind >= POISSON else 2 if plan.kind == SQUARED else 1
-    shift = power * math.log(state.members.totals[member]["unit"] or 1.0)
-    settled, following = sums[SETTLED], sums[FILTER if plan.alone else FOLLOWING]
-    sums[:] = 0
-    return math.log(max(settled, eq.TINY)) + shift, math.log(max(following, eq.TINY)) + shift
+    totals, kind = state.members.totals[member], state.plan.kind
+    power = 0 if kind >= POISSON else 2 if kind == SQUARED else 1
+    sums = totals["settled_loss"], totals["following_loss"]
+    totals["settled_loss"] = totals["following_loss"] = 0
+    return [math.log(max(own, eq.TINY)) + power * math.log(totals["unit"] or 1.0) for own in sums]
