@@ -130,15 +130,17 @@ def move_base(
     plan: Plan, row: Floats, totals: Record, classes: Floats, y: float, own: float
 ) -> None:
     """Move the best constant. Through a link it comes from the counts, with one more of each."""
-    k, moves = at(int(y) if plan.classes > 1 else 0), plan.centred and not totals.given
-    tally = classes[f.TALLY, k] = classes[f.TALLY, k] + own * (1.0 if plan.classes > 1 else y)
+    label, moves = int(y) if plan.classes > 1 else 0, plan.centred and not totals.given
+    classes[f.TALLY, at(label)] += own * (1.0 if plan.classes > 1 else y)
     if moves and plan.kind < POISSON:
         totals.curvatures += own * row[f.CURVATURE + f.BASE]
         classes[f.LEVEL, 0] += own * row[f.ERROR + f.BASE] / totals.curvatures
     elif moves:
-        one = totals.squared_weights / totals.weights
-        others = 0.0 if plan.classes > 1 else totals.weights - tally * (plan.kind == LOGISTIC)
-        classes[f.LEVEL, k] = math.log((tally + one) / (greater(others, 0.0) + one))
+        one = totals.squared_weights / totals.weights  # unless it is 1, every class is changed
+        for k in range(label * (one == 1.0), label + 1 if one == 1.0 else plan.classes):
+            tally = classes[f.TALLY, at(k)]
+            others = 0.0 if plan.classes > 1 else totals.weights - tally * (plan.kind == LOGISTIC)
+            classes[f.LEVEL, at(k)] = math.log((tally + one) / (greater(others, 0.0) + one))
     if plan.kind == POISSON:
         totals.largest = greater(greater(totals.largest, y), 1.0)
         if totals.age + 1.0 >= eq.FIRST_COUNTS or totals.ceiling < np.inf:
