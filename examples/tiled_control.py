@@ -19,8 +19,8 @@ TASKS = "CartPole-v1", "Acrobot-v1", "Pendulum-v1"
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="train for 3,000 steps, not 30,000")
-    steps = 3000 if parser.parse_args().quick else 30_000
+    parser.add_argument("--quick", action="store_true", help="train for 12,000 steps, not 30,000")
+    steps = 12_000 if parser.parse_args().quick else 30_000
 
     figure, axes = plt.subplots(1, len(TASKS), figsize=(12, 3.5), layout="constrained")
     for task, ax in zip(TASKS, axes, strict=True):

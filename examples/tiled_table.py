@@ -34,8 +34,8 @@ def forest_predictions(X: pd.DataFrame, y: pd.Series) -> list[float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="stream only the first 600 hours")
-    hours = slice(600 if parser.parse_args().quick else None)
+    parser.add_argument("--quick", action="store_true", help="stream 1,500 hours, not 3,000")
+    hours = slice(1500 if parser.parse_args().quick else 3000)
     table = load_data("Bikeshare").astype({"hr": int})
     y = table["bikers"]
     X = table.drop(columns=["bikers", "casual", "registered"])  # the last two add up to it

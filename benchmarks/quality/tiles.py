@@ -106,6 +106,7 @@ def at_rest(X: pd.DataFrame, y: np.ndarray) -> dict[str, float]:
     trials = {
         "fit: Hashed": (egd.Hashed(), X),
         "tiles": (egd.RandomTiles(X[~held], y[~held]), X),
+        "no collisions": (egd.RandomTiles(X[~held], y[~held], size=2**24), X),
         "with noise": (egd.RandomTiles(noisy[~held], y[~held]), noisy),
     }
     return {
@@ -136,7 +137,7 @@ def compare_tables() -> None:
     }
     result = pd.DataFrame(rows).T
     result.loc["geometric mean"] = np.exp(np.log(result).mean())
-    print(result.round(2).to_string())
+    print(result.round(3).to_string())
 
 
 def greedy_return(task: str, seed: int) -> float:

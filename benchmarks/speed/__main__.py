@@ -14,6 +14,7 @@ import processes
 import reinforcement
 import supervised
 import threads
+import tiled
 from threadpoolctl import threadpool_limits
 
 ROWS = {
@@ -23,7 +24,7 @@ ROWS = {
         *(supervised.bayesian, supervised.zeros, outputs.texts, outputs.classes, outputs.quantiles),
         *(reinforcement.python_loop, reinforcement.episodes, reinforcement.prediction),
         *(reinforcement.tiles, reinforcement.horde, optimizer.optimizer, threads.busy),
-        *(threads.two_cores, reinforcement.silence),
+        *(threads.two_cores, tiled.tiled, reinforcement.silence),
         *(decisions.mixture, decisions.bandit),
         actors.actor_critic,
         *(processes.cores, processes.start, processes.cold, growth.growth),

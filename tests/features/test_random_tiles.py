@@ -156,6 +156,39 @@ def test_words_lists_and_new_keys_are_plain_features_in_no_tiling():
     assert RandomTiles([{"note": "a b"}], text=["note"])({"note": "c c"}).values.tolist() == [2]
 
 
+def test_a_key_of_numbers_and_text_is_cut_both_ways_and_a_rare_key_in_neither():
+    rows = [{"v": "?" if k % 5 == 0 else k, "w": None} for k in range(200)] + [{"rare": 1.0}]
+    coder = RandomTiles(rows, size=2**30)
+    kinds = [column[:2] for column in coder._saved()["columns"]]
+    assert kinds == [("v", "category"), ("v", "number"), ("w", "number")]
+    cells = tiles(coder, [{"v": "?"}, {"v": "!"}, {"v": 1}, {"v": 199}, {}, {"rare": 5}])
+    assert_identical(shared(cells).all(axis=-1), shared(np.array([0, 1, 2, 3, 4, 4])))
+
+
+def test_a_sparse_frame_gives_the_tiles_of_its_rows():
+    frame = pd.DataFrame({"a": np.arange(9.0), "b": pd.arrays.SparseArray([0, 2, 0] * 3)})
+    coder = RandomTiles(frame)
+    assert_identical(tiles(coder, frame), tiles(coder, frame.to_dict("records")))
+
+
+def test_tiles_collide_no_more_often_than_by_chance():
+    X = np.random.default_rng(0).normal(size=(2000, 6))
+    small, large = (tiles(RandomTiles(X, size=size), X) for size in (2**20, 2**31 - 1))
+    counts = np.array([len(np.unique(own)) for own in large.T])
+    expected = (8191 * (1 - np.exp(-counts / 8191))).sum()
+    assert len(np.unique(small)) == pytest.approx(expected, rel=0.03)
+
+
+def test_a_supervised_learner_saves_only_the_tiles_that_it_has_met():
+    frame, y = table(50)
+    sizes = []
+    for size in 2**20, 2**24:
+        model = egd.LinearRegressor(RandomTiles(frame, size=size))
+        model.learn_many(frame, y)
+        sizes.append(len(pickle.dumps(model)))
+    assert sizes[1] < 1.1 * sizes[0] < 10**6
+
+
 def test_the_parts_of_a_date_interact_though_the_sample_held_one_day():
     start = datetime.datetime(2024, 1, 1)
     times = [start + datetime.timedelta(hours=k) for k in range(6000)]
@@ -379,6 +412,7 @@ EYE, ROWS = np.eye(3), [{"a": 1.0}, {"a": 2.0}]
         (lambda: RandomTiles(EYE, [1, 2]), ValueError, "y has length 2"),
         (lambda: RandomTiles(ROWS, [1, 2, 3]), ValueError, "y has length 3"),
         (lambda: RandomTiles(EYE, [1, 2, np.inf]), ValueError, "y must be finite"),
+        (lambda: RandomTiles(pd.DataFrame(EYE), pd.Series(0, [2, 1, 0])), ValueError, "order"),
         (lambda: RandomTiles(EYE, 128), ValueError, "^y "),
         (lambda: RandomTiles(EYE, tilings=0), ValueError, "tilings"),
         (lambda: RandomTiles(EYE, size=130), ValueError, "size=130 is too small"),
