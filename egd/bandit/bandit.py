@@ -17,24 +17,22 @@ from egd._jit import bind
 from egd._pacing import blocks, counting, uninterrupted
 from egd._types import Arrays, Floats, Input, Inputs, Integers, Label, Seed, Settings
 from egd._vocabulary import Vocabulary, count_in
-from egd.bandit import model, policy, trail
+from egd.bandit import policy, trail
 from egd.bandit.entries import (
     NO_FEATURES,
     Actions,
     Allowed,
     Entries,
-    coder_for_actions,
     listed,
     positions,
     read_allowed,
     read_features,
 )
 from egd.bandit.estimate import doubly_robust
-from egd.bandit.filter import Cells
-from egd.bandit.inherited import Inherited
-from egd.bandit.linear import Linear
-from egd.bandit.model import CHANCES, REWARDS, SCORES, WIDTHS, Model
+from egd.bandit.model import Model
+from egd.bandit.policy import CHANCES, REWARDS, SCORES
 from egd.features.batch import Batch
+from egd.features.hashed import Hashed
 from egd.features.names import check_index, warn
 from egd.features.reader import Features, Reader, VectorReader, reader_for
 from egd.storage.saveable import Saveable
@@ -87,15 +85,12 @@ class Bandit(Saveable):
     _reader: Reader
     _action_reader: Reader
     _model: Model
-    _linear: Linear | None  # under a numeric step size it predicts, and the filters give the widths
-    _inherited: Inherited
-    _cells: Cells
     _updater: Updater
     _epsilon: float
     _seed: int | None
     _rng: Integers  # the stream of the choices, and whether it was seeded
     _positional = 3
-    _may_hold_nan = ("linear.rule.own.",)
+    _may_hold_nan = ("model.linear.rule.own.",)
 
     features = argument("features", "The length of a context, or the coder that reads it.")
     updater = argument("updater", "The update rule.")
@@ -114,13 +109,11 @@ class Bandit(Saveable):
         self._updater, self._seed = checked_updater(updater), _random.plain(seed)
         self._rng = np.append(_random.stream(seed), np.uint64(seed is not None))
         self._reader = reader_for(features)
-        self._action_reader = reader_for(coder_for_actions(features))
+        self._action_reader = reader_for(features if type(features) is Hashed else Hashed())
         self._reader.marks_numbers = self._action_reader.marks_numbers = updater._adapts
-        n_features, n_actions = self._reader.n_features, len(self._actions)
-        has_zeros = type(self._reader) is VectorReader and n_features <= _WIDEST_DENSE
-        self._model, self._cells = Model.of(n_features, n_actions, has_zeros), Cells.of(64)
-        self._linear = None if updater._adapts else Linear(updater, n_features, n_actions)
-        self._inherited = Inherited()
+        width = self._reader.n_features
+        has_zeros = type(self._reader) is VectorReader and width <= _WIDEST_DENSE
+        self._model = Model(updater, width, len(self._actions), has_zeros)
         self._lock = threading.RLock()
 
     @property
@@ -140,7 +133,7 @@ class Bandit(Saveable):
     @property
     def n_seen(self) -> int:
         """The number of rewards learned from."""
-        return int(self._model.rewards["seen"][0] + self._model.rewards["earlier"][0])
+        return self._model.n_seen
 
     def choose(self, x: Input, allowed: Allowed = None) -> tuple[Label, float]:
         """Draw an action for a context. Nothing is learned.
@@ -190,7 +183,7 @@ class Bandit(Saveable):
                 found = self._offer(x, allowed)[1]
             if not isinstance(allowed, Mapping):
                 everything = Actions(np.arange(len(self._actions)), NO_FEATURES)
-                found = self._judge(Entries.of_one(self._reader, x, "x"), everything)
+                found = self._model.judge(Entries.of_one(self._reader, x, "x"), everything)
             return found[REWARDS]
 
     def learn(
@@ -210,7 +203,7 @@ class Bandit(Saveable):
                 features = Entries.of_one(self._action_reader, action_features, name)
             context = Entries.of_one(self._reader, x, "x")
             self._join(new)
-            self._learn(context, Actions(labels, features), np.array([reward]))
+            self._model.learn(context, Actions(labels, features), np.array([reward]), None)
             self._reader.remember(x)
 
     def learn_many(
@@ -221,7 +214,7 @@ class Bandit(Saveable):
         *,
         action_features: Inputs | None = None,
     ) -> None:
-        """Learn from rows in order, as a loop over `learn` would, in compiled code.
+        """Learn from rows in order, as a loop over `learn` would, but faster.
 
         A batch with a bad row is refused whole, and leaves the bandit as it was.
 
@@ -249,9 +242,8 @@ class Bandit(Saveable):
                     if action_features is not None:
                         features = Entries.of_block(reader, described, start, stop)
                     contexts = Entries.of_block(self._reader, batch, start, stop)
-                    self._learn(
-                        contexts, Actions(taken[start:stop], features), y[start:stop], start
-                    )
+                    block = Actions(taken[start:stop], features)
+                    self._model.learn(contexts, block, y[start:stop], start)
                     done[0] = stop
             finally:
                 with uninterrupted():
@@ -313,13 +305,13 @@ class Bandit(Saveable):
             rows = zip(self._contexts(batch), self._offers(offers, new), strict=True)
             terms = np.empty((3, n))
             for t, (context, offer) in enumerate(rows):
-                found = self._judge(context, offer)
+                found = self._model.judge(context, offer)
                 chances, is_taken = self._chances(found), offer.labels == taken[t]
                 a = int(is_taken.argmax())
                 terms[:, t] = chances @ found[REWARDS], chances[a] * is_taken[a], found[REWARDS, a]
                 if learn:
                     features = offer.features.row(a) if is_taken[a] else NO_FEATURES
-                    self._learn(context, Actions(taken[t : t + 1], features), y[t : t + 1], t)
+                    self._model.learn(context, Actions(taken[t : t + 1], features), y[t : t + 1], t)
                     done[0] += 1
             if learn:
                 self._reader.remember_rows(X, batch, n)
@@ -332,27 +324,9 @@ class Bandit(Saveable):
         offer = read_allowed(allowed, self._actions, new, self._action_reader)
         if least > len(offer.labels):
             raise ValueError(f"k is {least}, but only {len(offer.labels)} actions are allowed")
-        found = self._judge(context, offer)
+        found = self._model.judge(context, offer)
         self._join(new)
         return offer.labels, found
-
-    def _judge(self, context: Entries, offer: Actions) -> Floats:
-        """Return the actions' scores, widths and expected rewards, with room for their chances."""
-        found = np.empty((CHANCES + 1, len(offer.labels)))
-        linear = bool(self._linear or self._inherited.arrays)
-        while self._predict(self._model, self._cells, context, offer, linear, found):
-            self._make_room()
-        if linear:
-            rewards = self._model.rewards[0]
-            if self._linear:
-                self._linear.predict(context, offer, found[REWARDS])
-            else:
-                seen = rewards.seen
-                self._inherited.blend(context, offer.labels, seen, found[REWARDS], found[WIDTHS])
-            with np.errstate(over="ignore"):
-                scores = (found[REWARDS] - rewards.centre) / (model.unit(rewards) or inf)
-            found[SCORES] = np.clip(scores, -_checks.LIMIT, _checks.LIMIT)
-        return found
 
     def _take(self, labels: Integers, found: Floats) -> tuple[Label, float]:
         """Draw one of the actions that were judged, and take it out of the running."""
@@ -365,26 +339,6 @@ class Bandit(Saveable):
     def _chances(self, found: Floats) -> Floats:
         self._draw(found, self._epsilon, self._rng.copy())
         return found[CHANCES]
-
-    def _learn(self, contexts: Entries, actions: Actions, y: Floats, start: int = -1) -> None:
-        """Learn from a block that begins at row ``start`` of a batch, or from a row alone."""
-        if self._linear is None:
-            self._filter(contexts, actions, y)
-            return
-        with uninterrupted():
-            count = self._linear.learn(contexts, actions, y)
-            self._filter(contexts, actions, y[:count])
-        if count < len(y):
-            raise self._linear.table.diverged(f" for row {start + count}" if start >= 0 else "")
-
-    def _filter(self, contexts: Entries, actions: Actions, y: Floats) -> None:
-        while self._step(self._model, self._cells, contexts, actions, y):
-            self._make_room()
-        if self._inherited.arrays:
-            self._inherited.expire(self._model.rewards[0].seen)
-
-    def _make_room(self) -> None:
-        self._cells = Cells.of(2 * self._cells.ids.shape[1])
 
     def _join(self, new: dict[Label, int]) -> None:
         if new:
@@ -424,31 +378,20 @@ class Bandit(Saveable):
             yield from itertools.repeat(offer, len(same))
 
     def _has_learned(self, batch: Batch, taken: Integers, y: Floats) -> bool:
-        follower = self._model.trail.follower()
+        follower = self._model.state.trail.follower()
         count = bind(trail.count_marks, follower, NO_FEATURES, taken, y)
         return any(count(follower, block, taken[t], y[t]) for t, block in self._blocks(batch))
 
     @functools.cached_property
-    def _predict(self) -> Callable[..., int]:
-        examples = NO_FEATURES, _NO_ACTIONS, False, np.empty((1, 1))
-        return bind(model.predict, self._model, self._cells, *examples)
-
-    @functools.cached_property
     def _draw(self) -> Callable[..., int]:
         return bind(policy.draw, np.empty((1, 1)), 0.0, self._rng)
-
-    @functools.cached_property
-    def _step(self) -> Callable[..., int]:
-        examples = NO_FEATURES, _NO_ACTIONS, np.empty(1)
-        return bind(model.learn, self._model, self._cells, *examples, release_gil=True)
 
     def _settings(self) -> Settings:
         rest = {"updater": self._updater, "epsilon": self._epsilon, "seed": self._seed}
         return {"features": self._reader.features} | self._actions.settings() | rest
 
     def _parts(self) -> _state.Parts:
-        models = {"model": self._model, "linear": self._linear, "inherited": self._inherited}
-        return models | {"reader": self._reader, "rng": self._rng}
+        return {"model": self._model, "reader": self._reader, "rng": self._rng}
 
     def _method(self) -> str:
         step_size = self._updater._step_size()
@@ -458,18 +401,12 @@ class Bandit(Saveable):
     def _least_weights(cls, arguments: Settings) -> int:
         features = arguments["features"]
         width = _checks.integer(getattr(features, "n_features", features), "features", 1)
-        height = count_in(arguments, "actions") if arguments["actions"] else 1
-        return (
-            max(width, height) if checked_updater(arguments["updater"])._adapts else width * height
-        )
+        return max(width, count_in(arguments, "actions"))
 
     def _restore(self, arguments: Settings, arrays: Arrays) -> None:
         Bandit.__init__(self, **{k: v for k, v in arguments.items() if k != "_found"})
         self._actions.join(self._actions.unknown(arguments.get("_found", ()), "actions"))
         _state.restore(self._parts(), arrays)
-
-
-_NO_ACTIONS = Actions(np.zeros(0, np.int64), NO_FEATURES)
 
 
 def _warn_if_sorted(rewards: Floats) -> None:

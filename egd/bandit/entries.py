@@ -9,7 +9,6 @@ from egd import _checks
 from egd._types import Floats, Input, Inputs, Integers, Label
 from egd._vocabulary import Vocabulary
 from egd.features.batch import Batch
-from egd.features.hashed import Hashed
 from egd.features.hashed.reader import HashedReader
 from egd.features.reader import Reader
 from egd.features.rows import NO_INDICES
@@ -48,14 +47,16 @@ class Actions(NamedTuple):
     labels: Integers  # their positions in the vocabulary
     features: Entries  # a row for each
 
+    def row(self, t: int) -> "Actions":
+        return Actions(self.labels[t : t + 1], self.features.row(t))
+
+
+NO_ACTIONS = Actions(np.zeros(0, np.int64), NO_FEATURES)
+
 
 def has_keys(reader: Reader) -> bool:
     """Say whether a reader is that of `Hashed`. For any other, each feature is its own key."""
     return type(reader) is HashedReader
-
-
-def coder_for_actions(features: object) -> Hashed:
-    return features if type(features) is Hashed else Hashed()
 
 
 def listed(labels: object, name: str) -> list[Label]:

@@ -1,160 +1,118 @@
-"""The model under a numeric step size: a linear model for each action, stepped by the updater."""
+"""A linear model for each action, on raw values: that of a numeric step size, or an older one."""
 
 import math
 
 import numpy as np
 
 from egd import _checks, _state
-from egd._jit import bind, kernel
-from egd._pacing import uninterrupted
+from egd._errors import DivergenceError
+from egd._jit import bind
 from egd._types import Arrays, Floats, Integers
 from egd.bandit.entries import Actions, Entries
-from egd.bandit.filter import spread
-from egd.features.rows import Rows, merge, seen_table
 from egd.updaters import kernels
 from egd.updaters.base import Updater
-from egd.updaters.rule import SIGNED, SIMPLEX, Rule
+from egd.updaters.rule import SIGNED, SIMPLEX, UNSIGNED, Rule
 from egd.updaters.step_size import rate_and_kind, relative_step
-from egd.updaters.weight_table import WeightTable
-
-_SHARED = 2**16  # the least number of weights for the products with features of actions
 
 
 class Linear:
-    """A table with a row for each action, whose last weight is the intercept.
+    """A table with a row for each label, and for each feature of actions, that has been learned.
 
-    Once an action has had features, rows for the hashed products with those come before them.
+    Its columns are the slots of the context's features, and of the intercept. What has not been
+    learned reads a spare row, or slot 0. Only the simplest rules can do without all the columns.
     """
 
-    def __init__(self, updater: Updater, n_features: int, n_actions: int, shared: int = 0) -> None:
-        self.width, self.height, self.shared = n_features + 1, max(n_actions, 1), shared
-        self.table = WeightTable(updater, ((shared + self.height, self.width),))
+    def __init__(self, updater: Updater, n_features: int) -> None:
+        self.updater, self.is_full = updater, updater._rule(((1,),)).kind > UNSIGNED
+        self.rows: dict[int, int] = {}  # a feature of actions has a negative key
+        self.slots = np.arange(n_features + 1) * self.is_full
+        self.n_used = n_features + 1 if self.is_full else 1
+        self.shape = 1, self.n_used
+        self.rule = self._blank(self.shape)
 
-    def predict(self, context: Entries, actions: Actions, out: Floats) -> None:
-        arguments = *self._arguments(context, actions), out
-        bind(_predict, *arguments)(*arguments)
-        if not np.isfinite(out).all():
-            raise self.table.diverged(" or prediction for x")
+    def predict(self, context: Entries, actions: Actions) -> Floats:
+        (columns, x), (keys, z, owners) = self._columns(context), _terms(actions)
+        with np.errstate(all="ignore"):
+            weights = self.rule.values(self._places(keys, columns))
+            rewards = np.bincount(owners, weights @ x * z)
+        if not np.isfinite(rewards).all():
+            raise DivergenceError(f"the prediction for x overflows: {self.updater._advice()}")
+        return rewards
 
-    def learn(self, contexts: Entries, actions: Actions, y: Floats) -> int:
-        """Learn from a block, and return how many rows were done before a step would overflow."""
-        self._grow(int(actions.labels.max()) + 1, actions.features.bounds[1:].any())
-        arguments = self._arguments(contexts, actions)
-        undo, step_size = np.empty_like(arguments[3].values), self.table.updater._step_size()
-        more = y, *rate_and_kind(step_size), undo
-        return bind(_learn, *arguments, *more)(*arguments, *more)
+    def learn(self, context: Entries, action: Actions, y: float) -> bool:
+        """Learn from one row, unless the step would overflow."""
+        (columns, x), (keys, z, _) = self._columns(context), _terms(action)
+        self._admit([key for key in keys if key not in self.rows], columns)
+        with np.errstate(all="ignore"):
+            row = self._places(keys, columns).ravel(), np.outer(z, x).ravel()
+        arguments = self.rule, *row, y, *rate_and_kind(self.updater._step_size()), row[1].copy()
+        return bind(_step, *arguments)(*arguments)
 
-    def _arguments(
-        self, contexts: Entries, actions: Actions
-    ) -> tuple[Rule, Entries, Actions, Rows, Integers, int, int]:
-        room = math.prod(
-            1 + int((rows.bounds[1:] - rows.bounds[:-1]).max(initial=0))
-            for rows in (contexts, actions.features)
-        )
-        scratch = Rows.empty(1, room), seen_table(room)
-        return self.table.rule, contexts, actions, *scratch, self.width, self.shared * self.width
+    def _columns(self, context: Entries) -> tuple[Integers, Floats]:
+        own = slice(*context.bounds[:2])
+        return np.append(context.indices[own], -1), np.append(context.values[own], 1.0)
 
-    def _grow(self, n_actions: int, with_features: bool) -> None:
-        height = self.height
-        while height < n_actions:
-            height *= 2
-        shared = math.ceil(_SHARED / self.width) if with_features else self.shared
-        if (height, shared) != (self.height, self.shared):
-            old, new = self.table.rule, Linear(self.table.updater, self.width - 1, height, shared)
-            rows = np.arange(self.shared + self.height) + (shared - self.shared)
-            places = np.arange(len(old.cells)) + (shared - self.shared) * self.width
-            rule = new.table.rule
+    def _places(self, keys: list[int], columns: Integers) -> Integers:
+        rows = np.array([self.rows.get(key, len(self.rows)) for key in keys], np.int64)
+        return rows[:, None] * self.shape[1] + self.slots[columns]
+
+    def _admit(self, keys: list[int], columns: Integers) -> None:
+        new = columns[(self.slots[columns] == 0) & (not self.is_full)]
+        needed = len(self.rows) + len(keys) + 1, self.n_used + len(new)
+        height, width = (n if n >= m else 2 * m for n, m in zip(self.shape, needed, strict=True))
+        if (height, width) != self.shape:
+            old, rule, rows = self.rule, self._blank((height, width)), np.arange(self.shape[0])
+            places = (rows[:, None] * width + np.arange(self.shape[1])).ravel()
             _state.carry(old._replace(own=None), rule, weight=places, output=rows)
             if old.own and rule.own:
                 rule.own.take_over(old.own, places)
-            with uninterrupted():
-                vars(self).update(vars(new))
+            self.shape, self.rule = (height, width), rule
+        self.rows |= {key: row for row, key in enumerate(keys, len(self.rows))}
+        self.slots[new], self.n_used = np.arange(self.n_used, needed[1]), needed[1]
+
+    def _blank(self, shape: tuple[int, int]) -> Rule:
+        _checks.fits_in_memory(math.prod(shape), 32, "the table of weights")
+        if self.is_full:
+            return self.updater._rule((shape,))
+        rule = self.updater._rule((self.slots.shape,))  # where a weight starts depends on the width
+        return rule._replace(cells=np.full(math.prod(shape), rule.cells[0]))
 
     def export(self) -> Arrays:
-        sizes = np.array([self.height, self.shared])
-        return _state.export({"rule": self.table.rule, "sizes": sizes})
+        keys, shape = np.array([*self.rows], np.int64), np.array(self.shape, np.int64)
+        return _state.export({"rule": self.rule, "slots": self.slots, "keys": keys, "shape": shape})
 
     def restore(self, arrays: Arrays) -> None:
-        _state.fill(sizes := np.zeros(2, np.int64), arrays, "sizes")
-        height, shared = sizes.tolist()
-        fits = (height + shared) * self.width == len(arrays["rule.cells"])
-        if not (fits and height > 0 and shared in (0, math.ceil(_SHARED / self.width))):
-            raise ValueError(f"its weights do not make {height} rows and {shared} shared ones")
-        Linear.__init__(self, self.table.updater, self.width - 1, height, shared)
-        _state.restore({"rule": self.table.rule}, arrays)
+        _state.restore({"slots": self.slots, "shape": (shape := np.zeros(2, np.int64))}, arrays)
+        self.rows = {key: row for row, key in enumerate(arrays["keys"].tolist())}
+        self.shape, self.n_used = tuple(shape.tolist()), int(self.slots.max()) + 1
+        fits = len(arrays["keys"]) <= shape[0] and 0 <= self.slots.min() < self.n_used <= shape[1]
+        if not (fits and math.prod(self.shape) == len(arrays["rule.cells"])):
+            raise ValueError("its weights do not fill the table that it declares")
+        self.rule = self._blank(self.shape)
+        _state.restore({"rule": self.rule}, arrays)
         with np.errstate(all="ignore"):
-            _checks.floats(self.table.rule.values(), "its weights")
+            _checks.floats(self.rule.values(), "its weights")
+        self._admit([], np.zeros(0, np.int64))  # an older table has no spare row
 
 
-@kernel
-def _products(
-    contexts: Entries,
-    t: int,
-    actions: Actions,
-    a: int,
-    row: Rows,
-    seen: Integers,
-    width: int,
-    shared: int,
-) -> int:
-    """List the weights and values for context ``t`` and action ``a``, and count them."""
-    features, length = actions.features, 0
-    start, stop = (features.bounds[a], features.bounds[a + 1]) if len(features.bounds) else (0, 0)
-    for k in range(contexts.bounds[t], contexts.bounds[t + 1] + 1):
-        is_intercept = k == contexts.bounds[t + 1]
-        column, x = (width - 1, 1.0) if is_intercept else (contexts.indices[k], contexts.values[k])
-        row.indices[length], row.values[length] = shared + actions.labels[a] * width + column, x
-        length += 1
-        for i in range(start, stop if shared else start):
-            row.indices[length] = (spread(np.int64(features.indices[i]), shared) + column) % shared
-            row.values[length] = features.values[i] * x
-            length += 1
-    return merge(row.indices[:length], row.values[:length], seen) if stop > start else length
+def _terms(actions: Actions) -> tuple[list[int], Floats, Integers]:
+    """Return the keys of the actions' rows, their values, and which action each belongs to."""
+    labels, (bounds, indices, _, values) = actions
+    own, each = slice(*bounds[[0, -1]]) if len(bounds) else slice(0), np.arange(len(labels))
+    owners = np.append(each, np.repeat(each[: len(bounds[1:])], np.diff(bounds)))
+    z = np.append(np.ones(len(labels)), values[own])
+    return [*labels.tolist(), *(-1 - indices[own]).tolist()], z, owners
 
 
-def _predict(
-    rule: Rule,
-    context: Entries,
-    actions: Actions,
-    row: Rows,
-    seen: Integers,
-    width: int,
-    shared: int,
-    out: Floats,
-) -> None:
-    for a in range(len(actions.labels)):
-        out[a] = 0.0
-        for k in range(_products(context, np.int64(0), actions, a, row, seen, width, shared)):
-            if 0 <= row.indices[k] < len(rule.cells):  # a new action may have no row yet
-                out[a] += kernels.value(rule, row.indices[k]) * row.values[k]
-
-
-def _learn(
-    rule: Rule,
-    contexts: Entries,
-    actions: Actions,
-    row: Rows,
-    seen: Integers,
-    width: int,
-    shared: int,
-    y: Floats,
-    step_size: float,
-    relative: bool,
-    undo: Floats,
-) -> int:
-    for t in range(len(y)):
-        length = _products(contexts, t, actions, t, row, seen, width, shared)
-        indices, x = row.indices[:length], row.values[:length]
-        error, rate = y[t] - kernels.dot_at(rule, np.int64(0), indices, x), step_size
-        if relative:
-            curvature = largest = 0.0
-            for k in range(length):
-                curvature += kernels.slope(rule, indices[k]) * x[k] * x[k]
-                largest = max(largest, abs(x[k]))
-            multiplies = SIGNED <= rule.kind <= SIMPLEX
-            rate = relative_step(step_size, error, curvature, largest, multiplies)
-        for k in range(length):
-            x[k] *= rate * error
-        if not (math.isfinite(error) and kernels.step_at(rule, indices, x, undo)):
-            return t
-    return len(y)
+def _step(
+    rule: Rule, places: Integers, x: Floats, y: float, rate: float, relative: bool, undo: Floats
+) -> bool:
+    error, curvature, largest = y - kernels.dot_at(rule, np.int64(0), places, x), 0.0, 0.0
+    if relative:
+        for k in range(len(x)):
+            curvature += kernels.slope(rule, places[k]) * x[k] * x[k]
+            largest = max(largest, abs(x[k]))
+        rate = relative_step(rate, error, curvature, largest, SIGNED <= rule.kind <= SIMPLEX)
+    for k in range(len(x)):
+        x[k] *= rate * error
+    return math.isfinite(error) and kernels.step_at(rule, places, x, undo)

@@ -4,11 +4,11 @@ import numpy as np
 
 from egd import _random
 from egd._types import Floats, Integers
-from egd.bandit.model import CHANCES, SCORES, WIDTHS
 
 BONUS = 1.5  # widths that are added to a score
 GREED = 2000.0  # how fast a probability falls with its gap, in widths
 FLOOR = 0.01  # the share of the choices that go to all the poor actions, so that a log has them
+SCORES, WIDTHS, REWARDS, CHANCES = range(4)  # the rows of what is found for each action on offer
 
 
 def draw(found: Floats, epsilon: float, rng: Integers) -> int:
