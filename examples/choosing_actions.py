@@ -1,13 +1,14 @@
 """
-Choosing what to show
-=====================
+A catalogue whose items come and go
+===================================
 
-A made-up shop shows each visitor one offer, and hears 50 visits later whether they clicked. A visit
-is a plain dict. The best offer depends on the visitor's age and device, and not at all on the 20
-other fields. Halfway through, a fourth offer goes on sale, which suits the evening.
+A made-up shop has 30 items on sale, and replaces 10 of them every day. It shows one to each
+visitor, and learns from the clicks in batches of 100 visits. What sells depends on the visitor's
+age and on the item's kind and price, and only a few visitors in a hundred click.
 
-The second bandit starts from the log of a week in which offers were shown at random. The other
-half of that log says, before it goes live, how well it will do.
+One bandit knows the items only by their labels, so it must try each new one. The other is given
+their features, and can judge a new item on its first day. A third is never run: the second one's
+log says what it would have earned.
 """
 
 import argparse
@@ -18,59 +19,54 @@ import pandas as pd
 
 import egd
 
-LATE = 50
+KINDS = {"games": -1.5, "garden": 1.5, "books": 0.0}  # how each one's appeal grows with age
+VISITS = 1500  # in a day
 
 
-def visits(count: int, rng: np.random.Generator) -> tuple[list[dict], pd.DataFrame]:
-    """Return the visitors, and each one's chance of clicking on each offer."""
-    people = pd.DataFrame(rng.lognormal(3, 1, (count, 20))).add_prefix("field ")
-    people["age"] = rng.integers(18, 80, count)
-    people["device"] = rng.choice(["phone", "laptop"], count)
-    people["time"] = rng.choice(["morning", "noon", "evening"], count)
-    chances = {
-        "games": 0.35 - 0.004 * people["age"],
-        "garden": 0.004 * people["age"],
-        "cases": np.where(people["device"] == "phone", 0.3, 0.02),
-        "films": np.where(people["time"] == "evening", 0.5, 0.05),
-    }
-    return people.to_dict("records"), pd.DataFrame(chances)
+def chance(visitor: dict, item: dict) -> float:
+    appeal = KINDS[item["kind"]] * (visitor["age"] - 50) / 15 - (item["price"] - 30) / 15
+    return 0.005 + 0.1 / (1 + np.exp(2 - appeal))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="fewer visits")
-    count, rng = 16_000 if parser.parse_args().quick else 40_000, np.random.default_rng(0)
-    fresh, started = egd.Bandit(egd.Hashed(), seed=0), egd.Bandit(egd.Hashed(), seed=0)
+    parser.add_argument("--quick", action="store_true", help="fewer days")
+    days, rng = 8 if parser.parse_args().quick else 16, np.random.default_rng(0)
+    stock = [
+        (f"item {k}", {"kind": rng.choice(list(KINDS)).item(), "price": rng.uniform(5, 55)})
+        for k in range(20 + 10 * days)
+    ]
+    offers, visitors = [], []
+    for day in range(days):
+        offers += [dict(stock[10 * day : 10 * day + 30])] * VISITS
+        visitors += [{"age": age} for age in rng.uniform(18, 82, VISITS).tolist()]
 
-    rows, chances = visits(10_000, rng)
-    shown = rng.integers(3, size=len(rows))
-    offers, clicks = chances.columns[shown], rng.binomial(1, chances.values[chances.index, shown])
-    started.learn_many(rows[:5000], offers[:5000], clicks[:5000])
-    value, low, high = started.estimate(rows[5000:], offers[5000:], clicks[5000:], [1 / 3] * 5000)
-    print(f"The log's click rate is {clicks.mean():.3f}.")
-    print(f"From the log, the bandit's would be {value:.3f} ({low:.3f} to {high:.3f}).")
+    visits = list(zip(visitors, offers, strict=True))
+    every = np.array([[chance(x, item) for item in items.values()] for x, items in visits[::10]])
+    rates = {"the best item": every.max(1).repeat(10), "at random": every.mean(1).repeat(10)}
+    for name, described in ("by labels alone", False), ("with features", True):
+        bandit, log = egd.Bandit(egd.Hashed(), seed=0), []
+        for visitor, items in visits:
+            label, probability = bandit.choose(visitor, items if described else list(items))
+            rate = chance(visitor, items[label])
+            log.append((visitor, label, rng.random() < rate, items[label], probability, rate))
+            if len(log) % 100 == 0:
+                X, labels, clicks, features, _, _ = zip(*log[-100:], strict=True)
+                bandit.learn_many(
+                    X, labels, clicks, action_features=features if described else None
+                )
+        X, labels, clicks, _, probabilities, rates[name] = zip(*log, strict=True)
 
-    rows, chances = visits(count, rng)
-    chances.loc[: count // 2, "films"] = np.nan
-    on_sale = [{k: p for k, p in row.items() if p == p} for row in chances.to_dict("records")]
-    rates = {"the best offer": chances.max(axis=1), "at random": chances.mean(axis=1)}
-    for name, bandit in ("a new bandit", fresh), ("started from the log", started):
-        taken = []
-        for t, visitor in enumerate(rows):
-            taken.append(bandit.choose(visitor, allowed=list(on_sale[t]))[0])
-            if (s := t - LATE) >= 0:
-                bandit.learn(rows[s], taken[s], rng.random() < on_sale[s][taken[s]])
-        rates[name] = [chance[offer] for chance, offer in zip(on_sale, taken, strict=True)]
-
-    curves = pd.DataFrame(rates)
-    print("Chance of a click, before and after the fourth offer")
-    print(
-        curves.groupby(np.where(curves.index > count // 2, "after", "before"), sort=False)
-        .mean()
-        .T.round(3)
+    curves = pd.DataFrame(rates).set_axis(np.arange(len(visits)) / VISITS)
+    print("Chance of a click", curves.mean().round(3).to_string(), sep="\n")
+    untried = egd.Bandit(egd.Hashed(), epsilon=0.1)
+    value, low, high = untried.estimate(
+        X, labels, clicks, probabilities, allowed=offers, learn=True
     )
-    ax = curves.rolling(1000, min_periods=200).mean().plot(figsize=(8, 4.5))
-    ax.set(xlabel="visit", ylabel="chance of a click, over the last 1,000 visits")
+    print(f"With epsilon=0.1 it would have been {value:.3f} ({low:.3f} to {high:.3f}).")
+
+    ax = curves.rolling(500, min_periods=200).mean().plot(figsize=(8, 4.5))
+    ax.set(xlabel="day", ylabel="chance of a click, over the last 500 visits")
     plt.savefig("choosing_actions.png", dpi=120)
 
 

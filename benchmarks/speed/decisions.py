@@ -11,7 +11,7 @@ from timing import Contender, race, report
 import egd
 
 sys.path.append(str(Path(__file__).parents[2]))
-from benchmarks.tasks.bandits import Ours, SquareCB, play
+from benchmarks.tasks.bandits import Ours, Round, SquareCB, play, shop
 
 
 class Given(base.Regressor):
@@ -62,16 +62,25 @@ def bandit(repeats: int) -> None:
     rng = np.random.default_rng(0)
     best = rng.integers(26, size=3000)
     X = rng.normal(size=(26, 16))[best] + rng.normal(0, 0.1, (len(best), 16))
-    rewards = np.eye(26)[best]
+    rounds = [Round(x, None, own) for x, own in zip(X, np.eye(26)[best].tolist(), strict=True)]
+    visits = list(shop(0, described=True, days=1))
 
-    def contender(kind: type) -> Contender:
+    def learning(kind: type) -> Contender:
         return Contender(
-            lambda: kind(16, 26, 0),
-            lambda player: len(play(player, X, rewards)),
-            lambda player: np.mean([player.choose(x)[0] for x in X[:300]] != best[:300]),
+            lambda: kind(rounds[0], 0),
+            lambda player: len(play(player, rounds, 0)),
+            lambda player: np.mean([player.choose(r)[0] for r in rounds[:300]] != best[:300]),
         )
 
-    contenders = {"Vowpal Wabbit": contender(SquareCB), "Bandit": contender(Ours)}
-    seconds = race("26 actions and 16 inputs, to choose and learn", contenders, repeats)
-    ratio = seconds["Vowpal Wabbit"] / seconds["Bandit"]
-    report("Bandit / Vowpal Wabbit, throughput", ratio, at_least=15)
+    def choosing(kind: type) -> Contender:
+        play(trained := kind(visits[0], 0), visits, 0)
+        return Contender(lambda: trained, lambda player: len([*map(player.choose, visits)]))
+
+    for title, contender, target in (
+        ("26 actions and 16 inputs, to choose and learn", learning, 15),
+        ("50 items given as dicts, to choose", choosing, 3),
+    ):
+        contenders = {"Vowpal Wabbit": contender(SquareCB), "Bandit": contender(Ours)}
+        seconds = race(title, contenders, repeats)
+        ratio = seconds["Vowpal Wabbit"] / seconds["Bandit"]
+        report("Bandit / Vowpal Wabbit, throughput", ratio, at_least=target)

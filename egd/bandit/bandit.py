@@ -234,7 +234,6 @@ class Bandit(Saveable):
             reader, features = self._action_reader, NO_FEATURES
             if action_features is not None:
                 described = read_features(action_features, labels, reader, "action_features")
-            _warn_if_sorted(y)
             self._join(new)
             before = self.n_seen
             try:
@@ -359,7 +358,10 @@ class Bandit(Saveable):
         labels = listed(actions, "actions")
         _checks.same_length("actions", len(labels), batch.length)
         taken = positions(labels, self._actions, new, "actions", batch=True)
-        return batch, labels, taken, _checks.per_row(rewards, "rewards", batch.length).ravel()
+        y = _checks.per_row(rewards, "rewards", batch.length).ravel()
+        if to_learn and len(y) > self.n_seen:  # a small part of a stream may come in any order
+            _warn_if_sorted(y)
+        return batch, labels, taken, y
 
     def _blocks(self, batch: Batch) -> Iterator[tuple[slice, Entries]]:
         for start in range(0, batch.length, batch.block):

@@ -15,7 +15,6 @@ from egd.bandit.entries import Actions, Entries
 from egd.bandit.filter import (
     LINEAR,
     LOGISTIC,
-    MEMORY,
     NOISE,
     PAIRS,
     PRIOR,
@@ -27,6 +26,7 @@ from egd.bandit.filter import (
 from egd.bandit.policy import REWARDS, SCORES, WIDTHS
 from egd.bandit.trail import Trail, leave_mark
 
+FADING = 400.0  # the count that an even share of the rows brings while an unused weight halves
 CUT = 8.0  # scales, that a number or a reward counts for at most
 PACE = 8.0  # running means move PACE/(t + PACE) of the way
 RUNS = 0.5  # the correlation of a reward with the next, above which the linear filter serves
@@ -55,6 +55,7 @@ class State(NamedTuple):
             **moments,
             seen=0,  # the rewards that these filters have learned
             earlier=0,  # those that the bandit had learned before it had these filters
+            old=0,  # and how many actions it had then
             values=0,  # how many distinct ones have come, up to 3
             low=0,
             high=0,
@@ -195,7 +196,7 @@ def learn(state: State, cells: Records, contexts: Entries, actions: Actions, y: 
         if unit(rewards):  # until two rewards have differed, there is nothing to learn
             update(filters, LINEAR, context, action, target, refit)
             # Weights fade as if each of the actions in use had had an equal share of this row.
-            rewards.tick = 1.0 / (noise * MEMORY * rewards.live)
+            rewards.tick = 1.0 / (noise * FADING * rewards.live)
         label = state.columns[_spread(1 + actions.labels[t], len(state.columns))]
         if label.last:
             rewards.live += (

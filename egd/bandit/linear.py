@@ -18,16 +18,16 @@ from egd.updaters.step_size import rate_and_kind, relative_step
 class Linear:
     """A table with a row for each label, and for each feature of actions, that has been learned.
 
-    Its columns are the slots of the context's features, and of the intercept. What has not been
-    learned reads a spare row, or slot 0. Only the simplest rules can do without all the columns.
+    It has a column for each feature of contexts that has been learned, and for the intercept. The
+    others read a spare row or column. A rule with a total, or a user's, needs all the columns.
     """
 
     def __init__(self, updater: Updater, n_features: int) -> None:
         self.updater, self.is_full = updater, updater._rule(((1,),)).kind > UNSIGNED
         self.rows: dict[int, int] = {}  # a feature of actions has a negative key
-        self.slots = np.arange(n_features + 1) * self.is_full
-        self.n_used = n_features + 1 if self.is_full else 1
-        self.shape = 1, self.n_used
+        self.n_used = (n_features + 1) * self.is_full
+        self.slots = np.full(n_features + 1, -1, np.int64)  # the column of each feature
+        self.slots[: self.n_used], self.shape = np.arange(self.n_used), (1, self.n_used or 1)
         self.rule = self._blank(self.shape)
 
     def predict(self, context: Entries, actions: Actions) -> Floats:
@@ -54,11 +54,12 @@ class Linear:
 
     def _places(self, keys: list[int], columns: Integers) -> Integers:
         rows = np.array([self.rows.get(key, len(self.rows)) for key in keys], np.int64)
-        return rows[:, None] * self.shape[1] + self.slots[columns]
+        slots = self.slots[columns]
+        return rows[:, None] * self.shape[1] + np.where(slots < 0, self.n_used, slots)
 
     def _admit(self, keys: list[int], columns: Integers) -> None:
-        new = columns[(self.slots[columns] == 0) & (not self.is_full)]
-        needed = len(self.rows) + len(keys) + 1, self.n_used + len(new)
+        new = columns[self.slots[columns] < 0]
+        needed = len(self.rows) + len(keys) + 1, min(self.n_used + len(new) + 1, len(self.slots))
         height, width = (n if n >= m else 2 * m for n, m in zip(self.shape, needed, strict=True))
         if (height, width) != self.shape:
             old, rule, rows = self.rule, self._blank((height, width)), np.arange(self.shape[0])
@@ -68,7 +69,7 @@ class Linear:
                 rule.own.take_over(old.own, places)
             self.shape, self.rule = (height, width), rule
         self.rows |= {key: row for row, key in enumerate(keys, len(self.rows))}
-        self.slots[new], self.n_used = np.arange(self.n_used, needed[1]), needed[1]
+        self.slots[new], self.n_used = self.n_used + np.arange(len(new)), self.n_used + len(new)
 
     def _blank(self, shape: tuple[int, int]) -> Rule:
         _checks.fits_in_memory(math.prod(shape), 32, "the table of weights")
@@ -85,14 +86,14 @@ class Linear:
         _state.restore({"slots": self.slots, "shape": (shape := np.zeros(2, np.int64))}, arrays)
         self.rows = {key: row for row, key in enumerate(arrays["keys"].tolist())}
         self.shape, self.n_used = tuple(shape.tolist()), int(self.slots.max()) + 1
-        fits = len(arrays["keys"]) <= shape[0] and 0 <= self.slots.min() < self.n_used <= shape[1]
+        fits = len(arrays["keys"]) <= shape[0] and self.n_used <= shape[1] > 0
         if not (fits and math.prod(self.shape) == len(arrays["rule.cells"])):
             raise ValueError("its weights do not fill the table that it declares")
         self.rule = self._blank(self.shape)
         _state.restore({"rule": self.rule}, arrays)
         with np.errstate(all="ignore"):
             _checks.floats(self.rule.values(), "its weights")
-        self._admit([], np.zeros(0, np.int64))  # an older table has no spare row
+        self._admit([], np.zeros(0, np.int64))  # an older table has nothing to spare
 
 
 def _terms(actions: Actions) -> tuple[list[int], Floats, Integers]:

@@ -38,16 +38,13 @@ class Model:
         found, rewards = np.empty((CHANCES + 1, len(offer.labels))), self._rewards
         cells = self._room(context, offer)
         self._predict(self.state, cells, context, offer, self.linear is not None, found)
-        if self.linear and self.is_fixed:
-            found[REWARDS] = self.linear.predict(context, offer)
-        elif self.linear:
-            rounds, old = min(rewards.earlier, HANDOVER), offer.labels < len(self.linear.rows)
-            share = np.where(old, rewards.seen / rounds, 1.0)
-            found[REWARDS] = share * found[REWARDS] + (1 - share) * self.linear.predict(
-                context, offer
-            )
-            found[WIDTHS] *= np.maximum(share, 1 / rounds)
         if self.linear:
+            share = np.where(offer.labels < rewards.old, self._handed_over(), 1.0)
+            own, found[WIDTHS] = (
+                share * (not self.is_fixed),
+                found[WIDTHS] * share.clip(1 / HANDOVER),
+            )
+            found[REWARDS] = own * found[REWARDS] + (1 - own) * self.linear.predict(context, offer)
             with np.errstate(over="ignore"):
                 scores = (found[REWARDS] - rewards.centre) / (kernels.unit(rewards) or np.inf)
             found[SCORES] = np.clip(scores, -_checks.LIMIT, _checks.LIMIT)
@@ -58,7 +55,7 @@ class Model:
         cells = self._room(contexts, actions)
         if not (self.linear and self.is_fixed):
             self._learn(self.state, cells, contexts, actions, y)
-            if self.linear and self._rewards.seen >= min(self._rewards.earlier, HANDOVER):
+            if self.linear and self._handed_over() == 1:
                 self.linear = None
             return
         with uninterrupted():
@@ -68,6 +65,9 @@ class Model:
                     advice = self.linear.updater._advice()
                     raise DivergenceError(f"the step{where} would overflow: {advice}")
                 self._learn(self.state, cells, contexts.row(t), actions.row(t), y[t : t + 1])
+
+    def _handed_over(self) -> float:
+        return min(self._rewards.seen / min(self._rewards.earlier + 1, HANDOVER), 1.0)
 
     def _room(self, contexts: Entries, actions: Actions) -> Records:
         entries = max(len(contexts.values), len(actions.features.values))
@@ -91,7 +91,13 @@ class Model:
     def restore(self, arrays: Arrays) -> None:
         if "linear.slots" in arrays and not self.linear:
             self.linear = Linear(GD(1.0), self.state.n_features)
-        _state.restore(_state.fields(self.state) | {"linear": self.linear}, arrays)
+        _state.restore({"linear": self.linear}, arrays)
+        if "start" in arrays:  # an older checkpoint has no filters, but knows of its rewards
+            rewards = self._rewards
+            rewards.earlier, rewards.old, rewards.centre, rewards.scale = arrays["start"]
+            rewards.rows, rewards.gap = min(rewards.earlier, HANDOVER), rewards.scale
+        else:
+            _state.restore(_state.fields(self.state), arrays)
         for name, array in _state.export(_state.fields(self.state)).items():
             _checks.floats(array, f"the array {name!r}")
 

@@ -5,7 +5,7 @@ import numpy as np
 from egd import _random
 from egd._types import Floats, Integers
 
-BONUS = 1.5  # widths that are added to a score
+BONUS = 1.75  # widths that are added to a score
 GREED = 2000.0  # how fast a probability falls with its gap, in widths
 FLOOR = 0.01  # the share of the choices that go to all the poor actions, so that a log has them
 SCORES, WIDTHS, REWARDS, CHANCES = range(4)  # the rows of what is found for each action on offer

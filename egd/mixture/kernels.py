@@ -9,7 +9,7 @@ from egd._jit import Status, inlined, kernel
 from egd._state import Saved, fields, zeros
 from egd._types import Floats, Integers
 from egd.mixture.outliers import PENALTY_CAP, penalize, tame, trust_in_wild, widened
-from egd.mixture.simplex import clip, exponentiated, judge, mix, slope
+from egd.mixture.simplex import clip, exponentiated, judge, mix
 
 MEMORIES = (4.0, 64.0, 1024.0, 16384.0)  # of the copies that mix the experts, in rows
 RATES = (1.0, 1.0, 4.0, 0.5)
@@ -59,15 +59,11 @@ class State(NamedTuple):
 
     def check(self) -> None:
         """Refuse numbers that no learning leads to, since they would give a forecast of NaN."""
-        bounded = {name: a for name, a in fields(self).items() if name != "ranges"}
-        positive = {name: a for name, a in bounded.items() if not name.endswith("rule")}
-        positive |= {"rule": self.rule[:, 1], "top_rule": self.top_rule[1]}
-        del positive["penalties"]  # which may fade to almost nothing
-        faults = {name: np.abs(a) > _checks.LIMIT for name, a in bounded.items()}
-        faults["priors"], faults["penalties"] = self.priors > 1, abs(self.penalties) > PENALTY_CAP
-        for name, fault in faults.items():
-            sizes = positive.get(name, np.zeros(0))
-            if fault.any() or ((sizes != 0) & (sizes < 1 / _checks.LIMIT)).any():
+        for name, array in fields(self).items():
+            faults = abs(array) > {"priors": 1, "penalties": PENALTY_CAP}.get(name, _checks.LIMIT)
+            sizes = array[..., 1, :] if name.endswith("rule") else array
+            has_tiny = name != "penalties" and ((sizes != 0) & (sizes < 1 / _checks.LIMIT)).any()
+            if name != "ranges" and (has_tiny or faults.any()):
                 raise ValueError(f"the array {name!r} holds numbers that are out of range")
 
 
@@ -109,7 +105,7 @@ def _forecast(state: State, x: Floats, slot: int) -> float:
 @inlined
 def _learn(state: State, x: Floats, y: float, weight: float, slot: int, last: int) -> None:
     """Learn from ``y``, after a `_forecast` from the oldest slot, which becomes the newest."""
-    weights, priors, top_weights = state.weights[slot], state.priors[slot], state.top_weights[slot]
+    weights, priors = state.weights[slot], state.priors[slot]
     errors, top, nearest = state.scratch[TAMED], state.top_scratch, np.inf
     for k in range(len(x)):
         priors[k] = state.priors[last, k] or (1.0 if x[k] == x[k] else 0.0)
@@ -119,25 +115,18 @@ def _learn(state: State, x: Floats, y: float, weight: float, slot: int, last: in
     tame(x, low, high, 1.0, errors)
     for k in range(len(x)):
         errors[k] = clip(errors[k] - y, -LARGEST, LARGEST)
-    least_memory = DELAYS * len(state.weights)
+    least_memory, loss = DELAYS * len(state.weights), (state.quantile, weight)
     for c in range(COPIES):
-        rule, shares, old = state.rule[c], state.scratch[c], state.weights[last, c]
-        error, memory = mix(old, priors, errors, shares), max(MEMORIES[c], least_memory)
-        judged = judge(rule, errors, shares, error, weight * slope(error, state.quantile), memory)
+        rule, old, memory = state.rule[c], state.weights[last, c], max(MEMORIES[c], least_memory)
+        judged = judge(rule, old, priors, errors, state.scratch[c], loss, memory)
         for k in range(len(x)):
             moved = judged and errors[k] == errors[k]
             weights[c, k] = exponentiated(RATES[c] * rule[0, k]) / rule[1, k] if moved else old[k]
         top[ISSUED, c] = clip(top[ISSUED, c] - y, -LARGEST, LARGEST)
-    rule, errors, shares, old = (
-        state.top_rule,
-        top[ISSUED],
-        top[TOP_SHARES],
-        state.top_weights[last],
-    )
-    error, memory = mix(old, top[NO_PRIORS], errors, shares), max(TOP_MEMORY, least_memory)
-    judged = judge(rule, errors, shares, error, weight * slope(error, state.quantile), memory)
+    rule, old, memory = state.top_rule, state.top_weights[last], max(TOP_MEMORY, least_memory)
+    judged = judge(rule, old, top[NO_PRIORS], top[ISSUED], top[TOP_SHARES], loss, memory)
     for c in range(COPIES):
-        top_weights[c] = exponentiated(rule[0, c]) if judged else old[c]
+        state.top_weights[slot, c] = exponentiated(rule[0, c]) if judged else old[c]
     for k in range(len(x)):
         if high > low and x[k] == x[k]:
             ratio = abs(x[k] - y) / (high - low + nearest)

@@ -18,7 +18,7 @@ from egd._pacing import blocks, counting, uninterrupted
 from egd._types import Arrays, Floats, Input, Inputs, Integers, Label, Settings
 from egd._vocabulary import Vocabulary, count_in
 from egd.features.names import Names, check_index
-from egd.mixture.forecasts import infinite, read_batch, read_row
+from egd.mixture.forecasts import read_batch, read_row
 from egd.mixture.kernels import COPIES, SHARES, State, step, steps
 from egd.mixture.report import MixtureReport
 from egd.storage.saveable import Saveable
@@ -188,18 +188,12 @@ class Mixture(Saveable):
             index = self._experts.index
             if type(x) is dict and x.keys() <= index.keys() and {*map(type, x.values())} <= _FLOATS:
                 x = np.array([x.get(name, nan) for name in index])
-            if (
-                type(x) is ndarray
-                and x.dtype is FLOAT
-                and x.strides == (8,)
-                and len(x) == len(index)
-            ):
-                refused, result = self._step(self._state, x, y, weight)
+            clean = type(x) is ndarray and x.dtype is FLOAT and x.strides == (8,)
+            if clean and len(x) == len(index):  # type: ignore[arg-type]
+                refused, result = self._step(self._state, x, y, weight)  # type: ignore[arg-type]
                 if not refused:
                     return result
             values, new = read_row(x, self._experts, self._columns, joining=y == y or not index)
-            if np.isinf(values).any():
-                raise infinite("forecasts", [*index, *new][np.isinf(values).argmax()])
             if y == y:
                 self._accept(x, new)
             return self._step(self._widened(len(values)), values, y, weight)[1]
@@ -260,9 +254,6 @@ class Mixture(Saveable):
         self._experts.join(self._experts.unknown(arguments.get("_found", ()), "experts"))
         self._state = self._widened(len(self._experts))
         _state.restore(self._parts(), arrays)
-
-    def _check_state(self) -> None:
-        super()._check_state()
         self._state.check()
 
 

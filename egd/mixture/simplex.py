@@ -47,23 +47,24 @@ def mix(weights: Floats, priors: Floats, values: Floats, shares: Floats) -> floa
     return mean
 
 
-@inlined
-def slope(error: float, quantile: float) -> float:
-    """Return the derivative of the pinball loss, or of the squared loss if ``quantile`` is 0."""
-    return (error > 0.0) - quantile if quantile > 0.0 else error
-
-
 @kernel
 def judge(
-    rule: Floats, errors: Floats, shares: Floats, error: float, gradient: float, memory: float
+    rule: Floats,
+    weights: Floats,
+    priors: Floats,
+    errors: Floats,
+    shares: Floats,
+    loss: tuple[float, float],
+    memory: float,
 ) -> bool:
     """Add a row to the awake experts' regrets, and return whether it told them apart.
 
     With ``R`` an expert's fading regret and ``V`` that of its square, ``rule`` holds ``R/sqrt(V)``
     and the scale ``sqrt(V)``, which is 0 for one who was never judged. ``errors`` are the forecasts
-    less the target, ``error`` is their mix by ``shares``, and ``gradient`` the loss's slope there.
+    less the target. ``loss`` is its quantile, or 0 if it is squared, and the row's weight.
     """
-    regrets, scales = rule[0], rule[1]
+    regrets, scales, error = rule[0], rule[1], mix(weights, priors, errors, shares)
+    gradient = loss[1] * ((error > 0.0) - loss[0] if loss[0] else error)
     spread = mean_regret = mean_scale = 0.0
     for k in range(len(errors)):
         if errors[k] == errors[k]:

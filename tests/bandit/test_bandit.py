@@ -3,6 +3,8 @@
 import copy
 import io
 import pickle
+import time
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -43,6 +45,43 @@ def test_a_batch_is_a_loop(features, rows, batch, actions):
     np.testing.assert_allclose(many.probabilities(rows[1]), one.probabilities(rows[1]), rtol=1e-6)
 
 
+@pytest.mark.parametrize("updater", [egd.EG(), egd.GD(1e-5)])
+@pytest.mark.parametrize("form", [list, pd.DataFrame, pl.DataFrame])
+def test_a_batch_with_features_of_actions_is_a_loop(form, updater):
+    one, many = (egd.Bandit(5, updater=updater) for _ in range(2))
+    for *example, features in zip(X, ACTIONS, REWARDS.round(2), ROWS, strict=True):
+        one.learn(*example, action_features=features)
+    decimals = [Decimal(str(reward)) for reward in REWARDS.round(2)]
+    many.learn_many(X, ACTIONS, decimals, action_features=form(ROWS))
+    allowed = {"b": ROWS[1], "new": ROWS[2], "a": None}
+    np.testing.assert_allclose(many.predict(X[0], allowed), one.predict(X[0], allowed), rtol=1e-5)
+
+
+def test_results_follow_the_order_of_a_mapping():
+    bandit = egd.Bandit(5, list("abcdef"))
+    bandit.learn_many(X, ACTIONS, REWARDS)
+    for method in bandit.predict, bandit.probabilities:
+        assert method(X[0], {"c": {}, "a": {}}) == pytest.approx(method(X[0], ["a", "c"])[[2, 0]])
+
+
+def test_a_retired_action_costs_no_time():
+    def seconds(retired):
+        bandit, times = egd.Bandit(5), []
+        bandit.choose(X[0], range(retired + 3))
+        for x in X[:100]:
+            started = time.perf_counter()
+            bandit.learn(x, bandit.choose(x, [0, 1, 2])[0], x[0])
+            times.append(time.perf_counter() - started)
+        return min(times)
+
+    assert seconds(100_000) < 2 * seconds(0)
+
+
+def test_without_a_seed_every_copy_draws_afresh():
+    saved = pickle.dumps(egd.Bandit(5, 1000))
+    assert len({pickle.loads(saved).choose(X[0])[0] for _ in range(4)}) > 1
+
+
 def test_labels_join_when_allowed_names_them():
     bandit = egd.Bandit(5, seed=0)
     assert bandit.predict(X[0]).shape == (0,)
@@ -60,6 +99,11 @@ def test_an_estimate_lets_no_action_join():
     assert bandit.estimate(*log)[0] == pytest.approx(1)
     assert bandit.estimate(*log, allowed=[["a", "z"]] * 400)[0] == pytest.approx(2)
     assert bandit.actions == ("a",)
+
+
+def fingerprint(bandit):
+    known = bandit.actions, bandit.n_seen, bandit.epsilon, bandit.predict(X[0]).tolist()
+    return known, bandit._rng.tolist()
 
 
 BAD_X = np.where(np.arange(400)[:, None] == 300, np.nan, X)
@@ -87,19 +131,36 @@ BAD_X = np.where(np.arange(400)[:, None] == 300, np.nan, X)
         (2, lambda b: b.estimate(X[:2], [0, 1], [1, 1], [1, 0]), r"\(0, 1\], got 0.0 in row 1"),
         (2, lambda b: b.estimate(X[:2], [0, 1], [1, 1], [1.5, 1]), "got 1.5 in row 0"),
         (2, lambda b: b.estimate(X[:0], [], [], []), "at least one row"),
+        (None, lambda b: b.rank(X[0], 3, [0, "new"]), "k is 3, but only 2 actions are allowed"),
+        (None, lambda b: b.rank(X[0], 0), "k must be at least 1"),
+        (None, lambda b: b.choose(X[0], {0: {}, "new": {"p": np.inf}}), "'new'.*'p'|'p'.*'new'"),
+        (None, lambda b: b.choose(X[0], {"new": 3}), "'new'"),
+        (None, lambda b: b.learn(X[0], "new", 1, action_features={"p": np.inf}), "'new'"),
+        (None, lambda b: b.learn_many(X, ACTIONS, REWARDS, action_features=ROWS[1:]), "length 399"),
+        (
+            None,
+            lambda b: b.learn_many(X[:2], [0, "z"], [1, 1], action_features=[{}, {"p": np.inf}]),
+            "the action 'z'",
+        ),
+        (
+            None,
+            lambda b: b.estimate(X[:2], [0, 1], [1, 1], [1, 1], allowed=[[0, 7], []], learn=True),
+            "allowed is empty",
+        ),
+        (None, lambda b: b.learn_many(pd.DataFrame(X), ACTIONS, pd.Series(REWARDS)[::-1]), "index"),
+        (None, lambda b: b.learn_many(pd.DataFrame(X), pd.Series(ACTIONS)[::-1], REWARDS), "index"),
         (2, lambda b: setattr(b, "epsilon", 2), r"epsilon must be in \[0, 1\]"),
     ],
 )
 def test_bad_input_is_named_and_changes_nothing(actions, call, message):
     bandit = egd.Bandit(5, actions, seed=0)
     bandit.learn_many(X, np.arange(400) % 2, REWARDS)
-    before = pickle.dumps(bandit)
+    before = fingerprint(bandit)
     with pytest.raises((TypeError, ValueError), match=message):
         call(bandit)
-    assert pickle.dumps(bandit) == before
+    assert fingerprint(bandit) == before
 
 
-@slow
 def test_a_divergence_keeps_the_rows_before_it():
     bandit, twin = (egd.Bandit(5, list("abcdef"), egd.GD(1e30)) for _ in range(2))
     with pytest.raises(egd.DivergenceError) as caught:

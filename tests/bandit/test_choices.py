@@ -2,72 +2,81 @@
 
 import numpy as np
 import pytest
+import reference_bandit
+from bandit_worlds import play, world
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from reference_bandit import Explorer
 from scipy.stats import chisquare
 
 import egd
 
 
-def world(rows, actions=3, seed=0, wrong=0.0, right=1.0):
-    """Return contexts, the best action in each, and what every action would pay."""
-    rng = np.random.default_rng(seed)
-    X = rng.normal(size=(rows, 5))
-    best = X[:, :actions].argmax(axis=1)
-    chances = np.where(np.eye(actions)[best], right, wrong)
-    return X * [1, 10, 100, 1, 1] + 5, best, 1.0 * (rng.random(chances.shape) < chances)
+def item(rng):
+    """Return features with a token, a number, and a number that is often missing."""
+    row = {"kind": f"k{rng.integers(3)}", "price": rng.lognormal(3), "stars": rng.uniform(1, 5)}
+    return dict([*row.items()][: 2 + rng.integers(2)])
 
 
-def play(bandit, X, rewards):
-    choices = []
-    for x, row in zip(X, rewards.tolist(), strict=True):
-        choices.append(action := bandit.choose(x)[0])
-        bandit.learn(x, action, row[action])
-    return np.array(choices)
+@settings(max_examples=6)
+@given(st.integers(0, 999), st.sampled_from([0, 0.2]), st.booleans(), st.booleans())
+def test_rewards_and_probabilities_are_the_references(seed, epsilon, named, clicks):
+    rng, reference = np.random.default_rng(seed), reference_bandit.Bandit()
+    bandit = egd.Bandit(egd.Hashed() if named else 2, epsilon=epsilon, seed=seed)
+    stock = [(k, item(rng)) for k in range(20)]
+    for t in range(70):
+        row = {"age": rng.uniform(18, 80), "town": f"t{t % 3}" if named else float(t % 3)}
+        x, allowed = row if named else [*row.values()], dict(stock[t // 10 : t // 10 + 4])
+        rewards, chances = reference.judge(row, allowed, epsilon)
+        np.testing.assert_allclose(bandit.predict(x, allowed), rewards, rtol=1e-4, atol=1e-5)
+        np.testing.assert_allclose(bandit.probabilities(x, allowed), chances, rtol=0.02)
+        label, probability = bandit.choose(x, allowed)
+        assert probability == bandit.probabilities(x, allowed)[[*allowed].index(label)]
+        reward = float(rng.random() < 0.3) if clicks else 1e4 * (t == 50) + rng.normal(label)
+        bandit.learn(x, label, reward, action_features=allowed[label])
+        reference.learn(row, label, reward, allowed[label])
 
 
-@settings(max_examples=10)
-@given(st.integers(0, 999), st.integers(1, 5), st.sampled_from([0, 0.2, 1]))
-def test_the_probabilities_are_the_references(seed, count, epsilon):
-    X, _, rewards = world(80, count, seed, 0.1, 0.8)
-    rewards[50] = 1e4
-    bandit, reference = egd.Bandit(5, count, epsilon=epsilon, seed=seed), Explorer(count)
-    masks = np.random.default_rng(seed).random(rewards.shape) < 0.7
-    for x, row, mask in zip(X, rewards, masks | ~masks.any(axis=1, keepdims=True), strict=True):
-        expected = reference.probabilities(bandit.predict(x), mask, epsilon)
-        found = bandit.probabilities(x, np.flatnonzero(mask))
-        np.testing.assert_allclose(found, expected, rtol=1e-7)
-        assert (found[mask] >= epsilon / mask.sum()).all()
-        action, probability = bandit.choose(x, np.flatnonzero(mask))
-        assert probability == found[action] > 0
-        bandit.learn(x, action, row[action])
-        reference.learn(action, row[action])
-
-
-def test_the_probabilities_are_the_references_after_a_rise_and_a_fall():
-    X, _, rewards = world(2400)
-    y = rewards[:, 0] + np.repeat([0, 2, -2], 800)
-    actions, bandit, reference = np.arange(2400) % 10 // 4, egd.Bandit(5, 3), Explorer(3)
-    actions[800:1600] = 0
-    for rows in np.split(np.arange(2400), 6):
-        bandit.learn_many(X[rows], actions[rows], y[rows])
-        for row in rows:
-            reference.learn(actions[row], y[row])
-        expected = reference.probabilities(bandit.predict(X[0]), np.ones(3, bool), 0)
-        np.testing.assert_allclose(bandit.probabilities(X[0]), expected, rtol=1e-7)
-    assert reference.counts.sum() < 800
-
-
-@pytest.mark.slow
-def test_each_action_has_a_regressor_of_its_own():
+@pytest.mark.parametrize(
+    "updater",
+    [
+        egd.GD(1e-5),
+        egd.EG(1e-4, signed=False),
+        egd.EG(egd.Relative(0.2)),
+        egd.EGNormalized(1e-3, total=2),
+    ],
+)
+def test_under_a_numeric_step_size_each_action_has_a_regressor(updater):
     X, _, rewards = world(300)
-    actions, bandit = np.arange(300) % 3, egd.Bandit(5, 3, egd.GD(1e-5))
+    X[:100, 3:] = 0  # so that these columns come late
+    actions, bandit = np.arange(300) % 3, egd.Bandit(5, 3, updater)
     bandit.learn_many(X, actions, rewards[np.arange(300), actions])
     for a in range(3):
-        alone = egd.LinearRegressor(5, egd.GD(1e-5))
+        alone = egd.LinearRegressor(5, updater)
         alone.learn_many(X[a::3], rewards[a::3, a])
-        assert bandit.predict(X[0])[a] == pytest.approx(alone.predict(X[0]))
+        assert bandit.predict(X[-1])[a] == pytest.approx(alone.predict(X[-1]))
+
+
+@pytest.mark.parametrize("updater", [egd.EG(), egd.GD(0.05)])
+def test_a_new_item_is_judged_by_its_features(updater):
+    rng, bandit = np.random.default_rng(0), egd.Bandit(egd.Hashed(), updater=updater, seed=0)
+    for t in range(1000):
+        side, size = rng.choice(["left", "right"]).item(), rng.uniform(-1, 1)
+        reward = size if side == "left" else -size
+        bandit.learn({"side": side}, t, reward, action_features={"size": size})
+    new = {"small": {"size": -0.5}, "large": {"size": 0.5}}
+    assert bandit.predict({"side": "left"}, new) == pytest.approx([-0.5, 0.5], abs=0.1)
+    assert bandit.choose({"side": "right"}, new)[0] == "small"
+
+
+def test_a_ranking_is_a_choice_from_what_is_left():
+    X, _, rewards = world(31, 5)
+    play(bandit := egd.Bandit(5, 5, epsilon=0.5, seed=0), X[:-1], rewards[:-1])
+    for _ in range(20):
+        left = [4, 3, 1, 0]
+        for action, probability in bandit.rank(X[-1], 4, left):
+            assert probability == pytest.approx(bandit.probabilities(X[-1], left)[action])
+            left.remove(action)
+        assert not left
 
 
 @pytest.mark.parametrize("rows", [0, 2, 30])
@@ -79,7 +88,7 @@ def test_choices_come_as_often_as_their_probabilities_say(rows):
     assert chisquare(counts, 10_000 * bandit.probabilities(X[-1])).pvalue > 0.001
 
 
-@pytest.mark.parametrize(("scale", "shift"), [(1000, 0), (1, 100), (1e-30, 0)])
+@pytest.mark.parametrize(("scale", "shift"), [(1000, 0), (1, 100), (1e-30, 0), (3.7, -1)])
 def test_the_rewards_units_change_no_choice(scale, shift):
     X, best, rewards = world(1500)
     plain, moved = (
@@ -99,6 +108,33 @@ def test_rewards_may_come_late_in_batches_and_out_of_order():
     assert np.mean(choices[2000:] == best[2000:]) > 0.8
 
 
+def test_clicks_may_come_at_once_and_the_zeros_in_batches():
+    X, best, rewards = world(6000, 4)
+    bandit, choices = egd.Bandit(5, 4, seed=0), np.zeros(6000, int)
+    for rows in np.split(np.arange(6000), 6):
+        for t in rows:
+            choices[t] = action = bandit.choose(X[t])[0]
+            if rewards[t, action]:
+                bandit.learn(X[t], action, 1.0)
+        zeros = rows[choices[rows] != best[rows]]
+        bandit.learn_many(X[zeros], choices[zeros], np.zeros(len(zeros)))
+    assert np.mean(choices[4000:] == best[4000:]) > 0.9
+
+
+def test_a_log_that_is_sorted_by_its_rewards_brings_a_warning():
+    X, _, rewards = world(500)
+    order = np.argsort(-rewards[:, 0])
+    with pytest.warns(UserWarning, match="sorted by its rewards"):
+        egd.Bandit(5, 3).learn_many(X[order], [0] * 500, rewards[order, 0])
+
+
+def test_predicted_click_rates_are_between_0_and_1():
+    X, _, rewards = world(3000, right=0.05, wrong=0.01)
+    play(bandit := egd.Bandit(5, 3, seed=0), X, rewards)
+    rates = np.array([bandit.predict(x) for x in 3 * X[:300]])
+    assert 0 < rates.min() < rates.max() < 1
+
+
 def test_a_start_from_a_log_needs_no_exploring():
     X, best, rewards = world(2500)
     logged, bandit = np.random.default_rng(0).integers(3, size=2000), egd.Bandit(5, seed=0)
@@ -106,18 +142,18 @@ def test_a_start_from_a_log_needs_no_exploring():
     assert np.mean(play(bandit, X[2000:], rewards[2000:]) == best[2000:]) > 0.9
 
 
-def test_a_new_action_gets_a_share_until_its_rewards_come_and_then_may_win():
+def test_a_new_action_is_tried_and_may_win():
     X, _, rewards = world(1000, 2, right=0.5)
     bandit = egd.Bandit(5, seed=0)
     bandit.choose(X[0], [0, 1])
     play(bandit, X, rewards)
-    assert bandit.probabilities(X[0], [1, 2]).tolist() == [0, 0.5, 0.5]
     assert np.mean(play(bandit, X, np.c_[rewards, np.full(1000, 0.9)])[200:] == 2) > 0.9
 
 
-def test_one_wild_reward_does_not_end_exploitation():
+@pytest.mark.parametrize(("row", "reward"), [(0, 1e4), (0, -1e4), (1000, 1e9)])
+def test_one_wild_reward_does_not_end_exploitation(row, reward):
     X, best, rewards = world(4000)
-    rewards[1000] = 1e9
+    rewards[row] = reward
     assert np.mean(play(egd.Bandit(5, 3, seed=0), X, rewards)[2000:] == best[2000:]) > 0.85
 
 
@@ -138,13 +174,14 @@ def test_a_rise_in_all_rewards_does_not_lock_one_action_in(rise):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("after", "rounds"), [([0.3, 0.3, 0.7], 1000), ([0.5, 0.3, 0.8], 10_000)])
-def test_the_best_action_may_change_after_100_000_rounds(after, rounds):
+@pytest.mark.parametrize(("after", "wrong"), [([0.3, 0.3, 0.7], 1000), ([0.5, 0.3, 0.8], 3000)])
+def test_the_best_action_may_change_after_100_000_rounds(after, wrong):
     rng = np.random.default_rng(0)
-    chances = np.repeat([[0.5, 0.3, 0.3], after], [100_000, rounds + 1000], axis=0)
+    chances = np.repeat([[0.5, 0.3, 0.3], after], [100_000, 10_000], axis=0)
     rewards = 1.0 * (rng.random(chances.shape) < chances)
     choices = play(egd.Bandit(5, 3, seed=0), rng.normal(size=(len(rewards), 5)), rewards)
     assert np.mean(choices[90_000:100_000] == 0) > 0.95
+    assert np.sum(choices[100_000:] != 2) < wrong
     assert np.mean(choices[-1000:] == 2) > 0.9
 
 
@@ -157,44 +194,3 @@ def test_every_groups_best_action_may_change_after_100_000_rounds():
         runs.append(play(egd.Bandit(5, 5, seed=seed), np.eye(5)[groups], rewards) == best)
     assert np.mean(np.array(runs)[:, 90_000:100_000]) > 0.98
     assert np.mean(np.array(runs)[:, -1000:]) > 0.75
-
-
-@pytest.fixture(scope="module")
-def trained():
-    X, _, rewards = world(100, right=0.7, wrong=0.2)
-    play(bandit := egd.Bandit(5, 3, seed=0), X, rewards)
-    return bandit
-
-
-def log(rows, seed, chances=(0.6, 0.3, 0.1)):
-    X, _, rewards = world(rows, seed=seed, right=0.7, wrong=0.2)
-    actions = np.random.default_rng([seed, 1]).choice(3, rows, p=chances)
-    return X, actions, rewards[np.arange(rows), actions], np.take(chances, actions)
-
-
-@pytest.mark.filterwarnings("error")
-def test_the_interval_covers_the_truth(trained):
-    X, best, _ = world(40_000, seed=1000)
-    truth = 0.2 + 0.5 * np.mean([trained.probabilities(x)[a] for x, a in zip(X, best, strict=True)])
-    _, low, high = np.transpose([trained.estimate(*log(1000, seed)) for seed in range(1, 201)])
-    assert 0.9 <= np.mean((low < truth) & (truth < high)) <= 0.99
-    assert np.mean(high - low) < 0.2
-
-
-@pytest.mark.parametrize("allowed", [None, [0, 1, 2], [0, 1]])
-def test_the_estimate_is_doubly_robust(trained, allowed):
-    rows, terms = log(400, 1, (0.5, 0.5, 0) if allowed == [0, 1] else (0.6, 0.3, 0.1)), []
-    for x, action, reward, chance in zip(*rows, strict=True):
-        p, predicted = trained.probabilities(x, allowed), trained.predict(x)
-        terms.append(p @ predicted + p[action] / chance * (reward - predicted[action]))
-    expected = np.mean(terms) + np.array([0, -1.96, 1.96]) * np.std(terms, ddof=1) / 20
-    assert trained.estimate(*rows, allowed=allowed and [allowed] * 400) == pytest.approx(expected)
-
-
-@pytest.mark.parametrize(
-    ("rows", "chances", "reason"),
-    [(30, (0.6, 0.3, 0.1), "count for only"), (5000, (0.5, 0.5, 0), "lacks the actions")],
-)
-def test_a_poor_log_gives_a_warning(trained, rows, chances, reason):
-    with pytest.warns(UserWarning, match=reason):
-        trained.estimate(*log(rows, 1, chances))

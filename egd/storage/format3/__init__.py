@@ -4,7 +4,7 @@ import copy
 
 from egd._types import Arrays
 from egd.storage.archive import Header
-from egd.storage.format3 import bandit, control, inputs, mixture, supervised, td, updaters
+from egd.storage.format3 import bandit, control, inputs, supervised, td, updaters
 
 _AGENTS = "Sarsa", "QLearning", "ExpectedSarsa", "ActorCritic"
 _AREAS = {
@@ -12,7 +12,7 @@ _AREAS = {
     **dict.fromkeys(("TD", "Horde"), (td,)),
     **dict.fromkeys(_AGENTS, (td, control)),
     "Bandit": (bandit,),
-    "Mixture": (mixture,),
+    "Mixture": (),  # whose arrays are as they were
 }
 
 
