@@ -1,8 +1,8 @@
 """`Mixture` against river's exponentially weighted average, and `Bandit` against Vowpal Wabbit."""
 
 import sys
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from river import base, ensemble
@@ -33,13 +33,13 @@ def mixture(repeats: int) -> None:
     X = y[:, None] + rng.normal(size=(len(y), 12)) * np.linspace(0.3, 2, 12)
     rows, targets = [dict(enumerate(x)) for x in X.tolist()], y.tolist()
 
-    def loop(predict: Any, learn: Any, inputs: Any) -> int:
+    def loop(predict: Callable, learn: Callable, inputs: Iterable) -> int:
         for x, target in zip(inputs, targets, strict=True):
             predict(x)
             learn(x, target)
         return len(y)
 
-    def ours(run: Any) -> Contender:
+    def ours(run: Callable) -> Contender:
         return Contender(
             lambda: egd.Mixture(12), run, lambda mix: np.mean((mix.predict_many(X) - y) ** 2)
         )

@@ -147,6 +147,7 @@ def test_a_new_action_is_tried_and_may_win():
     bandit = egd.Bandit(5, seed=0)
     bandit.choose(X[0], [0, 1])
     play(bandit, X, rewards)
+    bandit.choose(X[0], [1, 2])
     assert np.mean(play(bandit, X, np.c_[rewards, np.full(1000, 0.9)])[200:] == 2) > 0.9
 
 

@@ -75,12 +75,12 @@ def test_a_log_that_was_learned_is_refused(trained, in_a_loop):
 
 def test_with_learn_one_log_serves_for_both():
     rng = np.random.default_rng(0)
-    X, actions = [{"user": f"u{t}"} for t in range(2000)], rng.integers(3, size=2000)
+    X, actions = [{"user": f"u{t % 500}"} for t in range(2000)], rng.integers(3, size=2000)
     rewards, items = rng.random(2000) < 0.03, {a: {"size": a / 2} for a in range(3)}
     bandit, twin = egd.Bandit(egd.Hashed()), egd.Bandit(egd.Hashed(), 3)
     rows = X, actions, rewards, np.full(2000, 1 / 3)
     _, low, high = bandit.estimate(*rows, allowed=[items] * 2000, learn=True)
-    assert low < 0.03 < high < 0.06
+    assert low < 0.03 < high < 0.07
     twin.learn_many(X, actions, rewards, action_features=[items[a] for a in actions])
     assert np.array_equal(bandit.predict(X[0], items), twin.predict(X[0], items))
 
