@@ -14,7 +14,7 @@ import sysconfig
 import threading
 import uuid
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any, TypeAlias
@@ -25,7 +25,7 @@ from numba.extending import is_jitted
 Value: TypeAlias = Any  # anything at all, told apart by its exact type
 
 _ATOMS = (type(None), type(...), type(NotImplemented), bool, int, float, complex, str, bytes)
-_SEQUENCES = (tuple, list, type({}.keys()), type({}.values()), type({}.items()))
+_SEQUENCES: tuple[type, ...] = (tuple, list, type({}.keys()), type({}.values()), type({}.items()))
 _HANDLES = (io.IOBase, type(threading.Lock()), type(threading.RLock()))
 # What Python notes in a class for its own use: these vary while the class's behaviour does not.
 _BOOKKEEPING = re.compile(
@@ -67,7 +67,7 @@ class Fingerprint:
                 function.recompile()
                 _built[function] = digest
 
-    def _visit(self, value: object) -> bytes:
+    def _visit(self, value: Value) -> bytes:
         if type(value) in _ATOMS:
             return _hash(repr(value).encode())
         if id(value) not in self._seen:
@@ -146,7 +146,7 @@ class Fingerprint:
                 yield []
 
     def _named(
-        self, namespace: dict[str, object], names: list[str] | None, note: bool = True
+        self, namespace: Mapping[str, object], names: list[str] | None, note: bool = True
     ) -> list[object]:
         """List a namespace's values of these names, or of all, and those of modules among them."""
         found: list[object] = []
@@ -185,7 +185,7 @@ class Fingerprint:
         # The fourth and fifth entries iterate over a container's items.
         return type(value), [list(part) if isinstance(part, Iterator) else part for part in state]
 
-    def _note(self, namespace: dict[str, object], qualname: str) -> None:
+    def _note(self, namespace: Mapping[str, object], qualname: str) -> None:
         module = str(namespace.get("__name__", "__main__"))
         importable = namespace.get("__spec__") and module in sys.modules and module != "__main__"
         if importable and "<" not in qualname:

@@ -203,7 +203,7 @@ class EGClassifier(_Linear[LinearClassifier], base.MiniBatchClassifier):
         """Return the likeliest label, or None before any has been seen."""
         return self.learner.predict(x) if self.learner.classes else None
 
-    def predict_proba_one(self, x: Row, **kwargs: object) -> dict[Label, float]:
+    def predict_proba_one(self, x: Row, **kwargs: object) -> dict[Target, float]:
         """Return the probability of each label seen so far."""
         if not (classes := self.learner.classes):
             return {}

@@ -18,7 +18,7 @@ from egd._types import Floats, Inputs, Settings
 from egd.features.base_reader import Features
 from egd.features.names import check_index
 from egd.features.reader import reader_for
-from egd.sklearn._inputs import Data, by_column, checked_inputs, checked_weight, encoded
+from egd.sklearn._inputs import Data, Table, by_column, checked_inputs, checked_weight, encoded
 from egd.storage.pickles import Packed
 
 StepSize: TypeAlias = float | Relative | Literal["auto", "adagrad"]
@@ -175,7 +175,7 @@ class LinearEstimator(BaseEstimator, Generic[Learner]):
                 scores += self._apply(self.learner_, change, X)
         return scores
 
-    def _apply(self, learner: Learner, table: Floats, X: Inputs) -> Floats:
+    def _apply(self, learner: Learner, table: Floats, X: Table) -> Floats:
         """Return the scores that a table of weights gives to inputs that are already checked."""
         rows = X if self._fitted_settings()["features"] is None else encoded(learner._reader, X)
         return rows @ table[:, :-1].T + table[:, -1]
@@ -197,12 +197,12 @@ class LinearEstimator(BaseEstimator, Generic[Learner]):
         check_index(X, y=y, sample_weight=sample_weight)
         X = checked_inputs(self, X, self.features, reset=not hasattr(self, "learner_"))
         rows = X.shape[0] if hasattr(X, "shape") else len(X)
-        _, y = check_X_y(np.zeros((rows, 1)), self._targets(y), estimator=self, **checks)
-        return Data(X, y, checked_weight(sample_weight, rows))
+        _, targets = check_X_y(np.zeros((rows, 1)), self._targets(y), estimator=self, **checks)
+        return Data(X, targets, checked_weight(sample_weight, rows))
 
     def _forget(self, *names: str) -> None:
         for name in names:
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
 
     def _targets(self, y: ArrayLike) -> ArrayLike:
         """Put ``y`` in a form that scikit-learn's check leaves as it is."""

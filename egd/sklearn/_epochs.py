@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
-from egd._types import Floats, Inputs, Integers
+from egd._types import Floats, Inputs
 from egd.sklearn._base import Learner, LinearEstimator
 from egd.sklearn._inputs import Data, rows_of
 from egd.supervised.fitting import Schedule
@@ -122,7 +122,7 @@ class EpochEstimator(LinearEstimator[Learner]):
         return mean - blur
 
 
-def _spread(weight: Floats) -> tuple[Integers, Floats]:
+def _spread(weight: Floats) -> tuple[np.ndarray, Floats]:
     """Turn each heavy row into several visits of weight 1 or less; return the visits and weights.
 
     Several small steps are less noisy than one large one, and end nearer the weighted optimum.

@@ -62,8 +62,8 @@ def _numeric(estimator: BaseEstimator, X: Table, reset: bool, gaps: bool) -> Tab
             raise
         kind = TypeError if isinstance(error, TypeError) else ValueError
         raise kind(
-            f"{str(error).splitlines()[0].rstrip('.:')}. For strings, dates or gaps, give a frame or "
-            f"dicts to {type(estimator).__name__}(features='tiles'), or use features=egd.Hashed()"
+            f"{str(error).splitlines()[0].rstrip('.:')}. For strings, dates or gaps, give a frame "
+            f"or dicts to {type(estimator).__name__}(features='tiles'), or features=egd.Hashed()"
         ) from error
 
 
@@ -143,7 +143,7 @@ def distinct_labels(y: Column) -> np.ndarray:
         return np.fromiter(sorted(set(labels.tolist()), key=repr), object)
 
 
-def class_weights(class_weight: object, classes: list[Label], totals: Floats) -> Floats:
+def class_weights(class_weight: object, classes: list[Label], totals: np.ndarray) -> Floats:
     """Return a weight for each class, given the total sample weight of each."""
     if isinstance(class_weight, str) and class_weight == "balanced":
         return totals.mean() / np.where(totals > 0, totals, np.inf)

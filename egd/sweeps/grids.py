@@ -41,7 +41,7 @@ def padded(arrays: list[Floats | None], shape: tuple[int, ...]) -> Floats:
     values = np.full((len(arrays), *largest), np.nan)
     for at, array in enumerate(arrays):
         if array is not None:
-            values[at, *map(slice, array.shape)] = array
+            values[at, ...][tuple(map(slice, array.shape))] = array
     return values.reshape(shape + largest)
 
 

@@ -119,7 +119,8 @@ def _add_legend(ax: "Axes") -> None:
     handles, labels = handles[:most], [textwrap.fill(text, 48) for text in labels[:most]]
     columns = 1 + (len(labels) > most / 2)
     legend = ax.legend(handles, labels, ncols=columns, title=title)
-    excess = max(legend.get_window_extent().size / ax.get_window_extent().size / _LEGEND_SHARES)
+    shares = np.divide(legend.get_window_extent().size, ax.get_window_extent().size)
+    excess = max(shares / _LEGEND_SHARES)
     if excess > 1:
-        size = legend.get_texts()[0].get_fontsize() / excess  # type: ignore[operator]
+        size = legend.get_texts()[0].get_fontsize() / excess
         ax.legend(handles, labels, ncols=columns, title=title, fontsize=size, title_fontsize=size)

@@ -142,7 +142,8 @@ class SweepResult:
         """
         if self.histories is None:
             raise ValueError("by_steps needs a sweep whose function returns a History")
-        curves = [None if run is None else run.by_steps(width) for run in self.histories.flat]
+        runs = self.histories.ravel().tolist()
+        curves = [None if run is None else run.by_steps(width) for run in runs]
         return padded(curves, self.diverged.shape)
 
     def plot(self, x: str | None = None, *, ax: "Axes | None" = None) -> "Axes":

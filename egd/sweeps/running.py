@@ -240,7 +240,7 @@ def _check_grid(grid: Mapping[str, Iterable[object]]) -> Grid:
 
 def _check_seeds(seeds: int | Iterable[int]) -> tuple[int, ...]:
     try:
-        listed = seeds if np.iterable(seeds) else range(seeds)  # type: ignore[arg-type]
+        listed = seeds if np.iterable(seeds) else range(seeds)
         checked = tuple(map(operator.index, listed))
     except TypeError:
         raise TypeError(f"seeds must be a count or a sequence of integers, got {seeds!r}") from None

@@ -10,8 +10,8 @@ from egd.torch._batch import Adam, Batch
 Singles = NDArray[np.float32]
 
 # sinh(x)/x and (cosh(x) - 1)/x**2 as series in x**2, which are exact in float32 for |x| <= 1.
-_SINH = tuple(np.float32([1, 1 / 6, 1 / 120, 1 / 5040, 1 / 362_880]))
-_COSH = tuple(np.float32([1 / 2, 1 / 24, 1 / 720, 1 / 40_320, 1 / 3_628_800]))
+_SINH = tuple(map(np.float32, [1, 1 / 6, 1 / 120, 1 / 5040, 1 / 362_880]))
+_COSH = tuple(map(np.float32, [1 / 2, 1 / 24, 1 / 720, 1 / 40_320, 1 / 3_628_800]))
 
 
 def takes(batch: Batch) -> bool:
