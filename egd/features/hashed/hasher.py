@@ -14,6 +14,7 @@ from egd.features.hashed import dicts, mismatches, products
 from egd.features.hashed.columns import Table, gather
 from egd.features.hashed.entries import NUMERIC, Entries, compiled, written
 from egd.features.hashed.indexing import SCRATCH, to_rows
+from egd.features.hashed.novelty import FEWEST_VALUES
 from egd.features.hashed.schema import Schema
 from egd.features.hashed.values import RowValues, Value, key_name
 from egd.features.rows import NO_INDICES, Described, Rows
@@ -101,7 +102,7 @@ class Hasher:
     def batch(self, X: Frame, reading: Reading) -> Keyed:
         """Read what `listed` returned."""
         name, schema, learns, _ = reading
-        judges = not learns and len(X) >= mismatches.FEWEST_VALUES and schema.novelty.keys
+        judges = not learns and len(X) >= FEWEST_VALUES and schema.novelty.keys
         novelty, out = schema.novelty.uncounted() if judges else schema.novelty, _NO_ROWS
         for source, length, first in self._blocks(X, reading):
             if learns or judges:

@@ -4,15 +4,13 @@ import re
 from collections.abc import Collection
 
 from egd.features.hashed.entries import CATEGORY, DATE, ELEMENT, NUMBER, TEXT, TOKEN, WORDY
-from egd.features.hashed.novelty import Novelty
+from egd.features.hashed.novelty import FEWEST_VALUES, Novelty
 from egd.features.hashed.schema import ALWAYS, CODES, KNOWN, Schema
 from egd.features.names import warn
 
 REVIEW_ROWS = 250  # between two reviews of single rows; and before a setting's key is missed
-FEWEST_VALUES = 20  # rows or values, by which input is judged
 _NEARLY_ALL = 0.9
 _POPULATION = 10_000  # identifiers are all new at first, but fewer than this soon repeat
-_REPEATING = 0.25  # a column with this share of repeats is expected to have known values
 _MOST_WARNINGS = 50
 _FORMS = {NUMBER: "numbers", DATE: "dates", TEXT: "text", CATEGORY: "text", TOKEN: "tokens"}
 
@@ -74,7 +72,7 @@ def review_learned(schema: Schema, is_frame: bool = False) -> None:
                     f"Hashed's {setting} names {key!r}, which none of the rows so far has had. "
                     "Spell it as the rows do, or leave it out",
                 )
-    for key, (new, repeats) in schema.novelty.counts().items():
+    for key, (new, repeats, _) in schema.novelty.counts().items():
         chance = (new + repeats) ** 2 / (2 * _POPULATION)  # the repeats among such identifiers
         few = min(chance - chance**0.5, (1 - _NEARLY_ALL) * (new + repeats))
         if repeats < few and not schema.flags.get(key, 0) & CODES:
@@ -87,11 +85,12 @@ def review_learned(schema: Schema, is_frame: bool = False) -> None:
 
 
 def review_predicted(schema: Schema, met: Novelty, name: str) -> None:
-    """Warn of the text columns whose values used to repeat, and are nearly all new in a batch."""
+    """Warn of the text columns whose values had settled, and are nearly all new in a batch."""
     learned = schema.novelty.counts()
-    for key, (new, repeats) in met.counts().items():
-        used_to_repeat = learned[key][1] >= max(_REPEATING * sum(learned[key]), FEWEST_VALUES)
-        if used_to_repeat and new >= _NEARLY_ALL * max(new + repeats, FEWEST_VALUES):
+    for key, (new, repeats, _) in met.counts().items():
+        distinct, known, last_wave = learned[key]
+        had_settled = known >= max(distinct, FEWEST_VALUES) and 2 * last_wave < distinct + known
+        if had_settled and new >= _NEARLY_ALL * max(new + repeats, FEWEST_VALUES):
             cure = (
                 f"so it ignores them in {name}. Spell them as they were learned, with the same "
                 "case, spaces and leading zeros"

@@ -16,12 +16,16 @@ from egd._types import Arrays, Records
 from egd.features.hashed.entries import CATEGORY, TEXT, Entries, compiled, hashes_of
 
 PLACES, MOST_COLUMNS = 2048, 256
+FEWEST_VALUES = 20  # from which anything is concluded
+# A column's counts. A streak is of values that are new, or the same as the new one before them.
+# The last that was long enough ended after so many values, and shows that newcomers come in waves.
+_NEW, _REPEATS, _LAST_WAVE, _STREAK, _PREVIOUS = range(5)
 _EXAMPLE = 40  # bytes that are kept of a value, for a message
 _COLUMN = np.dtype(
     [
         ("key", np.uint32),  # its hash
         ("first", np.uint32),  # the hash of the first example
-        ("counts", np.int64, 2),  # of new values and of repeats
+        ("counts", np.int64, 5),
         ("examples", np.uint8, (2, _EXAMPLE)),  # of new values, which no checkpoint holds
         ("least", np.uint32, PLACES),
     ]
@@ -60,7 +64,8 @@ class Novelty:
             compiled[_count](entries, first, length, self.columns, learns)
 
     def counts(self) -> dict[str, list[int]]:
-        return dict(zip(self.keys, self.columns["counts"].tolist(), strict=True))
+        """Return each key's new values, its repeats, and how many came up to its last wave."""
+        return dict(zip(self.keys, self.columns["counts"][:, :_STREAK].tolist(), strict=True))
 
     def examples(self, key: str) -> list[str]:
         """Return up to two distinct new values."""
@@ -96,9 +101,15 @@ def _count(entries: Entries, first: int, length: int, columns: Records, learns: 
             continue
         column, place = columns[at(c)], at(entry.name % PLACES)
         counts, least, examples = column["counts"], column["least"], column["examples"]
-        counts[1] += entry.name == least[place]
-        if entry.name < least[place]:
-            counts[0] += 1
+        if entry.name > least[place]:
+            continue
+        is_new = entry.name < least[place]
+        counts[_NEW if is_new else _REPEATS] += 1
+        goes_on = is_new | ((counts[_STREAK] > 0) & (entry.name == counts[_PREVIOUS]))
+        counts[_STREAK], counts[_PREVIOUS] = (counts[_STREAK] + 1) * goes_on, entry.name
+        if counts[_STREAK] >= FEWEST_VALUES:
+            counts[_LAST_WAVE] = counts[_NEW] + counts[_REPEATS]
+        if is_new:
             least[place] = entry.name if learns else least[place]
             side = 1 if examples[0, 0] else 0
             if side == 0 or (examples[1, 0] == 0 and entry.name != column["first"]):

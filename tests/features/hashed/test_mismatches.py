@@ -145,6 +145,12 @@ def test_identifiers_that_repeat_bring_no_warning(population, chunk):
         assert model.predict_many(rows).all()
 
 
+@pytest.mark.parametrize("code", [lambda t: t // 25, lambda t: (t // 400, t % 40)])
+def test_a_column_whose_values_come_in_waves_brings_no_warning(code):
+    rows = [{"code": str(code(t))} for t in range(2400)]
+    assert learned(rows[:1600]).predict_many(rows[1600:]).all()
+
+
 @pytest.mark.parametrize(
     "setting", [{"interactions": [("age", "twon")]}, {"categorical": ["twon"]}, {"text": ["twon"]}]
 )
