@@ -8,7 +8,7 @@ encoded. The table has a time with a zone, flight numbers that are codes, the ye
 plane was built, and gaps in a few cells of some columns and in most cells of another.
 
 Each flight is predicted before it is learned from. ``explain`` then splits one prediction among its
-features, by name.
+features, by name, and measures each number from its column's usual value.
 """
 
 import argparse
@@ -53,14 +53,7 @@ def main() -> None:
     # A model that learned from a frame serves dicts. This is the likeliest recent delay with a gap.
     recent = frame[-1000:].loc[lambda rows: rows["built"].isna()]
     flight = recent.to_dict("records")[model.predict_proba_many(recent)[:, 1].argmax()]
-    shares = model.explain(flight)
-
-    # A raw number's share is measured from 0, where the intercept makes up for it. Measured from a
-    # flight of which nothing is known, the shares say what sets this one apart.
-    unknown = model.explain(dict.fromkeys(flight))
-    apart = pd.Series(shares).sub(pd.Series(unknown), fill_value=0)
-    apart = apart[[name for name in shares if not name.endswith("is missing")]]
-    shown = apart[apart.abs().nlargest(12).index]
+    shown = pd.Series(model.explain(flight)).drop("intercept")[:12]  # the largest come first
 
     figure, (bars, spreads) = plt.subplots(1, 2, figsize=(11, 4.5), layout="constrained")
     bars.barh(shown.index, shown, color=np.where(shown > 0, "C3", "C0"))

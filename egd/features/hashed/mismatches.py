@@ -12,6 +12,7 @@ REVIEW_ROWS = 250  # between two reviews of single rows; and before a setting's 
 _NEARLY_ALL = 0.9
 _POPULATION = 10_000  # identifiers are all new at first, but fewer than this soon repeat
 _MOST_WARNINGS = 50
+_DECIMAL = re.compile(r"-?\d*\.\d+")  # whole numbers may be codes
 _FORMS = {NUMBER: "numbers", DATE: "dates", TEXT: "text", CATEGORY: "text", TOKEN: "tokens"}
 
 
@@ -75,13 +76,18 @@ def review_learned(schema: Schema, is_frame: bool = False) -> None:
     for key, (new, repeats, _) in schema.novelty.counts().items():
         chance = (new + repeats) ** 2 / (2 * _POPULATION)  # the repeats among such identifiers
         few = min(chance - chance**0.5, (1 - _NEARLY_ALL) * (new + repeats))
-        if repeats < few and not schema.flags.get(key, 0) & CODES:
+        if schema.flags.get(key, 0) & CODES or new < FEWEST_VALUES:
+            continue
+        codes = f"use {_as('categorical', key)}"
+        if repeats < few:
             cure = (
                 "so they teach it nothing. Convert numbers and dates from text, split sentences "
-                f"with {_as('text', key)}, or, if they are identifiers that will repeat, use "
-                f"{_as('categorical', key)}"
+                f"with {_as('text', key)}, or, if they are identifiers that will repeat, {codes}"
             )
             _warn_of_novelty(schema, key, schema.novelty, cure)
+        elif decimals := [*filter(_DECIMAL.fullmatch, schema.novelty.examples(key))]:
+            found = f"{key!r} holds numbers as text, such as {decimals[0]!r}"
+            _warn_once(schema, (key, "novelty"), f"{found}. Convert them, or, for codes, {codes}")
 
 
 def review_predicted(schema: Schema, met: Novelty, name: str) -> None:

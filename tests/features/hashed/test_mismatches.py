@@ -112,6 +112,16 @@ def test_text_that_never_repeats_is_named_with_two_values_and_the_cure(spell, fo
     learned(X, Hashed(categorical=["pay"]))
 
 
+def test_decimals_as_text_are_named_though_they_repeat():
+    prices = pd.DataFrame({"price": ["n/a", *map(str, np.arange(30) / 4)] * 9})
+    with pytest.warns(
+        UserWarning, match=r"'price' holds numbers as text, such as '0\.0'"
+    ) as caught:
+        learned(prices)
+    assert len(caught) == 1
+    learned(prices, Hashed(categorical=["price"]))
+
+
 def test_single_rows_bring_that_warning_too():
     model = egd.LinearRegressor(Hashed(), GD)
     with pytest.warns(UserWarning, match="values of 'pay'") as caught:
