@@ -57,7 +57,7 @@ print(f"{steps:,} steps, {runs} runs, default step sizes")
 print(f"{'':<16}{'mean error':>12}{'final error':>13}{'weight on distractors':>23}")
 for ax, correction in zip(axes, (None, "emphatic", "tdrc"), strict=True):
     for name, updater in ("EG", egd.EG()), ("GD", egd.GD()):
-        options = {"gamma": GAMMA, "lam": 0.5, "trace": "accumulating", "correction": correction}
+        options = {"gamma": GAMMA, "lam": 0.5, "correction": correction}
         tds = [egd.TD(LENGTH + DISTRACTORS, updater, **options) for _ in streams]
         curve = np.mean(list(map(errors_of, tds, streams)), axis=0)
         sizes = np.abs([td.weights.value for td in tds])

@@ -47,7 +47,7 @@ states = np.column_stack([np.ones(hours), signals, changes, np.eye(24)[np.arange
 gammas = np.tile(1 - 1 / HORIZONS, len(SENSORS))
 repeated = np.repeat(signals, len(HORIZONS), axis=1)
 cumulants = (1 - gammas) * repeated[1:]
-horde = egd.Horde(states.shape[1], len(gammas), gamma=gammas, lam=0.5, trace="accumulating")
+horde = egd.Horde(states.shape[1], len(gammas), gamma=gammas, lam=0.5)
 predictions = horde.learn_many(states[:-1], cumulants, states[1:], output="prediction")
 
 ideal = np.transpose(

@@ -1,10 +1,9 @@
-"""The TD ``"auto"`` of docs/auto-control.md, in NumPy and with eager traces."""
+"""The TD ``"auto"`` of docs/methods/td.md, in NumPy and with eager traces."""
 
 import numpy as np
 
 
 def follow(mean, sample, rate):
-    rate = max(rate, 0.02) if 0 < sample < mean / 400**2 else rate
     return mean + rate * (min(sample, 400 * mean) - mean) if mean else sample
 
 
@@ -37,14 +36,8 @@ class AutoTD:
         self.T = follow(self.T, abs(value + delta), rate)
         if self.multiplies and x.any():
             self.fit_magnitude(x, reward, c)
-        marked_with = 1 if self.correction == "tdrc" else self.g
-        overlap = x @ (old / marked_with)
         self.adapt_gains(x)
         self.a = a = self.shared_step_size(x, old, c, k, rho, delta, rate)
-        if x.any():
-            ratio = max(overlap, 0) / (k * x @ x) if k else 0
-            new = {"replacing": 1 - ratio, "accumulating": 1 / (1 + ratio), "dutch": 1 - old @ x}
-            self.turnover = np.clip(new[self.trace], 0.1, 1)
 
         g, mark = self.g, k * x * (1 if self.correction == "tdrc" else self.g)
         if self.trace == "dutch":
@@ -83,19 +76,14 @@ class AutoTD:
         g, u, n, s = self.g[on], self.u[on], self.n[on], self.s[on]
         negligible = max(1e-7 * self.T / self.X, 1e-300) if self.X else 1e-300
         p = np.where(s > 0, (self.w - self.last)[on] / g, 0)
-        moved = np.minimum(abs(p), negligible) / negligible
-        s = np.maximum(np.maximum(s, abs(p) * (1 - n / 4)), negligible)
+        moved = abs(p) > negligible
+        s = np.maximum(np.maximum(s, abs(p) * (n == 0)), negligible)
         q = np.clip(p / s, -20, 20)
         rarity = self.t / (12 * (n + 1))
         share = (self.slopes() * x**2)[on] / self.H if self.H else 0
-        usual = np.minimum(100 * abs(q), 1)
-        s = s * (1 - 0.02 * moved * (1 - usual))
-        factor = 1 + 0.25 * np.clip(rarity, 0.25, 1) * q * u
-        factor -= moved * usual * self.turnover * g * share / 16
-        floor = np.maximum(np.minimum(16 / (n + 1), 0.3), min(self.A - 0.55, 0.3))
-        floor = np.maximum(floor, 0.006 * n / self.t)
-        ceiling = np.maximum(np.minimum(rarity, 4 * self.turnover), 1)
-        self.g[on] = np.clip(g * np.clip(factor, 0.5, 2), floor, ceiling)
+        factor = 1 + 0.25 * np.minimum(rarity, 1) * q * u - moved * g * share / 16
+        floor = np.minimum(np.maximum(16 / (n + 1), self.A - 0.55), 0.3)
+        self.g[on] = np.clip(g * factor, floor, np.clip(rarity, 1, 4))
         self.s[on] = s * (1 + np.maximum(1 / (n + 1), 0.004) * (q**2 - 1) / 2)
         self.u[on], self.n[on], self.last[on] = u + 0.04 * (q - u), n + moved, self.w[on]
         self.A2 += max(1 / self.t, 0.0002) * ((q @ u) ** 2 - self.A2)
@@ -108,12 +96,10 @@ class AutoTD:
         traced = k * gained + accumulating * max(earlier, 0)
         self.P = max(traced, gained, c * self.P)
         if gained:
-            novelty = 1
-            if self.trace == "dutch":
-                novelty = np.clip(1 - earlier, 0.1, 1)
-            elif k and not accumulating:
-                novelty = np.clip(1 - earlier / (k * gained), 0.1, 1)
-            self.C = follow(self.C, rho * novelty * traced * energy / gained, rate)
+            kept = earlier if self.trace == "dutch" else earlier / traced if k else 0
+            self.turnover = np.clip(1 - kept, 0.1, 1)
+            credit = rho * (1 if accumulating else self.turnover)
+            self.C = follow(self.C, credit * traced * energy / gained, rate)
             self.H = follow(self.H, energy, rate)
         bound = max(self.P, 2 * self.C)
         if self.multiplies:

@@ -1,6 +1,6 @@
 """How well the defaults learn on long streams, beside SwiftTD and Swift-Sarsa tuned for each.
 
-Run ``python -m benchmarks.quality.swift``, or name some rows: ``... quality_swift.py Operant``.
+Run ``python -m benchmarks.quality.swift``, or name some rows: ``... Operant``.
 The peers are tuned on one set of seeds, and every figure is measured on another.
 """
 

@@ -17,7 +17,32 @@ from benchmarks.quality.ablation import ablate, mean_loss
 from benchmarks.tasks import continual as tasks
 from benchmarks.tasks import control as envs
 
-CHANGES = {}
+# Where it can, the new value turns the constant's part of the method off.
+AUTO = {
+    "MEAN_RATE": 0.04,
+    "SLOW_RATE": 0.004,
+    "TREND_RATE": 0.2,
+    "LARGEST_MOVE": 1e100,
+    "META_RATE": 0.0,
+    "PATIENCE": 1e9,
+    "RARE": 1.0,
+    "MOST_GAIN": 1.0,
+    "CHANGE": 1e9,
+    "HIGHEST_FLOOR": 1.0,
+    "FRACTION": 1e9,
+    "LEAST_TURNOVER": 1.0,
+    "TARGET_WEIGHT": 0.0,
+}
+OPTIMISM = {
+    "KEPT": 1.0,
+    "CHECK_EVERY": 256,
+    "FINDINGS": 2.0,
+    "MARGIN": 0.0,
+    "TOLERANCE": 0.0,
+    "HORIZON": 1e9,
+}
+CHANGES = {f"egd.rl.steps.auto.{name}": value for name, value in AUTO.items()}
+CHANGES |= {f"egd.rl.steps.optimism.{name}": value for name, value in OPTIMISM.items()}
 with_ = functools.partial
 
 
@@ -81,7 +106,7 @@ def overlapping(seed: int) -> float:
     """Return the late error on ten dense features, which are all correlated."""
     rng = np.random.default_rng(seed)
     vectors, values = np.eye(10) + 0.15 * rng.normal(size=(10, 10)) + 0.3, rng.normal(size=10)
-    path, td = rng.integers(10, size=200_001), egd.TD(10, gamma=0.8, trace="accumulating")
+    path, td = rng.integers(10, size=200_001), egd.TD(10, gamma=0.8)
     rewards = values[path[:-1]] - 0.8 * values[path[1:]] + rng.normal(size=200_000)
     td.learn_many(vectors[path[:-1]], rewards, vectors[path[1:]])
     return np.sqrt(np.mean((td.predict_many(vectors) - values) ** 2))

@@ -73,13 +73,43 @@ def test_follows_the_documented_equations(updater, trace, correction, off_policy
     np.testing.assert_allclose(td.step_sizes, reference.a * reference.g, rtol=1e-8)
 
 
-def test_an_old_common_feature_keeps_the_documented_floor_under_its_gain():
-    """Without it, the gain of a feature that is always active would fall as 16 over its visits."""
-    td, states = egd.TD(1, gamma=0.0), np.ones((100_000, 1))
-    td.learn_many(states, np.resize([1.0, -1.0], 100_000), states)  # no move agrees with the last
-    assert td.step_sizes.item() / td._critic.carried["step_size"].item() == pytest.approx(
-        0.006, 0.01
-    )
+def cycle(laps):
+    """Return a slow cycle that pays once a lap, and its true values, which are at most 1.15."""
+    phase = np.arange(200 * laps + 1) % 200
+    transitions = phase[:-1] / 200, phase[1:] == 0, phase[1:] / 200
+    return transitions, 0.99 ** (199 - phase[:200]) / (1 - 0.99**200)
+
+
+@pytest.mark.parametrize("kind", ["TD", "Horde", "ActorCritic"])
+def test_the_default_traces_stay_right_on_tiles_that_linger(kind):
+    """Replacing traces are off by 0.17 after 500 laps, and go on to diverge."""
+    (here, rewards, there), values = cycle(100 if kind == "ActorCritic" else 500)
+    tiles = egd.TileCoder(0, 1, wrap=True)
+    learner = getattr(egd, kind)(tiles, *([] if kind == "TD" else [1]), gamma=0.99)
+    if kind == "ActorCritic":
+        for state, reward, following in zip(here, rewards.tolist(), there, strict=True):
+            learner.learn(state, 0, reward, following)
+    else:
+        learner.learn_many(here, rewards, there)
+    errors = learner.predict_many(here[:200]).ravel() - values
+    assert np.sqrt(np.mean(errors**2)) < 0.08
+
+
+@pytest.mark.slow
+def test_they_are_still_right_after_ten_million_steps():
+    transitions, values = cycle(50_000)
+    td = egd.TD(egd.TileCoder(0, 1, wrap=True), gamma=0.99)
+    td.learn_many(*transitions)
+    assert np.sqrt(np.mean((td.predict_many(transitions[0][:200]) - values) ** 2)) < 0.05
+
+
+def test_the_default_traces_do_not_bias_aggregated_states():
+    """Ten states share each feature, and at lambda 1 its value is the mean of their returns."""
+    phase = np.arange(100_001) % 40
+    td = egd.TD(egd.OneHot(4), gamma=0.9, lam=1.0)
+    td.learn_many(phase[:-1] // 10, phase[1:] == 0, phase[1:] // 10)
+    values = 0.9 ** (39 - phase[:40]) / (1 - 0.9**40)
+    assert td.predict_many(range(4)) == pytest.approx(values.reshape(4, 10).mean(axis=1), rel=0.03)
 
 
 def mountain_car_steps(updater, seed, episodes=20, cap=5000, learner=egd.Sarsa, **settings):
@@ -90,12 +120,14 @@ def mountain_car_steps(updater, seed, episodes=20, cap=5000, learner=egd.Sarsa, 
 
 
 @pytest.mark.parametrize(("lam", "most"), [(0.9, 225), (0.99, 260)])
+@pytest.mark.slow
 def test_mountain_car_is_learned_about_as_fast_as_by_tuned_gd(lam, most):
     assert np.mean([mountain_car_steps(egd.EG(), seed, lam=lam) for seed in range(60)]) <= most
 
 
 @pytest.mark.parametrize("learner", [egd.Sarsa, egd.QLearning, egd.ExpectedSarsa])
 @pytest.mark.parametrize(("updater", "trace"), TRACED, ids=repr)
+@pytest.mark.slow
 def test_every_learner_and_trace_learns_mountain_car(learner, updater, trace):
     settings = {"learner": learner, "trace": trace, "epsilon": 0.05}
     # Acting at random takes thousands of steps an episode.

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from fixtures.record_release import progressive_loss
+from pairs import reloaded
 
 import egd
 
@@ -90,10 +91,8 @@ def test_each_quantity_of_format_1_keeps_its_meaning(name):
     with np.load(RELEASE / f"{name}.npz") as archive:
         old, visited = archive["step.statistics"], archive["step.lagging"] != 0
     learner = egd.load(RELEASE / f"{name}.npz")
-    step = learner._step
-    states = [part.state[0] for part in (step.sizes, step.magnitude, step.shared)]
-    shared = {name: state[name] for state in states for name in state.dtype.names}
-    weights = step.gains.weights[visited]
+    shared = learner._critic.predictions[0]
+    weights = {name: field.ravel()[visited] for name, field in learner._gains().items()}
     places = {"steps": 0, "curvature": 5, "recent_error": 6, "magnitude": 7}
     places |= {"recent_return": 8, "largest_return": 9}
     assert {field: shared[field] for field in places} == {k: old[i] for k, i in places.items()}
@@ -101,6 +100,13 @@ def test_each_quantity_of_format_1_keeps_its_meaning(name):
     assert shared["peak"] == weights["gain"][0] * old[4]
     if name == "td_gd_auto":
         assert weights["spread"] == pytest.approx(old[2] / np.sqrt(4 * old[5]))
+
+
+@pytest.mark.parametrize("name", ["td_eg_auto", "td_gd_auto"])
+def test_an_older_checkpoint_keeps_its_replacing_traces(name):
+    td = egd.load(RELEASE / f"{name}.npz")
+    assert td.trace == reloaded(td).trace == "replacing"
+    assert egd.TD(td.features, td.updater).trace == "accumulating"
 
 
 @pytest.mark.parametrize("name", ["td_eg_auto", "td_gd_auto"])

@@ -1,6 +1,7 @@
 """A horde equals separate TD learners."""
 
 import pickle
+import threading
 
 import numpy as np
 import pairs
@@ -99,20 +100,24 @@ def test_ratios_whose_product_overflows_do_no_harm_to_traces_that_are_replaced(c
 
 
 @pytest.mark.parametrize(
-    ("updater", "correction"),
+    ("updater", "settings"),
     [
-        (egd.EG(), None),
-        (egd.EG(), "tdrc"),
-        (egd.GD(), "emphatic"),
-        (egd.GD(egd.Relative(0.02)), None),
+        (egd.EG(), {}),
+        (egd.EG(), {"trace": "replacing"}),
+        (egd.EG(signed=False), {}),
+        (egd.GD(), {"trace": "dutch"}),
+        (egd.GD(), {"correction": "emphatic"}),
+        (egd.GD(egd.Relative(0.02)), {}),
+        pytest.param(egd.EG(), {"correction": "tdrc"}, marks=slow),
+        pytest.param(egd.EGNormalized(total=20.0), {}, marks=slow),
     ],
+    ids=repr,
 )
-@slow
-def test_each_prediction_chooses_its_own_step_sizes(updater, correction):
-    data, horde = stream(600), horde_of(updater, correction=correction)
+def test_each_prediction_chooses_its_own_step_sizes(updater, settings):
+    data, horde = stream(600), horde_of(updater, **settings)
     errors = learn(horde, data, slice(None))
     for p in range(COUNT):
-        td = egd.TD(N, updater, gamma=GAMMAS[p], lam=LAMS[p], correction=correction)
+        td = egd.TD(N, updater, gamma=GAMMAS[p], lam=LAMS[p], **settings)
         assert_close(errors[:, p], learn(td, data, slice(None), p))
         assert_close(horde.weights.positive[p], td.weights.positive)
         assert_close(horde.step_sizes[p], td.step_sizes)
@@ -126,6 +131,28 @@ def test_so_does_each_of_hundreds():
     for p in (0, 119, 120, 203, 250):
         td = egd.TD(N, gamma=gammas[p])
         assert_close(errors[:, p], td.learn_many(states, cumulants[:, p], next_states))
+
+
+@needs_jit
+def test_a_second_thread_predicts_half_of_a_batch_and_changes_no_bit(monkeypatch):
+    data, horde = stream(300), egd.Horde(N, COUNT, gamma=GAMMAS)
+    learn(horde, data, slice(None))  # which leaves steps owed
+    states, threads, read = np.random.default_rng(0).random((20_000, N)), set(), egd.Horde._read
+
+    def noting(*arguments, **keywords):
+        threads.add(threading.current_thread())
+        return read(*arguments, **keywords)
+
+    monkeypatch.setattr(egd.Horde, "_read", noting)
+    found = []
+    for enabled in False, True:
+        monkeypatch.setattr("egd._threads.enabled", lambda enabled=enabled: enabled)
+        with unchanged(horde):
+            found.append(horde.predict_many(states))
+        assert (len(threads) > 1) == enabled
+    assert_identical(*found)
+    assert_close(found[0], states @ horde.weights.value.T)
+    assert [thread for thread in threads if thread.is_alive()] == [threading.current_thread()]
 
 
 @pytest.mark.parametrize("batched", [False, True])
@@ -240,7 +267,7 @@ def test_an_overflow_names_its_prediction_and_moves_none(name, correction, huge)
     assert np.abs(horde.learn(x, cumulants[0], x)).max() < 100
 
 
-@pytest.mark.parametrize("array", ["moments", "owners", "clock.moment", "clock.live"])
+@pytest.mark.parametrize("array", ["moments", "owners", "clock.now", "clock.live"])
 @pytest.mark.parametrize("shift", [-1000, 1000])
 def test_saved_positions_are_checked(array, shift):
     horde = horde_of(egd.GD(0.05))

@@ -2,6 +2,7 @@
 
 import contextlib
 import warnings
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -94,6 +95,38 @@ def test_a_bad_log_is_refused_whole(column, value, error, message):
     columns[column] = columns[column][1:]
     with unchanged(agent), pytest.raises(ValueError):
         agent.learn_many(*columns)
+
+
+@pytest.mark.parametrize("name", ["rewards", "terminated", "gamma", "rho"])
+@pytest.mark.parametrize("counts", [(), (1,)])
+def test_a_column_whose_index_is_in_another_order_is_refused(name, counts):
+    states, td = pd.DataFrame(np.eye(N)), (egd.Horde if counts else egd.TD)(N, *counts, lam=0.0)
+    given = {"rewards": pd.Series(np.ones(N)), name: pd.Series(np.arange(N) % 2)[::-1]}
+    rewards = given.pop("rewards")
+    with unchanged(td), pytest.raises(ValueError, match="in another order"):
+        td.learn_many(states, rewards, states, **given)
+
+
+def test_states_may_be_looked_up_in_a_table_by_their_labels():
+    table, path = pd.DataFrame(np.eye(3)), [0, 1, 2, 0]
+    errors = egd.TD(3).learn_many(table.loc[path[:-1]], [1, 2, 3], table.loc[path[1:]])
+    assert_identical(
+        errors, egd.TD(3).learn_many(np.eye(3)[path[:-1]], [1, 2, 3], np.eye(3)[path[1:]])
+    )
+
+
+@pytest.mark.parametrize("batched", [False, True])
+def test_a_reward_may_be_a_decimal(batched):
+    x, found = np.ones(N), []
+    for reward in 2.5, Decimal("2.5"):
+        for learner, row in [
+            (egd.TD(N), (x, reward, x)),
+            (egd.Horde(N, 2), (x, [reward, 1], x)),
+            (egd.Sarsa(N, 3), (x, 0, reward, x, 0)),
+        ]:
+            errors = learner.learn_many(*([c] for c in row)) if batched else learner.learn(*row)
+            found.append(np.ravel(errors)[0])
+    assert found == [2.5] * 6
 
 
 def test_an_overflow_keeps_the_rows_before_it():

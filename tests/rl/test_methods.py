@@ -1,24 +1,13 @@
-"""Choosing a TD step-size method, adding one, and changing it as a learner runs."""
+"""Choosing a TD step-size method, and changing it as a learner runs."""
 
 import copy
 import inspect
-from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 import pytest
 from pairs import assert_close, assert_identical, unchanged
 
 import egd
-from egd import _checks
-from egd._compile.jit import method
-from egd._state import records
-from egd._steps import choose
-from egd.rl.steps import gains, shared
-from egd.rl.steps.base import TDMethod
-from egd.updaters.base import BuiltIn
-from egd.updaters.elementwise import Elementwise
-from egd.updaters.rule import Geometry
 
 STATES = np.eye(3)[np.arange(61) % 3]
 LEARNERS = {
@@ -43,88 +32,37 @@ def test_a_supervised_method_is_refused(build):
         learner.step_size = "adagrad"
 
 
-@pytest.mark.parametrize(
-    ("step_size", "geometry", "written", "missing"),
-    [
-        ("auto", Geometry(), [], "slope"),
-        (egd.Relative(0.5), Geometry(), [], "slope"),
-        ("auto", Geometry(free=True), ["slope"], "overwrite"),
-        ("auto", Geometry(adapts_magnitude=True), ["slope"], "set_magnitude"),
-    ],
-)
-def test_a_rule_that_does_not_fit_is_refused(step_size, geometry, written, missing):
-    members = {name: lambda self, i: 1.0 for name in written} | {"geometry": lambda self: geometry}
-    rule = type("Partial", (Elementwise,), members)
-
-    @dataclass(frozen=True)
-    class Unfinished(BuiltIn):
-        step_size: object
-
-        def _rule(self, shapes, per_weight):
-            return rule()
-
-    with pytest.raises(TypeError, match=f"Partial, does not implement {missing}"):
-        egd.TD(3, Unfinished(step_size))
-
-
-class _Counts(NamedTuple):
-    state: np.ndarray
-
-
-class Harmonic(_Counts, TDMethod):
-    """The step size 1/t, by the recipe in docs/architecture.md."""
-
-    __slots__ = ()
-    name, saved = "harmonic", ("state",)
-
-    @classmethod
-    def of(cls, updater, rule, n_predictions, n_weights):
-        return cls(records(n_predictions, steps=0))
-
-    @method
-    def choose(self, rule, traces, visit):
-        state = self.state[visit.prediction]
-        state.steps += 1.0
-        return 1.0 / state.steps
-
-
-def test_a_new_method_is_one_class_and_one_entry(monkeypatch):
-    monkeypatch.setitem(choose._TD, "harmonic", Harmonic)
-    td, rewards = egd.TD(1, egd.GD("harmonic"), gamma=0.0), np.arange(10.0) ** 2
-    for reward in rewards:
-        td = copy.deepcopy(td)
-        td.learn([1], reward, [1])
-    assert_close(td.weights.value, [rewards.mean()])
-
-
 def no_memory(*arguments):
     raise MemoryError
 
 
 @pytest.mark.parametrize("build", LEARNERS.values(), ids=LEARNERS)
 @pytest.mark.parametrize(
-    ("owner", "name", "fault", "error"),
-    [
-        (_checks, "_memory", lambda: 400, ValueError),  # enough for a numeric step size
-        (egd.GD, "_rule", no_memory, MemoryError),
-        (gains.Gains, "of", no_memory, MemoryError),
-        (shared.SharedStep, "of", no_memory, MemoryError),
-        (egd.rl.learner, "Kernels", no_memory, MemoryError),
-    ],
-    ids=["guard", "rule", "gains", "shared", "kernels"],
+    "owner", ["egd._checks.fits_in_memory", "egd._state.zeros", "egd.GD._rule"]
 )
-def test_a_switch_that_fails_leaves_the_learner_whole(
-    build, owner, name, fault, error, monkeypatch
-):
+def test_a_switch_that_fails_leaves_the_learner_whole(build, owner, monkeypatch):
     learner, twin = build(egd.GD(0.1)), build(egd.GD(0.1))
     assert_identical(teach(learner), teach(twin))
-    with monkeypatch.context() as patch, pytest.raises(error):
-        patch.setattr(owner, name, fault)
+    with monkeypatch.context() as patch, pytest.raises(MemoryError):
+        patch.setattr(owner, no_memory)
         learner.step_size = "auto"
     assert learner.step_size == 0.1
     expected = teach(twin)
     assert_close(teach(copy.deepcopy(learner)), expected)
     assert_close(teach(learner), expected)
+
+
+@pytest.mark.parametrize("first", [0.01, "auto"])
+def test_a_horde_switches_as_separate_learners_do(first):
+    second, rewards = 0.01 if first == "auto" else "auto", np.linspace([0, 5], [1, -5], 60)
+    horde, tds = egd.Horde(3, 2, egd.EG(first)), [egd.TD(3, egd.EG(first)) for _ in range(2)]
+    for learner, own in (horde, rewards), *zip(tds, rewards.T, strict=True):
+        learner.gamma = 0.5
+        learner.learn_many(STATES[:-1], own, STATES[1:])
+        before, learner.step_size = learner.weights.value, second
+        assert_close(learner.weights.value, before)
+        learner.learn_many(STATES[:-1], own, STATES[1:])
+    assert_close(horde.weights.value, [td.weights.value for td in tds])
 
 
 @pytest.mark.parametrize("kind", [egd.TD, egd.Horde, egd.QLearning])

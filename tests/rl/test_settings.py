@@ -62,19 +62,6 @@ def test_any_other_assignment_is_refused(learner, name, value):
         setattr(learner, name, value)
 
 
-def test_a_subclass_may_note_its_arguments():
-    class Noting(egd.Sarsa):
-        def __init__(self, **settings):
-            for name, value in settings.items():
-                setattr(self, name, value)
-            super().__init__(3, 2, **settings)
-            for name, value in settings.items():
-                setattr(self, name, value)
-
-    agent = Noting(trace="accumulating", initial_value=2.0, seed=1, clear_other_actions=True)
-    assert (agent.trace, agent.initial_value) == ("accumulating", 2.0)
-
-
 def test_step_sizes_are_those_in_use():
     assert_identical(egd.Sarsa(3, 2, egd.EG(0.25)).step_sizes, np.full((2, 3), 0.25))
     td = egd.TD(2, egd.GD(egd.Relative(0.5)), lam=0.0)
@@ -92,12 +79,16 @@ def test_automatic_step_sizes_are_those_in_use():
         assert_close(td.weights.value - before, td.step_sizes * error * X[t])
 
 
-def test_fourier_features_accumulate_unless_told_otherwise():
-    coder = egd.Fourier([0], [1])
-    for kind, arguments in (egd.TD, ()), (egd.Sarsa, (2,)), (egd.Horde, (2,)):
-        assert kind(coder, *arguments).trace == "accumulating"
-        assert kind(coder, *arguments, trace="replacing").trace == "replacing"
-        assert kind(4, *arguments).trace == "replacing"
+@pytest.mark.parametrize(
+    ("kind", "counts", "under_auto"),
+    [(egd.TD, (), "accumulating"), (egd.Horde, (2,), "accumulating"), (egd.Sarsa, (2,), "replacing")],
+)
+def test_the_default_traces(kind, counts, under_auto):
+    assert kind(4, *counts).trace == under_auto
+    assert kind(4, *counts, trace="replacing").trace == "replacing"
+    for step_size in 0.1, egd.Relative(0.1):
+        assert kind(4, *counts, egd.EG(step_size)).trace == "replacing"
+        assert kind(egd.Fourier([0], [1]), *counts, egd.EG(step_size)).trace == "accumulating"
 
 
 @pytest.mark.parametrize("batched", [False, True])
@@ -200,15 +191,14 @@ def test_an_assignment_within_an_assignment_comes_after_it(first, second, monkey
     learner, twin = (egd.Horde(3, 1, egd.EG(first), gamma=0.5) for _ in range(2))
     twin.step_size = second
     twin.step_size = first
-    build = egd.Horde._new_step
+    start = egd.Horde._start_method
 
-    def interrupted(self):
+    def interrupted(self, updater):
         monkeypatch.undo()
-        step = build(self)
         self.step_size = first
-        return step
+        start(self, updater)
 
-    monkeypatch.setattr(egd.Horde, "_new_step", interrupted)
+    monkeypatch.setattr(egd.Horde, "_start_method", interrupted)
     learner.step_size = second
     assert learner.step_size == first
     for each in learner, twin:
