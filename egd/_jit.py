@@ -64,6 +64,15 @@ def inlined(function: Function) -> Function:
     return function
 
 
+def spliced(function: Function) -> Function:
+    """Mark a thin `kernel` around large ones, whose text is copied into its caller.
+
+    That spares compiling all that it calls once more. It cannot test an argument for None.
+    """
+    _OPTIONS[kernel(function)]["inline"] = "always"
+    return function
+
+
 def reduction(function: Function) -> Function:
     """Mark a `kernel` whose sums may be reordered, so that they vectorise.
 

@@ -83,7 +83,7 @@ class AutoTD:
         share = (self.slopes() * x**2)[on] / self.H if self.H else 0
         factor = 1 + 0.25 * np.minimum(rarity, 1) * q * u - moved * g * share / 16
         floor = np.minimum(np.maximum(16 / (n + 1), self.A - 0.55), 0.3)
-        self.g[on] = np.clip(g * factor, floor, np.clip(rarity, 1, 4))
+        self.g[on] = np.clip(g * np.clip(factor, 0.5, 2), floor, np.clip(rarity, 1, 4))
         self.s[on] = s * (1 + np.maximum(1 / (n + 1), 0.004) * (q**2 - 1) / 2)
         self.u[on], self.n[on], self.last[on] = u + 0.04 * (q - u), n + moved, self.w[on]
         self.A2 += max(1 / self.t, 0.0002) * ((q @ u) ** 2 - self.A2)

@@ -26,6 +26,7 @@ AUTO = {
     "META_RATE": 0.0,
     "PATIENCE": 1e9,
     "RARE": 1.0,
+    "LARGEST_FACTOR": 1e3,
     "MOST_GAIN": 1.0,
     "CHANGE": 1e9,
     "HIGHEST_FLOOR": 1.0,
@@ -132,6 +133,7 @@ def after_a_burst(seed: int) -> float:
 EG = egd.EG()
 TASKS = {  # a loss for a seed, and the number of seeds
     "mountain car": (with_(control.paper_car, EG), 200),
+    "mountain car, no traces": (with_(control.paper_car, EG, lam=0.0), 200),
     "distractors": (with_(control.distracted_car, EG), 4),
     "distractors, with GD": (with_(control.distracted_car, egd.GD()), 3),
     "Acrobot": (acrobot, 3),

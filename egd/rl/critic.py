@@ -14,7 +14,7 @@ import numpy as np
 from egd import _state
 from egd._checks import LIMIT
 from egd._intrinsics import at, flush_denormals, restore_denormals
-from egd._jit import inlined, kernel
+from egd._jit import inlined, spliced
 from egd._types import Floats, Record, Records
 from egd.features.rows import Rows
 from egd.features.rows import row as row_of
@@ -81,7 +81,7 @@ class Critic(NamedTuple):
     n_features: int
 
 
-@kernel
+@spliced
 def read(critic: Critic, row: Row, function: int) -> float:
     """Return a state's value for an action, or for a prediction. Nothing changes."""
     p = min(function, len(critic.predictions) - 1)
@@ -100,7 +100,7 @@ def read_values(critic: Critic, rows: Rows, values: Floats) -> bool:
     return finite
 
 
-@inlined
+@spliced
 def touch(critic: Critic, row: Row, action: int) -> None:
     """Begin a step: decay the traces, and find the state's ``value``."""
     traces = critic.traces
@@ -170,7 +170,7 @@ def learn(critic: Critic, eager: Eager | None, row: Row, action: int, next_row: 
     return True
 
 
-@inlined
+@spliced
 def _adapt(critic: Critic, p: int, row: Row, start: int, inputs: float) -> float:
     """Adapt the gains of a prediction's active weights, and return their shared step size."""
     rule, gains, traces, (indices, x) = critic.rule, critic.gains, critic.traces, row

@@ -6,7 +6,7 @@ import numpy as np
 
 from egd import _state
 from egd._intrinsics import at
-from egd._jit import inlined
+from egd._jit import inlined, spliced
 from egd._random import below, uniform
 from egd._types import Integers, Record, Records
 from egd.rl import critic as critics
@@ -63,7 +63,7 @@ def current_epsilon(state: Record, now: Record) -> float:
     return FIRST_EPSILON / (1.0 + state.exploring_steps / HALVING_STEPS)
 
 
-@inlined
+@spliced
 def choose(
     greedy: Greedy, critic: Critic, row: Row, explore: bool, rng: Integers
 ) -> tuple[bool, int]:
@@ -124,7 +124,7 @@ def expected(options: Records, epsilon: float) -> float:
     return (1.0 - epsilon) * best + epsilon * (total / count)
 
 
-@inlined
+@spliced
 def bootstrap(
     greedy: Greedy, critic: Critic, row: Row, action: int, next_row: Row, next_action: int
 ) -> None:

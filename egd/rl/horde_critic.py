@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from egd._intrinsics import at, flush_denormals, restore_denormals
-from egd._jit import Status, inlined, kernel
+from egd._jit import Status, kernel, spliced
 from egd._types import Floats
 from egd.features.rows import Rows
 from egd.features.rows import row as row_of
@@ -57,7 +57,7 @@ def read_values(critic: Critic, rows: Rows, values: Floats, scratch: shared.Scra
     return finite == len(values)
 
 
-@inlined
+@spliced
 def transition(critic: Critic, lanes: Lanes, row: Row, next_row: Row) -> Status:
     """Do what `egd.rl.transition.transition` does, for a critic with `SharedTraces`."""
     rule, predictions, traces = critic.rule, critic.predictions, critic.traces
@@ -83,7 +83,7 @@ def transition(critic: Critic, lanes: Lanes, row: Row, next_row: Row) -> Status:
     return Status.OK if good else Status.STEP_OVERFLOWS
 
 
-@kernel
+@spliced
 def _learn(critic: Critic, lanes: Lanes, row: Row) -> bool:
     rule, predictions, traces = critic.rule, critic.predictions, critic.traces
     (indices, x), first, count, inputs = row, predictions[0], len(predictions), 0.0

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from egd._intrinsics import at, flush_denormals, prefetch, restore_denormals
-from egd._jit import Status, inlined, kernel, reduction
+from egd._jit import Status, inlined, kernel, reduction, spliced
 from egd._types import Floats, Integers, Records
 from egd.features.encoder import Encoder
 from egd.features.reader import fill
@@ -68,7 +68,7 @@ def transition(
     return Status.OK
 
 
-@inlined
+@spliced
 def _keep_optimistic(critic: Critic, row: Row, action: int, rate_before: float) -> None:
     now, active = critic.predictions[0], len(row[0])
     if not now.auto or len(critic.rule.cells) == critic.n_features:  # or there is no choice

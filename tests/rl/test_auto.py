@@ -80,7 +80,9 @@ def cycle(laps):
     return transitions, 0.99 ** (199 - phase[:200]) / (1 - 0.99**200)
 
 
-@pytest.mark.parametrize("kind", ["TD", "Horde", "ActorCritic"])
+@pytest.mark.parametrize(
+    "kind", ["TD", "Horde", pytest.param("ActorCritic", marks=pytest.mark.slow)]
+)
 def test_the_default_traces_stay_right_on_tiles_that_linger(kind):
     """Replacing traces are off by 0.17 after 500 laps, and go on to diverge."""
     (here, rewards, there), values = cycle(100 if kind == "ActorCritic" else 500)

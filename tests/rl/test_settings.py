@@ -81,7 +81,11 @@ def test_automatic_step_sizes_are_those_in_use():
 
 @pytest.mark.parametrize(
     ("kind", "counts", "under_auto"),
-    [(egd.TD, (), "accumulating"), (egd.Horde, (2,), "accumulating"), (egd.Sarsa, (2,), "replacing")],
+    [
+        (egd.TD, (), "accumulating"),
+        (egd.Horde, (2,), "accumulating"),
+        (egd.Sarsa, (2,), "replacing"),
+    ],
 )
 def test_the_default_traces(kind, counts, under_auto):
     assert kind(4, *counts).trace == under_auto

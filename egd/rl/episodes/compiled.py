@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from egd._intrinsics import flush_denormals, restore_denormals
-from egd._jit import Status, bind, inlined
+from egd._jit import Status, bind, inlined, spliced
 from egd._types import Floats, Integers, Record
 from egd.features.encoder import Encoder, encode
 from egd.rl.acting import choose
@@ -133,7 +133,7 @@ def _step_by_vector(env: EnvParts, action: int) -> tuple[tuple[Floats], float, i
     return (env.state,), reward, TERMINATED if terminated else CONTINUING
 
 
-@inlined
+@spliced
 def _observe(agent: AgentParts, observation: tuple[Floats], ending: int) -> tuple[int, int]:
     state = agent.latest[0] = 1 - agent.latest[0]
     length = encode(agent.encoder, observation[0], agent.indices[state], agent.values[state])
@@ -146,13 +146,13 @@ def _row(agent: AgentParts, state: int) -> tuple[Integers, Floats]:
     return agent.indices[state][: agent.lengths[state]], agent.values[state][: agent.lengths[state]]
 
 
-@inlined
+@spliced
 def _act(agent: AgentParts, state: int) -> tuple[int, int]:
     row = _row(agent, state)
     return choose(agent.critic, agent.greedy, agent.actor, row, agent.explores, agent.rng)
 
 
-@inlined
+@spliced
 def _learn(
     agent: AgentParts,
     state: int,

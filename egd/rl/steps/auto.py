@@ -26,6 +26,7 @@ LARGEST_MOVE = 20.0  # in spreads; a larger one counts as this, and a size as it
 META_RATE = 0.25  # how strongly a move that agrees with the trend raises a gain
 PATIENCE = 16.0  # a gain is at least this over its visits, and under pure noise about that
 RARE = 12.0  # the steps between visits at which a feature's rarity is 1
+LARGEST_FACTOR = 2.0  # by which one visit may raise or lower a gain
 MOST_GAIN = 4.0  # for a rare feature; a common one has at most 1
 CHANGE = 0.55  # no gain is below the agreement of all the weights' moves, less this
 HIGHEST_FLOOR = 0.3  # but neither that nor `PATIENCE` holds a gain above this
@@ -162,9 +163,9 @@ def adapt(
     rarity = steps / RARE * newest
     factor = 1.0 + META_RATE * min(rarity, 1.0) * trend * move - annealing * old * energy * moved
     floor = min(max(PATIENCE * newest, least), HIGHEST_FLOOR)
-    new = old * factor if old * factor > floor else floor
+    factor = min(factor, LARGEST_FACTOR) if factor > 1 / LARGEST_FACTOR else 1 / LARGEST_FACTOR
 
-    gains[at(first)] = min(new, max(min(rarity, MOST_GAIN), 1.0))
+    gains[at(first)] = min(max(old * factor, floor), max(min(rarity, MOST_GAIN), 1.0))
     gains[at(first + stride)] = value
     gains[at(first + 2 * stride)] = spread + spread * max(newest, MEAN_RATE) * (move**2 - 1.0) / 2
     gains[at(first + 3 * stride)] = trend + TREND_RATE * (move - trend)
