@@ -44,7 +44,7 @@ def score(
                 inverse, unit = double(load(singles, f.INVERSE, i)), totals.unit or 1.0
                 evidence = double(load(cells, own + f.EVIDENCE * stride, i))
                 debt = totals.paid * double(load(singles, f.OWES, i)) * inverse
-                debt /= 1.0 / (floor + growth * abs(weight)) + evidence
+                debt = debt / (1.0 / (floor + growth * abs(weight)) + evidence)
                 l1, l2 = debt * penalty.l1 / unit, debt * penalty.l2 * inverse
                 anchor = where(inverse > 0.0, other / inverse / unit, 0.0)
                 weight = eq.shrunk(weight, anchor, l1, l2, penalty.least)
