@@ -6,11 +6,12 @@ predicted with, from which the present method starts.
 
 import numpy as np
 
+from egd._state import under
 from egd._types import Arrays, Floats, Integers
 from egd.storage.archive import Header
 
 _KEPT = "reader.", "bare.", "seen"
-_OWN = "layout.slots", "layout.used", "penalty.", "loss.errors."
+_OWN = "rule.", "layout.slots", "layout.used", "penalty.", "loss.errors."
 _NO_ERRORS = {"loss.errors.seen": np.zeros(0), "loss.errors.median": np.zeros(0)}
 
 
@@ -34,14 +35,13 @@ def migrate(header: Header, arrays: Arrays) -> tuple[Header, Arrays]:
 def published(header: Header, arrays: Arrays, n_scores: int) -> tuple[Integers, Floats]:
     """Return an adaptive model's columns, the intercept's too, and the weights that it used."""
     columns, positions = _layout(arrays, n_scores)
-    tracker = "step." if header["method"] == "adagrad" else "step.tracker."
     coupled = header["learner"] == "LinearClassifier"
     groups = np.arange(n_scores)[:, None] * (not coupled)
     weights = arrays["rule.cells"][positions]
     if not (signed := header["settings"]["updater"].get("signed", True)):
         weights = np.exp(weights)
     if "penalty.clock.time" in arrays:
-        rates = _rates(header, _under(tracker, arrays), weights, columns, positions, groups)
+        rates = _rates(header, _tracker(header, arrays), weights, columns, positions, groups)
         weights = _paid(header, arrays, weights, positions, rates)
     if header["method"] == "adagrad":
         return columns, weights
@@ -56,6 +56,10 @@ def published(header: Header, arrays: Arrays, n_scores: int) -> tuple[Integers, 
     mixed = weights + shares[groups, 1] * (averaged - weights)
     mixed += shares[groups, 2] * (solved - weights)
     return columns, mixed if signed else np.maximum(mixed, 0.0)
+
+
+def _tracker(header: Header, arrays: Arrays) -> Arrays:
+    return under("step" if header["method"] == "adagrad" else "step.tracker", arrays)
 
 
 def _n_scores(header: Header) -> int:
@@ -110,8 +114,7 @@ def _paid(
 
 def _start(header: Header, arrays: Arrays) -> Arrays:
     n_scores, has_intercept = _n_scores(header), header["settings"]["fit_intercept"]
-    columns, weights = published(header, arrays, n_scores)
-    tracker = _under("step." if header["method"] == "adagrad" else "step.tracker.", arrays)
+    (columns, weights), tracker = published(header, arrays, n_scores), _tracker(header, arrays)
     inverse, rates = tracker["columns.inverse"][columns], tracker["rates"]
     rates = rates[_layout(arrays, n_scores)[1]]
     counts = np.divide(1, rates**2, out=1.0 * (weights != 0), where=rates > 1e-100)
@@ -148,11 +151,11 @@ def _textbook(header: Header, arrays: Arrays) -> Arrays:
         lags = arrays["average.lags"].reshape((-1, height) if n_slots else (height, -1))
         model["means"] = (lags * (scales if n_slots else scales[:, None])).ravel()
         model["rows"] = rows.max(keepdims=True)
-    return model | _rule(arrays) | _paces(header, arrays, height)
+    return model | _paces(header, arrays, height)
 
 
 def _network(header: Header, arrays: Arrays) -> Arrays:
-    model = _rule(arrays) | _paces(header, arrays, 1)
+    model = {name: array for name, array in arrays.items() if name.startswith("rule.")}
     if header["method"] == "adagrad":
         age, sigma = arrays["step.errors.groups.age"], arrays["step.errors.groups.usual"]
         inverse = arrays["step.columns.inverse"]
@@ -165,11 +168,7 @@ def _network(header: Header, arrays: Arrays) -> Arrays:
         model["adagrad.inputs"] = np.zeros((4, sum(layers[:-1])))
         totals = {"rows": 0 * age, "age": age, "sigma": sigma, "mean_weight": 1.0 * (age > 0)}
         model |= {f"adagrad.totals.{name}": array for name, array in totals.items()}
-    return model
-
-
-def _rule(arrays: Arrays) -> Arrays:
-    return {name: array for name, array in arrays.items() if name.startswith("rule.")}
+    return model | _paces(header, arrays, 1)
 
 
 def _paces(header: Header, arrays: Arrays, height: int) -> Arrays:
@@ -181,7 +180,3 @@ def _paces(header: Header, arrays: Arrays, height: int) -> Arrays:
         return {}
     groups = np.arange(height) * (header["learner"] != "LinearClassifier")
     return {f"paces.{new}": arrays[old][groups] for new, old in names.items()}
-
-
-def _under(prefix: str, arrays: Arrays) -> Arrays:
-    return {name.removeprefix(prefix): a for name, a in arrays.items() if name.startswith(prefix)}
