@@ -22,7 +22,7 @@ from egd.supervised.learner import Examples, Supervised
 from egd.supervised.method import Method
 
 _FOLDS = 10  # a trial holds out one of them
-_ENOUGH = 500  # held-out rows, for which as many folds are tried as it takes
+_ENOUGH = 1000  # held-out rows, for which as many folds are tried as it takes
 
 
 class Schedule(NamedTuple):
@@ -32,7 +32,7 @@ class Schedule(NamedTuple):
     """
 
     max_passes: int = 10
-    tol: float | None = 1e-3
+    tol: float | None = 5e-3
     patience: int = 1
     shuffle: bool = True
     seed: Seed = 0

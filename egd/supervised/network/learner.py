@@ -59,7 +59,7 @@ class Network(Regression):
     -0.3
     """
 
-    _schedule = Schedule(max_passes=200, patience=10)  # a network may sit on a plateau
+    _schedule = Schedule(max_passes=200, tol=1e-3, patience=10)  # a network may sit on a plateau
     _options: Settings
     _sizes: Integers
 
