@@ -9,7 +9,6 @@ the tiles soon get most of each step, and the distractors' weights stay small.
 
 import argparse
 
-import matplotlib.pyplot as plt
 import numpy as np
 
 import egd
@@ -19,7 +18,7 @@ DISTRACTORS = 100
 UPDATERS = {
     "EG, defaults": egd.EG(),
     "GD, defaults": egd.GD(),
-    "GD, tuned": egd.GD(0.011),  # from benchmarks/quality_control.py
+    "GD, tuned": egd.GD(0.011),  # from benchmarks/quality/control.py
 }
 
 
@@ -50,27 +49,19 @@ class DistractedCar:
 
 parser = argparse.ArgumentParser(description="Mountain car with 100 distractor inputs.")
 parser.add_argument("--quick", action="store_true", help="fewer runs and episodes")
-runs, episodes = (2, 8) if parser.parse_args().quick else (10, 30)
+runs, episodes = (3, 6) if parser.parse_args().quick else (5, 15)
 
-figure, ax = plt.subplots(layout="constrained")
-print(f"The first {episodes} episodes, {runs} runs, ± 2 standard errors")
-print(f"{'updater':<14}{'steps an episode':>18}{'weight on distractors':>24}")
-for label, updater in UPDATERS.items():
-    steps, shares = np.empty((runs, episodes)), np.empty(runs)
-    for seed in range(runs):
-        env = DistractedCar(seed)
-        agent = egd.Sarsa(env.n_features, env.n_actions, updater, seed=seed)
-        steps[seed] = egd.train(agent, env, episodes, max_episode_steps=2000, seed=seed).steps
-        sizes = np.abs(agent.weights.value)
-        shares[seed] = sizes[:, env.distractors].sum() / sizes.sum()
 
-    margin = 2 * steps.mean(axis=1).std(ddof=1) / np.sqrt(runs)
-    print(f"{label:<14}{f'{steps.mean():.0f} ± {margin:.0f}':>18}{shares.mean():>24.1%}")
-    mean, band = steps.mean(axis=0), 2 * steps.std(axis=0, ddof=1) / np.sqrt(runs)
-    ax.plot(np.arange(1, episodes + 1), mean, label=label)
-    ax.fill_between(np.arange(1, episodes + 1), mean - band, mean + band, alpha=0.2)
+def run(updater: str, seed: int) -> egd.History:
+    env = DistractedCar(seed)
+    agent = egd.Sarsa(env.n_features, env.n_actions, UPDATERS[updater])
+    history = egd.train(agent, env, episodes, max_episode_steps=2000, seed=seed)
+    sizes = np.abs(agent.weights.value)
+    share, steps = sizes[:, env.distractors].sum() / sizes.sum(), history.steps.mean()
+    print(f"{updater:<13} {steps:5.0f} steps an episode, {share:.1%} of the weight on distractors")
+    return history
 
-ax.set(xlabel="episode", ylabel="steps to the goal (at most 2,000)", ylim=(0, None))
-ax.set_title(f"Mountain car with {DISTRACTORS} distractors: mean ± 2 standard errors")
-ax.legend()
-figure.savefig("distractors.png", dpi=150)
+
+ax = egd.sweep(run, {"updater": list(UPDATERS)}, seeds=runs, n_jobs=1).plot()
+ax.set_title(f"Mountain car with {DISTRACTORS} distractors")
+ax.figure.savefig("distractors.png", dpi=150)

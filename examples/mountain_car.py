@@ -1,10 +1,10 @@
 """
-Mountain car with GD and EG
-===========================
+Mountain car: values and policy
+===============================
 
-Sarsa(λ) learns to drive an underpowered car up a hill, on tile-coded features. Only the updater
-differs between the agents: gradient descent and exponentiated gradient at tuned step sizes, and EG
-with its defaults, which need no tuning. All see the same starting states.
+Sarsa learns to drive an underpowered car up a hill, with no setting but its features. Each step
+costs 1, so a state's value is minus the number of steps that are left. The policy pushes the way
+that the car is moving, which rocks it higher until it can reach the goal on the right.
 """
 
 import argparse
@@ -14,57 +14,30 @@ import numpy as np
 
 import egd
 
-TILINGS, EPISODES = 5, 20
-UPDATERS = {  # the paper's alpha is step_size * tilings
-    "GD, alpha = 1": egd.GD(1.0 / TILINGS),
-    "EG, alpha = 0.16": egd.EG(0.16 / TILINGS, magnitude=1.0),
-    "EG, defaults": egd.EG(),
-}
+parser = argparse.ArgumentParser(description="Sarsa on mountain car.")
+parser.add_argument("--quick", action="store_true", help="fewer episodes")
+episodes = 2000 if parser.parse_args().quick else 10_000
 
+print("Training. The first run takes a few seconds more, to compile.", flush=True)
+env = egd.envs.MountainCar()
+agent = egd.Sarsa(egd.TileCoder(env.low, env.high), env.n_actions)
+history = egd.train(agent, env, episodes, window=2000, seed=0)
+greedy = egd.evaluate(agent, env, 1000, seed=1)
+print(f"The greedy policy reaches the goal in {greedy.steps.mean():.0f} steps on average.")
 
-def episode_lengths(name: str, seed: int) -> np.ndarray:
-    env = egd.envs.MountainCar()
-    coder = egd.TileCoder(env.low, env.high, tiles=8, tilings=TILINGS, offsets="random", seed=seed)
-    agent = egd.Sarsa(coder, env.n_actions, UPDATERS[name], lam=0.9, seed=seed)
-    return egd.train(agent, env, EPISODES, max_episode_steps=5000, seed=seed).steps
+positions, velocities = np.meshgrid(*np.linspace(env.low, env.high, 120).T)
+states = np.column_stack([positions.ravel(), velocities.ravel()])
+values = agent.predict_many(states).reshape(*positions.shape, env.n_actions)
 
-
-def interval(runs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the mean over runs, and half the width of its 95% interval."""
-    return runs.mean(axis=0), 1.96 * runs.std(axis=0, ddof=1) / np.sqrt(len(runs))
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="fewer runs")
-    runs = 30 if parser.parse_args().quick else 100
-
-    print("Training. The first time, the kernels take a few seconds each to compile.", flush=True)
-    # A run takes a few milliseconds, so starting more processes would not pay.
-    grid = {"name": list(UPDATERS)}
-    result = egd.sweep(episode_lengths, grid, seeds=runs, n_jobs=1, progress=True)
-
-    _, ax = plt.subplots(layout="constrained")
-    episodes = np.arange(1, EPISODES + 1)
-    print(f"\nSteps to the goal in the runs that did not diverge, of {runs}, with 95% intervals")
-    print(f"{'updater':<18}{f'all {EPISODES} episodes':>17}{'the last 5':>12}{'diverged':>10}")
-    for name, values, diverged in zip(UPDATERS, result.values, result.diverged, strict=True):
-        steps = values[~diverged]
-        overall, late = (
-            "{:.0f} ± {:.0f}".format(*interval(part.mean(axis=1)))
-            for part in (steps, steps[:, -5:])
-        )
-        print(f"{name:<18}{overall:>17}{late:>12}{diverged.sum():>10}")
-        mean, margin = interval(steps)
-        note = f" (without {diverged.sum()} runs that diverged)" if diverged.any() else ""
-        ax.plot(episodes, mean, label=name + note)
-        ax.fill_between(episodes, mean - margin, mean + margin, alpha=0.2)
-    ax.set(xlabel="episode", ylabel="steps to the goal", xticks=[1, 5, 10, 15, 20], ylim=0)
-    ax.set_title(f"Sarsa(0.9) on mountain car: mean of {runs} runs, with 95% bands")
-    ax.legend()
-    plt.savefig("mountain_car.png", dpi=120)
-    print("The learning curves are in mountain_car.png")
-
-
-if __name__ == "__main__":
-    main()
+figure, (curve, left, right) = plt.subplots(1, 3, figsize=(13, 3.8), layout="constrained")
+history.plot(curve).set(title="Learning curve", xscale="log")
+figure.colorbar(left.pcolormesh(positions, velocities, -values.max(axis=2)))
+colors = plt.get_cmap("coolwarm", env.n_actions)
+policy = right.pcolormesh(
+    positions, velocities, values.argmax(axis=2), cmap=colors, vmin=-0.5, vmax=2.5
+)
+figure.colorbar(policy).set_ticks([0, 1, 2], labels=["push left", "coast", "push right"])
+for ax, title in (left, "Steps to the goal, as predicted"), (right, "Greedy action"):
+    ax.set(title=title, xlabel="position", ylabel="velocity")
+figure.savefig("mountain_car.png", dpi=120)
+print("The learning curve, the values and the policy are in mountain_car.png")

@@ -17,11 +17,11 @@ import egd
 
 parser = argparse.ArgumentParser(description="An actor-critic on Pendulum-v1.")
 parser.add_argument("--quick", action="store_true", help="fewer episodes")
-episodes = 150 if parser.parse_args().quick else 500
+episodes = 150 if parser.parse_args().quick else 400
 
 env = gymnasium.make("Pendulum-v1")
 coder = egd.TileCoder.from_space(env.observation_space)
-agent = egd.ActorCritic(coder, env.action_space, gamma=0.99, seed=0)
+agent = egd.ActorCritic(coder, env.action_space, gamma=0.99)
 history = egd.train(agent, env, episodes, seed=0)
 greedy = egd.evaluate(agent, env, 20, seed=1)
 print(f"Mean return of the first 10 episodes: {history.returns[:10].mean():.0f}")

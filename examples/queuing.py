@@ -45,7 +45,7 @@ parser.add_argument("--quick", action="store_true", help="fewer steps")
 steps = 30_000 if parser.parse_args().quick else 200_000
 
 coder = egd.OneHot((SERVERS + 1, len(PAYMENTS)))
-agent = egd.Sarsa(coder, 2, epsilon=0.1, average_reward=True, seed=0)
+agent = egd.Sarsa(coder, 2, average_reward=True)
 rates: list[float] = []
 history = egd.train(
     agent,

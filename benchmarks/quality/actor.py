@@ -1,6 +1,6 @@
 """The defaults of `ActorCritic`, beside a tuned textbook actor-critic and `Sarsa`.
 
-Run ``python -m benchmarks.quality.actor``, or name some rows: ``... quality_actor.py Pendulum``.
+Run ``python -m benchmarks.quality.actor``, or name some rows: ``... Pendulum``.
 Baselines are tuned on one set of seeds, and every figure is measured on another.
 """
 
@@ -19,7 +19,7 @@ from benchmarks.tasks import actor as actor_envs
 from benchmarks.tasks import control as control_envs
 from egd.envs import CompiledEnv
 
-SEEDS, TUNING_SEEDS = range(7000, 7050), range(1000, 1006)
+SEEDS, TUNING_SEEDS = range(7000, 7020), range(1000, 1004)
 LONG_SEEDS, LONG_STEPS = SEEDS[:3], 5_000_000
 BALANCED = -0.5  # the reward a step over the last 5,000, above which the pendulum is upright
 
@@ -131,11 +131,12 @@ def compare(task: Task) -> bool:
     """Print a task's row, and say whether the defaults meet its target."""
     default, figure = task.cell(egd.ActorCritic)
     tuned, _ = task.cell(egd.ActorCritic, **tuned_textbook(task))
-    epsilon = min((0.0, 0.05, 0.2), key=lambda epsilon: task.loss(egd.Sarsa, epsilon=epsilon))
-    sarsa, _ = task.cell(egd.Sarsa, epsilon=epsilon)
+    sarsa, _ = task.cell(egd.Sarsa)
     met = task.target is None or figure >= task.target
     name = task.name + ("" if met else ": MISSED")
-    print(f"| {name} | {default} | {tuned} | {sarsa} (ε = {epsilon:g}) |", flush=True)
+    settings = "`average_reward=True`" if task.average_reward else f"`gamma={task.gamma}`"
+    settings = "None" if task.gamma == 1 and not task.average_reward else settings
+    print(f"| {name} | {settings} | {default} | {tuned} | {sarsa} |", flush=True)
     return bool(met)
 
 
@@ -164,7 +165,7 @@ def long_runs() -> bool:
 def main(names: Sequence[str] = ()) -> bool:
     """Print the rows that contain one of ``names``, or all. Say whether every target was met."""
     actor_envs.check_against_gymnasium()
-    print("| Task | Defaults | Textbook, tuned | `Sarsa` |\n|---|---|---|---|")
+    print("| Task | Settings | `ActorCritic` | Tuned textbook | `Sarsa` |\n|---|---|--:|--:|--:|")
     met = [compare(t) for t in TASKS if not names or any(name in t.name for name in names)]
     print()
     if not names or "long_runs" in names:

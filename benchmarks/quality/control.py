@@ -1,4 +1,4 @@
-"""Sarsa and Q-learning with no setting but the features, and their step sizes beside tuned GD.
+"""The agents with no setting but the features, and their step sizes beside tuned GD.
 
 Run ``python -m benchmarks.quality.control``, or name some rows: ``... Acrobot Taxi``. A baseline
 is tuned on one set of seeds, and every figure is measured on another.
@@ -58,6 +58,7 @@ TASKS = [
     Task("A maze that pays at its end", envs.maze, 0, 50_000, 2000, 1),
     Task("Blackjack", envs.blackjack, 0, 100_000, 100, 20_000),
     Task("MountainCar", envs.mountain_car_v0, 8, 30_000, 200, 20),
+    Task("A car that is paid at its goal", with_(envs.paper_car, 0.0, 1.0), 8, 30_000, 300, 50),
     Task("Acrobot", envs.acrobot, 4, 30_000, 500, 10),
     Task("Puddle world", envs.puddle_world, 8, 10_000, 1000, 50),
 ]
@@ -65,7 +66,8 @@ TASKS = [
 
 def no_settings(task: Task) -> bool:
     """Print the greedy returns after training, and say whether the defaults meet the target."""
-    columns = (egd.Sarsa, {}), (egd.QLearning, {}), (egd.Sarsa, {"epsilon": 0.0, "lam": 0.9})
+    columns = (egd.Sarsa, {}), (egd.QLearning, {}), (egd.ActorCritic, {})
+    columns += ((egd.Sarsa, {"epsilon": 0.0, "lam": 0.9}),)
     scores = np.array([[task.greedy_return(k, seed, **s) for seed in SEEDS] for k, s in columns])
     met = scores[:2].mean(axis=1).min() >= task.target
     cells = task.name + ("" if met else ": MISSED"), f"{task.steps:,}", *map(summary, scores)
@@ -190,8 +192,8 @@ def summary(scores: np.ndarray, median: bool = False) -> str:
 def main(names: Sequence[str] = ()) -> bool:
     """Print the rows that contain one of ``names``, or all. Say whether every target was met."""
     envs.check_against_gymnasium()
-    print("| Task | Steps | `Sarsa` | `QLearning` | `Sarsa`, `epsilon=0, lam=0.9` |")
-    print("|---|--:|--:|--:|--:|")
+    print("| Task | Steps | `Sarsa` | `QLearning` | `ActorCritic` | Greedy `Sarsa` |")
+    print("|---|--:|--:|--:|--:|--:|")
     met = [no_settings(t) for t in TASKS if not names or any(name in t.name for name in names)]
     print("\n| Task | Settings | `EG()` | `GD()` | Tuned GD |\n|---|---|--:|--:|--:|")
     met += [step_sizes(r) for r in RACES if not names or any(name in r.name for name in names)]

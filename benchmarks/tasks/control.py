@@ -27,15 +27,15 @@ def _drive(position: float, velocity: float, action: int) -> tuple[float, float]
 
 
 @functools.cache
-def paper_car(reward: float) -> CompiledEnv:
-    """The paper's mountain car, with another reward for each step."""
+def paper_car(reward: float, prize: float = 0.0) -> CompiledEnv:
+    """The paper's mountain car, with another reward for each step, and a prize at the goal."""
 
     def reset(state: np.ndarray, rng: np.ndarray) -> None:
         state[0], state[1] = uniform(rng, -1.2, 0.5), uniform(rng, -0.07, 0.07)
 
     def step(state: np.ndarray, action: int, rng: np.ndarray) -> tuple[float, bool]:
         state[0], state[1] = _drive(state[0], state[1], action)
-        return reward, state[0] >= 0.5
+        return reward + prize * (state[0] >= 0.5), state[0] >= 0.5
 
     return CompiledEnv(reset, step, low=[-1.2, -0.07], high=[0.5, 0.07], n_actions=3)
 
