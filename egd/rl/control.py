@@ -261,8 +261,8 @@ class Sarsa(Control):
     epsilon : float or "auto"
         The chance of a random action. ``"auto"`` is 0 until the first positive reward, and
         ``0.3/(1 + t/10000)`` at ``t`` steps after it. While it explores, an agent with
-        ``gamma=1`` discounts by ``1 - epsilon/30``, so that it does not put a reward off for
-        ever. With a numeric step size, ``"auto"`` is simply 0.
+        ``gamma=1`` discounts each step that pays 0 by ``1 - epsilon/10``, so that it does not put
+        a reward off for ever. With a numeric step size, ``"auto"`` is simply 0.
     trace : {"replacing", "accumulating", "dutch"}, optional
         Whether marking sets a trace to the feature's value or adds to it. ``"dutch"`` is true
         online TD, for `GD` only. The default is replacing, and accumulating for `Fourier`.

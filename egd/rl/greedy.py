@@ -20,7 +20,7 @@ UNKNOWN = -1  # in place of the next action
 
 FIRST_EPSILON = 0.3  # from the first positive reward on
 HALVING_STEPS = 10_000.0  # after which it is half of that, and then a third, and so on
-HORIZON = 30.0  # over epsilon: the steps that an exploring agent with no discount looks ahead
+HORIZON = 10.0  # over epsilon: how many unpaid steps an agent with no discount looks ahead
 
 
 class Greedy(NamedTuple):
@@ -165,8 +165,9 @@ def _explore(state: Record, now: Record, is_table: bool) -> None:
     untried = now.reward < 0.0 and now.next_value == now.initial_value
     if is_table and untried and now.ending == CONTINUING:
         now.ending = TRUNCATED
-    # Without a discount, putting a reward off for ever would look as good as earning it.
-    if state.has_acted and now.gamma == 1.0 and now.given_gamma < 0.0 and not now.average_reward:
+    # If waiting were free, putting a reward off for ever would look as good as earning it.
+    is_free = now.reward == 0.0 and now.gamma == 1.0 and now.given_gamma < 0.0
+    if is_free and state.has_acted and not now.average_reward:
         now.given_gamma = 1.0 - current_epsilon(state, now) / HORIZON
     if now.reward > 0.0 or state.exploring_steps:
         state.exploring_steps += 1.0

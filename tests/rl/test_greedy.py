@@ -39,7 +39,7 @@ def test_a_numeric_step_size_or_epsilon_turns_it_off():
 @pytest.mark.parametrize(
     ("options", "acts", "given", "discount"),
     [
-        ({}, True, None, 1 - 0.3 / (1 + 1 / 10_000) / 30),
+        ({}, True, None, 1 - 0.3 / (1 + 1 / 10_000) / 10),
         ({}, False, None, 1.0),  # it learns from a log
         ({}, True, 1.0, 1.0),
         ({"gamma": 0.999}, True, None, 0.999),
@@ -54,6 +54,7 @@ def test_only_an_agent_that_explores_with_no_discount_is_given_one(options, acts
     best = agent.predict(0).max()
     assert best > 0
     assert_close(agent.learn(1, 0, 0.0, 0, truncated=True, gamma=given), discount * best)
+    assert_close(agent.learn(1, 1, -1.0, 0, truncated=True), agent.gamma * best - 1)  # not free
 
 
 @pytest.mark.parametrize(("epsilon", "is_blamed"), [("auto", False), (0.0, True)])
