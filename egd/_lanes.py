@@ -137,7 +137,7 @@ def lesser(a: Lanes, b: Lanes) -> Lanes:
 
 @_emitted(_extreme(">"))
 def greater(a: Lanes, b: Lanes) -> Lanes:
-    return np.maximum(a, b)
+    return np.fmax(a, b)
 
 
 def _where(_, mask, a, b):

@@ -53,13 +53,16 @@ class Member:
         x, t = np.r_[1, x], self.t
         new = self.centred & (self.count == 0) & ~np.isnan(x)
         self.c[new] = self.first[new] = x[new]
-        reach = np.where(self.s > 0, 8 * self.s, np.inf)
+        reach = np.where(
+            self.s > 0, np.clip((self.m * self.s) ** 0.5, 8 * self.s, 64 * self.s), np.inf
+        )
         a = np.clip(np.nan_to_num(x - self.c), -reach, reach)
         z = np.divide(a, self.s, out=np.zeros(len(a)), where=self.s > 0)
         cells = (a + self.c - self.first)[self.fitted]
+        self.is_cut = (np.abs(x - self.c) > reach)[self.fitted].any()
         scores, ways, rest = self.scores(z, cells)
         settled, lead = scores["settled"], scores["following"] - scores["settled"]
-        B = max(self.A, 0) + 10 * self.noise["following"] / 1024
+        B = (max(self.A, 0) + 10 * self.noise["following"] / 1024) * min(t / 128, 1) ** 3
         caution = 0.5 * B / (self.V + 1e-300) + B / (self.M + max(self.V - B, 0) + 1e-300)
         results = np.array([settled + lead / (1 + caution), settled, settled + lead])
         if self.loss == "poisson" and t >= 16:
@@ -77,7 +80,11 @@ class Member:
         elif not self.link:
             limit = 64 * self.squares / self.sizes if self.sizes else np.inf
             gap = np.clip(y - self.base[0], -limit, limit)
-            y, self.sizes, self.squares = self.base[0] + gap, self.sizes + abs(gap), self.squares + gap**2
+            y, self.sizes, self.squares = (
+                self.base[0] + gap,
+                self.sizes + abs(gap),
+                self.squares + gap**2,
+            )
         self.step(scores, ways, z, y, u, cells, rest)
 
         rho, margin = 8 / (t + 8), settled - scores["base"] * (t > 0)
@@ -93,7 +100,11 @@ class Member:
         newest = (self.t + 1) ** 3 - self.t**3
         mean = (self.weighted + newest * w) / ((self.t + 1) ** 3 - self.born**3)
         rest = (mean @ (z * ~self.fitted))[0]
-        scores = {"base": self.base, "filter": self.base + w @ z, "tracker": self.base + tracker @ z}
+        scores = {
+            "base": self.base,
+            "filter": self.base + w @ z,
+            "tracker": self.base + tracker @ z,
+        }
         solved = self.y0 + self.beta[self.fitted] @ cells + (1 + self.gamma) * rest
         goals = {"averaged": self.base + mean @ z, "settled": solved, "tracked": scores["tracker"]}
         score, ways = self.base, {}
@@ -139,7 +150,7 @@ class Member:
             e, h, stiff = judged["settled"]
             h = stiff[0] if self.link else h[0]
             goal = scores["settled"][0] + e[0] / h - self.y0 - rest
-            self.fit(np.r_[cells, rest, goal], weight * h)
+            self.fit(np.r_[cells, rest, goal], weight * h * (not self.is_cut))
         one = self.uu / self.u
         if self.link:
             others = self.u - self.counts * (self.loss == "logistic")

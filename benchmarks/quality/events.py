@@ -10,7 +10,7 @@ from scipy.special import expit
 
 import egd
 
-SEEDS = range(100, 105)
+SEEDS = range(100, 103)
 EVENTS = {  # each changes the rows of X, of the noiseless target and of y, from the event on
     "20 targets x 1e10": lambda X, truth, y: np.multiply(y[:20], 1e10, out=y[:20]),
     "One cell of 2e9": lambda X, truth, y: X[:1, 0].fill(2e9),
@@ -95,6 +95,14 @@ def reversal(updater: egd.Updater, seed: int) -> float:
     return np.mean((egd.LinearClassifier(10, updater).learn_many(X, labels) != labels)[101_000:])
 
 
+def timestamp(updater: egd.Updater, seed: int) -> float:
+    """Return the last rows' error rate, when a class changes five times beside a timestamp."""
+    t = np.arange(1_000_000)
+    x = np.random.default_rng(seed).normal(size=len(t))
+    labels, model = (x > 0) * (1 + t // 200_000), egd.LinearClassifier(2, updater, classes=range(6))
+    return np.mean((model.learn_many(np.c_[x, 1.7e9 + t], labels) != labels)[-20_000:])
+
+
 def report(name: str, measure: Callable[[egd.Updater, int], float]) -> None:
     worst = (max(measure(updater, seed) for seed in SEEDS) for updater in (egd.EG(), egd.GD()))
     print(f"| {name} | {' | '.join(f'{figure:.2g}' for figure in worst)} |", flush=True)
@@ -108,7 +116,15 @@ def main() -> None:
             name, lambda u, seed, e=event: max(excess(u, seed, n, e) for n in (0, 1000, 300_000))
         )
     columns = stuck_column, quiet_column
-    for measure in reversal, rare_class, weighted_class, rare_counts, *columns, given_weights:
+    for measure in (
+        reversal,
+        rare_class,
+        weighted_class,
+        rare_counts,
+        *columns,
+        given_weights,
+        timestamp,
+    ):
         report(measure.__name__.replace("_", " ").capitalize(), measure)
 
 

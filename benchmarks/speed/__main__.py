@@ -21,6 +21,7 @@ ROWS = {
     row.__name__: row
     for row in (
         *(supervised.dense, supervised.sparse, supervised.single, named.named),
+        *(supervised.serving, supervised.to_a_loss),
         *(supervised.bayesian, supervised.zeros, outputs.texts, outputs.classes, outputs.quantiles),
         *(reinforcement.python_loop, reinforcement.episodes, reinforcement.prediction),
         *(reinforcement.tiles, reinforcement.horde, optimizer.optimizer, threads.busy),

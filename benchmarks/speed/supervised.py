@@ -17,8 +17,9 @@ import egd
 
 
 def dense_task(rows: int, inputs: int) -> tuple[np.ndarray, np.ndarray]:
-    X = np.random.default_rng(0).uniform(-1, 1, (rows, inputs))
-    return X, X[:, 0] - X[:, 1] + X[:, 2]
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1, 1, (rows, inputs))
+    return X, X[:, 0] - X[:, 1] + X[:, 2] + rng.normal(0, 0.3, rows)
 
 
 def sparse_task(rows: int, features: int, active: int = 50) -> tuple[Any, np.ndarray]:
@@ -31,7 +32,7 @@ def sparse_task(rows: int, features: int, active: int = 50) -> tuple[Any, np.nda
     X = scipy.sparse.csr_matrix(
         (values, indices.ravel().astype(np.int32), bounds), (rows, features)
     )
-    return X, X @ rng.normal(0, 0.3, features)
+    return X, X @ rng.normal(0, 0.3, features) + rng.normal(0, 0.3, rows)
 
 
 def _left(predict: Callable[[Any, Any], Any], X: Any, y: np.ndarray) -> Callable[[Any], float]:
@@ -59,7 +60,7 @@ def _one_epoch(X: Any, y: np.ndarray, step: float, magnitude: float) -> dict[str
         fit,
         _left(SGDRegressor.predict, X, y),
     )
-    ours = updaters(step, step / (2 * magnitude), magnitude)
+    ours = updaters(step, step / (2 * magnitude), magnitude) | {"EG adagrad": egd.EG("adagrad")}
     return {"SGDRegressor": peer} | {name: regressor(X, y, u) for name, u in ours.items()}
 
 
@@ -70,10 +71,9 @@ def dense(repeats: int) -> None:
         contenders["EG, float32 input"] = regressor(
             X.astype(np.float32), y, contenders["EG"].make().updater
         )
-        contenders["EG adagrad"] = regressor(X, y, egd.EG("adagrad"))
         contenders["X @ w"] = Contender(X[0].copy, lambda w, X=X: len(X @ w))
         seconds = race(f"Dense learn_many, {inputs:,} inputs, a row", contenders, repeats)
-        compare(seconds, "SGDRegressor", gd=2.5, eg=1.5, defaults=1 if inputs > 100 else 0.5)
+        compare(seconds, "SGDRegressor", gd=2.5, eg=1.5, defaults=1.3 if inputs > 100 else 0.5)
         ratio = seconds["SGDRegressor"] / seconds["EG adagrad"]
         report("EG adagrad / SGDRegressor, throughput", ratio, at_least=1)
         aim = 1.5 if inputs == 1000 else None
@@ -103,9 +103,66 @@ def sparse(repeats: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         peer = {"Vowpal Wabbit": _from_cache_file(X, y, Path(folder))}
         seconds = race(title, _one_epoch(X, y, 0.02, 0.3) | peer, repeats)
-    compare(seconds, "SGDRegressor", gd=None, eg=1, defaults=0.4)
+    compare(seconds, "SGDRegressor", gd=None, eg=1, defaults=0.6)
+    ratio = seconds["SGDRegressor"] / seconds["EG adagrad"]
+    report("EG adagrad / SGDRegressor, throughput", ratio, at_least=1)
     ratio = seconds["Vowpal Wabbit"] / seconds["EG auto"]
     report("EG auto / Vowpal Wabbit, throughput", ratio, at_least=3)
+
+
+def serving(repeats: int) -> None:
+    tasks = {
+        "100 dense inputs": (dense_task(200_000, 100), 0.8),
+        "1,000 dense inputs": (dense_task(20_000, 1000), 0.8),
+        "50 non-zeros of a million": (sparse_task(200_000, 1_000_000), 0.4),
+    }
+    for name, ((X, y), target) in tasks.items():
+        model = egd.LinearRegressor(X.shape[1])
+        model.learn_many(X, y)
+        contenders = {
+            "X @ coef": Contender(model.coef.copy, lambda coef, X=X: len(X @ coef)),
+            "predict_many": Contender(lambda m=model: m, lambda m, X=X: len(m.predict_many(X))),
+        }
+        peer, ours = race(f"predict_many, {name}, a row", contenders, repeats).values()
+        report("predict_many / X @ coef, throughput", peer / ours, at_least=target)
+
+
+def to_a_loss(repeats: int) -> None:
+    """Time both at their defaults, on as many rows as bring them within 2% of the noise."""
+    rng = np.random.default_rng(0)
+    for name, inputs, shared in ("100", 100, 0), ("100 correlated", 100, 2), ("1,000", 1000, 0):
+        X = rng.normal(size=(20_000_000 // inputs, inputs))
+        X = (X + shared * rng.normal(size=(len(X), 1))) / np.hypot(1, shared)
+        truth = X[:, :10] @ rng.normal(size=10)
+        y = truth + rng.normal(size=len(X))
+        contenders = {
+            "SGDRegressor": _until_close(SGDRegressor, SGDRegressor.partial_fit, X, y, truth),
+            "defaults": _until_close(
+                lambda n=inputs: egd.LinearRegressor(n), egd.LinearRegressor.learn_many, X, y, truth
+            ),
+        }
+        title = f"To within 2% of the least squared error, {name} inputs, in all"
+        if all(contenders.values()):
+            peer, ours = race(title, contenders, repeats).values()
+            report("SGDRegressor / defaults, time", peer / ours)
+        else:
+            print(f"\n{title}\n  never reached by", *(n for n, c in contenders.items() if not c))
+
+
+def _until_close(
+    make: Callable[[], Any], learn: Callable[..., Any], X: np.ndarray, y: np.ndarray, truth: Any
+) -> Contender | None:
+    """Return a contender that learns as many rows as it needs, in up to 20 passes."""
+    model, parts, seen = make(), [], 0
+    while seen < 20 * len(y):
+        start = seen % (len(y) - 1000)  # the last rows are held out
+        parts.append(slice(start, min(start + 1000 + seen // 4, len(y) - 1000)))
+        seen += parts[-1].stop - start
+        learn(model, X[parts[-1]], y[parts[-1]])
+        predict = model.predict_many if isinstance(model, egd.LinearRegressor) else model.predict
+        if np.mean((predict(X[-1000:]) - truth[-1000:]) ** 2) < 0.02:
+            return Contender(make, lambda m: bool([learn(m, X[part], y[part]) for part in parts]))
+    return None
 
 
 def _feed(learn: Callable[..., Any], examples: list[tuple[Any, float]]) -> int:

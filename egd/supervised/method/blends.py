@@ -78,21 +78,24 @@ def judge(
     store(stages, f.BEND, 0, bend)
     store(stages, f.SHARE, 0, share)
 
-    row = judged[at(label)]
-    totals.settled_loss += factor * _loss(plan.kind, row, stages, f.SETTLED, y)
-    totals.following_loss += factor * _loss(plan.kind, row, stages, f.FOLLOWING, y)
-
 
 @inlined
-def _loss(kind: int, row: Floats, stages: Floats, stage: int, y: float) -> float:
-    """Return the loss by which members are reviewed."""
-    score, error = row[at(stage)], row[at(f.ERROR + stage)]
-    if kind == LOGISTIC:
-        return -math.log(greater(1.0 - abs(error), 1e-15))
-    if kind == POISSON:
-        return y * (math.log(y + eq.TINY) - score) - error
-    loss = error * (y - score)
-    return loss if kind == SQUARED else loss / sqrt(stages[f.NOISE, at(stage)] + eq.TINY)
+def add_losses(
+    plan: Plan, judged: Floats, totals: Record, stages: Floats, y: float, factor: float
+) -> None:
+    """Add to the losses by which members are reviewed. Each cuts its own way, so ``y`` is uncut."""
+    row = judged[at(int(y) if plan.classes > 1 else 0)]
+    for stage in range(f.SETTLED, f.BASE, f.FOLLOWING - f.SETTLED):
+        score, error = row[at(stage)], row[at(f.ERROR + stage)]
+        if plan.kind == LOGISTIC:
+            loss = -math.log(greater(1.0 - abs(error), 1e-15))
+        elif plan.kind == POISSON:
+            loss = y * (math.log(y + eq.TINY) - score) - error
+        elif plan.kind == SQUARED:
+            loss = (y - score) * (y - score)
+        else:
+            loss = (y - score) * error / sqrt(stages[f.NOISE, at(stage)] + eq.TINY)
+        stages[f.LOSS, at(stage)] += factor * loss
 
 
 @inlined

@@ -66,6 +66,7 @@ def _joined(state: State, slots: Integers, afresh: bool) -> State:
     layout.clock["columns"] += len(slots)
     fits = state.count("fitted") and _numbers(state) <= eq.WIDEST
     layout.clock["fitted"] = padded(first + len(slots)) * fits
-    if not fits:
-        members.stages[:, [f.SHARE, f.MOST_SHARE], f.SETTLED] = members.totals["held"] = 0
+    members.moments[:] = members.totals["held"] = 0  # their rows lacked the new columns
+    members.stages[:, f.MOST_SHARE, f.SETTLED] = bool(fits)
+    members.stages[:, f.SHARE, f.SETTLED] *= afresh and bool(fits)
     return state.resized()

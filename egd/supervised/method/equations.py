@@ -5,6 +5,7 @@
 
 from egd._jit import inlined
 from egd._lanes import Lanes, double, greater, lesser, sqrt, where
+from egd._types import Record
 from egd.supervised.losses import LOGISTIC, POISSON, QUANTILE, SQUARED
 
 PRIOR, LINK_PRIOR = 1.0, 10.0  # the variance of a row's score before learning, over the noise's
@@ -15,8 +16,8 @@ MEMORY = 8.0  # a running mean moves MEMORY/(t + MEMORY) of the way
 DOUBT = 10.0  # rows of evidence against any change of a blend's share
 FIRST_SHARE = 0.5
 CAUTION = 0.5  # with a lead that lingers from row to row
-CUT = 8.0  # scales from its centre, beyond which a cell counts as no further
-TARGET_CUT = 64.0
+YOUTH = 128.0  # rows, over which that sets in, since an average of the first few is stale
+FIRST_CUT, CUT = 8.0, 64.0  # scales, beyond which a cell or a target counts as no further
 ROBUST_CUT = 1.5  # noise scales, for a residual of the Huber and quantile losses
 HEADROOM, FIRST_COUNTS = 4.0, 16  # a rate is at most so many times the largest of so many counts
 WIDEST = 128  # numeric columns in least squares; it takes every row until each has had as many
@@ -46,6 +47,13 @@ def exp(x: Lanes) -> Lanes:
     for _ in range(8):
         y = y * y
     return y
+
+
+@inlined
+def reach(scale: Lanes, mass: Lanes) -> Lanes:
+    """Return how far a cell may count: as far as all earlier ones together, within the cuts."""
+    values = mass / greater(scale, LEAST_SCALE)
+    return scale * lesser(greater(sqrt(values), FIRST_CUT), CUT)
 
 
 @inlined
@@ -94,11 +102,12 @@ def resistance(kind: int, error: Lanes, curvature: Lanes) -> Lanes:
 
 
 @inlined
-def trust(lingering: float, lead: float, margin: float, noise: float) -> float:
+def trust(totals: Record, noise: float) -> float:
     """Return the share of the way from the settled score to the following one that is safe."""
-    doubt = greater(lingering, 0.0) + DOUBT / WINDOW * noise
-    signal = margin + greater(lead - doubt, 0.0)
-    return 1.0 / (1.0 + CAUTION * doubt / (lead + TINY) + doubt / (signal + TINY))
+    doubt = greater(totals.lingering, 0.0) + DOUBT / WINDOW * noise
+    doubt *= lesser(tally(totals.age) / tally(YOUTH), 1.0)
+    signal = totals.margin + greater(totals.lead - doubt, 0.0)
+    return 1.0 / (1.0 + CAUTION * doubt / (totals.lead + TINY) + doubt / (signal + TINY))
 
 
 @inlined

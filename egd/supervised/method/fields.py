@@ -9,7 +9,7 @@ ANCHOR = TRACKER_WEIGHT  # the given part of a weight, under a penalty, where th
 FILTER, TRACKER, AVERAGED, SETTLED, TRACKED, FOLLOWING, BASE = range(7)
 
 # Of `Members`.
-NOISE, SHARE, BEND, LEAST_FADING, LEAST_SHARE, MOST_SHARE = range(6)  # stages
+NOISE, SHARE, BEND, LOSS, LEAST_FADING, LEAST_SHARE, MOST_SHARE = range(7)  # stages
 LEVEL, TALLY, ECHO, LAST_LEAD = range(4)  # classes
 DRIFT, SLOPE = range(2)  # solution: how far a column's centre has moved, and its weight
 TARGET, REST, CELLS = range(3)  # held: slot i is at CELLS + i

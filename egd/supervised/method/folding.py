@@ -23,6 +23,7 @@ class Fold(NamedTuple):
     slopes: Floats  # (slot, class)
     centres: Floats
     scales: Floats
+    reaches: Floats
 
 
 def slots_of(state: State, features: Integers | None = None) -> Integers:
@@ -54,8 +55,7 @@ def fold(state: State, member: int, slots: Integers, trust: float) -> Fold:
         averaged, tracked = eq.shrunk(averaged, *terms), eq.shrunk(tracked, *terms)
 
     if trust < 0:
-        noise = stages[f.NOISE, f.FOLLOWING]
-        trust = eq.trust(totals["lingering"], totals["lead"], totals["margin"], noise)
+        trust = eq.trust(totals, stages[f.NOISE, f.FOLLOWING])
     shares, classes = stages[f.SHARE], members.classes[member]
     following = trust * shares[f.TRACKED]
     solved = (1 - following) * shares[f.SETTLED]
@@ -67,7 +67,8 @@ def fold(state: State, member: int, slots: Integers, trust: float) -> Fold:
     level = (1 - solved) * classes[f.LEVEL] + trust * shares[f.FOLLOWING] * classes[f.ECHO]
     level = totals["origin"] + unit * (level + solved * (solution * drifts).sum() + slopes[0])
     slopes[0] = 0.0
-    return Fold(level, unit * slopes, members.centres[member, slots, 0], scales.astype(float))
+    centres, reaches = members.centres[member, slots, 0], eq.reach(scales, records[:, f.MASS])
+    return Fold(level, unit * slopes, centres, scales.astype(float), reaches.astype(float))
 
 
 def coefficients(state: State, slots: Integers) -> Coefficients:
@@ -81,12 +82,15 @@ def coefficients(state: State, slots: Integers) -> Coefficients:
     own = places[~flags]
     for m in range(plan.outputs):
         level, *parts = fold(state, m, slots, plan.trust)
-        rows, (slopes, centres, scales) = slice(m, m + plan.classes), (a[1:].T for a in parts)
+        rows, (slopes, centres, scales, reaches) = (
+            slice(m, m + plan.classes),
+            (a[1:].T for a in parts),
+        )
         evidence = state.fields(members.table[m, slots[1:][~flags]])[:, f.EVIDENCE].T
         found.weights[rows, own], found.evidence[rows, own] = slopes[:, ~flags], evidence
         found.usual[rows, own], found.spread[rows, own] = centres[~flags], scales[~flags]
-        found.reach[rows, own] = np.where(scales > 0, eq.CUT * scales, np.inf)[~flags]
-        absent, present = (slopes * eq.cut(x - centres, eq.CUT * scales) for x in (0, 1))
+        found.reach[rows, own] = np.where(scales > 0, reaches, np.inf)[~flags]
+        absent, present = (slopes * eq.cut(x - centres, reaches) for x in (0, 1))
         found.presence[rows, places[flags]] = (present - absent)[:, flags]
         found.presence[rows, places[named]] -= (slopes * centres)[:, named]
         found.intercept[rows] = level + np.where(flags, absent, -slopes * centres)[:, ~named].sum(1)
@@ -104,9 +108,9 @@ class Frozen(NamedTuple):
 
     @classmethod
     def of(cls, state: State, member: int, slots: Integers) -> "Frozen":
-        level, slopes, centres, scales = fold(state, member, slots, state.plan.trust)
+        level, slopes, centres, _, reaches = fold(state, member, slots, state.plan.trust)
         entries = np.empty((state.count("used"), 2 + len(level)))
-        entries[slots] = np.column_stack([centres, eq.CUT * scales, slopes])
+        entries[slots] = np.column_stack([centres, reaches, slopes])
         columns = entries[1 : state.count("columns") + 1].T.copy()
         plain = state.layout.keys[1 : columns.shape[1] + 1] < state.plan.n_features
         absent = (plain * eq.cut(-columns[0], columns[1]) * columns[2:]).sum(axis=1)

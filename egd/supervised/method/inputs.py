@@ -92,15 +92,21 @@ def put_back_centres(
 
 
 @inlined
-def standardize(work: Work, solution: Floats, length: int, age: float, coming: Floats) -> float:
-    """Write the inputs, and return least squares' sum. The ``coming`` row loads meanwhile."""
+def standardize(
+    work: Work, solution: Floats, length: int, age: float, coming: Floats
+) -> tuple[float, bool]:
+    """Write the inputs, and return least squares' sum and whether any of its cells was cut.
+
+    The values of the ``coming`` row load meanwhile.
+    """
+    excess = single(0.0)
     doubles, singles, solved, now = work.doubles, work.singles, double(0.0), eq.tally(age + 1.0)
     for i in range(0, length, LANES):
         prefetch(coming, i)
         value = load(doubles, f.VALUE, i) - load(doubles, f.CENTRE, i)
         scale = load(work.panel, f.SCALE, i)
         born = where(scale > 0.0, load(work.panel, f.BORN, i), eq.tally(age))
-        reach = where(scale > 0.0, eq.CUT * scale, eq.MOST_SCALE)
+        reach = where(scale > 0.0, eq.reach(scale, load(work.panel, f.MASS, i)), eq.MOST_SCALE)
         inverse = 1.0 / where(scale > 0.0, scale, np.inf)
         deviation = eq.cut(where(value == value, value, 0.0), double(reach))  # noqa: PLR0124
         store(doubles, f.INPUT, i, deviation * double(inverse))
@@ -111,7 +117,8 @@ def standardize(work: Work, solution: Floats, length: int, age: float, coming: F
             cell = deviation + load(solution, f.DRIFT, i)
             solved += load(solution, f.SLOPE, i) * cell
             store(doubles, f.CELL, i, cell)
-    return total(solved)
+            excess = greater(abs(single(value)) - reach, excess)
+    return total(solved), total(excess) > 0.0
 
 
 @inlined

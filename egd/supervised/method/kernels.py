@@ -72,7 +72,9 @@ def run(
                 inputs.look_ahead(layout.slots, table, rows.indices, begin, end)
             length = inputs.locate(plan, layout, work, centres, rows, t, weight > 0.0)
             inputs.fetch(table, slots, panel, kept, length)
-            solved = inputs.standardize(work, solution, length, totals.age, rows.values[end:])
+            solved, is_cut = inputs.standardize(
+                work, solution, length, totals.age, rows.values[end:]
+            )
             norm = inputs.update(work, solution, length, totals.age) if weight > 0.0 else 0.0
             if len(rows.numbers):
                 inputs.put_back_centres(centres, slots, doubles, singles, first, length)
@@ -93,16 +95,19 @@ def run(
                 y = targets[at(t), at(output if targets.shape[1] > 1 else 0)]
                 totals.varied, totals.target = totals.varied or y != totals.target, y
                 own, factor = _take_weight(plan, totals, weight, y, classes[f.TALLY, 0])
-                y = y if links else _in_units(plan, totals, y, origin, classes[f.LEVEL, 0])
+                y, uncut = (
+                    (y, y) if links else _in_units(plan, totals, y, origin, judged[0, f.BASE])
+                )
                 rate = eq.MEMORY / (totals.age + eq.MEMORY)
                 totals.norm += (norm - totals.norm) * rate
                 blends.judge(plan, judged, totals, stages, y, factor, rate)
+                blends.add_losses(plan, judged, totals, stages, uncut, factor)
                 blends.remember(plan, sums, judged, totals, classes, factor, rate)
                 blends.move_base(plan, judged[0], totals, classes, y, own)
                 for stage in range(1 + plan.tracks):
                     row = stage, stages[f.NOISE, at(stage)], norm, factor, length
                     filters.step(plan, layout, work, cells, totals, row, penalty, wide)
-                if clock.fitted:
+                if clock.fitted and not is_cut:
                     offset, held = given[0] if len(given) else 0.0, members.held[at(m)]
                     least_squares.hold(
                         links, judged[0], doubles, totals, held, offset, rest, factor
@@ -156,9 +161,7 @@ def _anchor(plan: Plan, layout: Layout, work: Work, given: Given, output: int, l
 def _report(
     plan: Plan, judged: Floats, totals: Record, stages: Floats, origin: float, out: Floats, m: int
 ) -> None:
-    trust = plan.trust
-    if trust < 0.0:
-        trust = eq.trust(totals.lingering, totals.lead, totals.margin, stages[f.NOISE, f.FOLLOWING])
+    trust = eq.trust(totals, stages[f.NOISE, f.FOLLOWING]) if plan.trust < 0.0 else plan.trust
     for k in range(plan.classes):
         settled = judged[at(one_by_one(k)), f.SETTLED]
         score = settled + trust * (judged[at(k), f.FOLLOWING] - settled)
@@ -181,16 +184,19 @@ def _take_weight(
 
 
 @inlined
-def _in_units(plan: Plan, totals: Record, y: float, origin: float, base: float) -> float:
-    """Return a target in the member's units, cut if it is wild. The first deviation is the unit."""
+def _in_units(
+    plan: Plan, totals: Record, y: float, origin: float, base: float
+) -> tuple[float, float]:
+    """Return a target in the member's units, cut and uncut. The first deviation is the unit."""
     if totals.age == 0.0 and plan.centred and not totals.given:
         origin = totals.origin = y
     totals.unit = totals.unit or lesser(abs(y - origin), eq.HUGE)
-    limit = eq.TARGET_CUT * totals.squares / totals.deviations if totals.squares else 1.0
-    deviation = eq.cut((y - origin) / (totals.unit or 1.0) - base, lesser(limit, eq.MOST_UNITS))
+    limit = eq.CUT * totals.squares / totals.deviations if totals.squares else 1.0
+    uncut = eq.cut((y - origin) / (totals.unit or 1.0), eq.HUGE)
+    deviation = eq.cut(uncut - base, lesser(limit, eq.MOST_UNITS))
     totals.deviations += abs(deviation)
     totals.squares += deviation * deviation
-    return base + deviation
+    return base + deviation, uncut
 
 
 # A single row keeps the GIL, since it could wait 5 ms to get it back. Numba's own option would

@@ -32,7 +32,7 @@ _TOTALS = (
     *("norm", "paid", "largest", "ceiling"),
     *("lingering", "lead", "margin"),  # what `trust` takes
     *("held", "due", "rest"),  # least squares
-    *("settled_loss", "following_loss", "target", "varied", "reviews", "usual", "wins"),
+    *("target", "varied", "reviews", "usual", "wins"),  # the understudy
 )
 
 
@@ -122,7 +122,7 @@ class State(NamedTuple):
         held, cells = max(eq.WINDOW // plan.outputs, LANES) * (fitted > 0), f.CELLS + fitted
         members = Members(
             _state.records(n, **dict.fromkeys(_TOTALS, 0)),
-            _state.zeros((n, 6, LANES)),
+            _state.zeros((n, 7, LANES)),
             _state.zeros((n, 4, plan.classes)),
             _state.zeros((n, capacity, size), np.float32),
             _state.zeros((n, capacity, 2)),
@@ -183,6 +183,7 @@ class State(NamedTuple):
             stages[f.MOST_SHARE, f.AVERAGED : f.BASE] = free, 1, 1, free * self.plan.intercept
         else:  # the settled score is the filter's average, and the following one is the filter's
             stages[f.LEAST_SHARE :, [f.AVERAGED, f.TRACKED]] = 1
+            stages[f.LEAST_SHARE, f.TRACKED] = not self.count("fitted")
         stages[f.MOST_SHARE, f.SETTLED] = self.count("fitted") > 0
         stages[f.SHARE, : f.FOLLOWING] = eq.FIRST_SHARE
         stages[f.SHARE] = np.clip(stages[f.SHARE], *stages[f.LEAST_SHARE :])

@@ -5,6 +5,7 @@ import math
 from egd.supervised.losses import POISSON, SQUARED
 from egd.supervised.method import columns, least_squares
 from egd.supervised.method import equations as eq
+from egd.supervised.method import fields as f
 from egd.supervised.method.state import State
 
 
@@ -64,6 +65,6 @@ def _losses(state: State, member: int) -> list[float]:
     """Return the logarithms of the settled and the following loss, and start to sum them anew."""
     totals, kind = state.members.totals[member], state.plan.kind
     power = 0 if kind >= POISSON else 2 if kind == SQUARED else 1
-    sums = totals["settled_loss"], totals["following_loss"]
-    totals["settled_loss"] = totals["following_loss"] = 0
+    sums = state.members.stages[member, f.LOSS, [f.SETTLED, f.FOLLOWING]]
+    state.members.stages[member, f.LOSS] = 0
     return [math.log(max(own, eq.TINY)) + power * math.log(totals["unit"] or 1.0) for own in sums]

@@ -90,7 +90,9 @@ def test_a_named_number_gives_a_centred_value_and_a_flag():
     inputs, columns = np.c_[X, np.isfinite(X), np.eye(4)[towns]], [True, True, False]
     masks = {"centred": [True] * 3 + columns + [False] * 4, "fitted": 2 * columns + [False] * 4}
     expected = reference.run(inputs, y, **masks)
-    assert_follows(lambda average: egd.LinearRegressor(egd.Hashed(), average=average), rows, y, expected)
+    assert_follows(
+        lambda average: egd.LinearRegressor(egd.Hashed(), average=average), rows, y, expected
+    )
 
 
 def test_each_output_is_a_learner_of_its_own():
