@@ -123,6 +123,7 @@ def predict(plan: Plan, slots: Integers, frozen: Frozen, rows: Rows, scores: Flo
     """Write a member's scores, and return the number of rows before the first that is not finite."""
     levels, entries, columns = frozen
     dense, names = rows.is_dense and len(columns) > 0, plan.centred and len(rows.numbers) > 0
+    end = min(rows.bounds[len(scores)], len(rows.indices))  # a buffer holds anything beyond it
     for t in range(len(scores)):
         start, stop, out, check = rows.bounds[at(t)], rows.bounds[at(t + 1)], scores[at(t)], 0.0
         for k in range(plan.classes):
@@ -134,7 +135,7 @@ def predict(plan: Plan, slots: Integers, frozen: Frozen, rows: Rows, scores: Flo
             out[at(m + k)] = total
         total = 0.0  # for the first class, which is quicker to sum here
         for e in range(start, start if dense else stop):
-            if e + _AHEAD < len(rows.indices):
+            if e + _AHEAD < end:
                 prefetch(slots, rows.indices[at(e + _AHEAD)])
                 prefetch(entries, slots[at(rows.indices[at(e + _AHEAD // 2)])] * entries.shape[1])
             key, x = e - start if rows.is_dense else rows.indices[at(e)], rows.values[at(e)]

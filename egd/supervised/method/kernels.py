@@ -43,6 +43,7 @@ def run(
     thread, mode = _release_gil() if stop > 1 else 0, flush_denormals()
     slots, doubles, singles, panel, _, sums, judged = work
     first, doubles[f.VALUE, 0] = clock.fitted or clock.columns + 1, plan.intercept
+    indices = rows.indices[: rows.bounds[at(stop)]]  # a buffer holds anything beyond those
     kept = first & -LANES  # positions that stay in the panel from row to row
     for m in range(len(members.totals) if len(weights) else plan.outputs):
         totals, output = members.totals[at(m)], m - plan.outputs * (m >= plan.outputs)
@@ -69,7 +70,7 @@ def run(
 
             begin, end = rows.bounds[at(t)], rows.bounds[at(t + 1)]
             if not rows.is_dense:
-                inputs.look_ahead(layout.slots, table, rows.indices, begin, end)
+                inputs.look_ahead(layout.slots, table, indices, begin, end)
             length = inputs.locate(plan, layout, work, centres, rows, t, weight > 0.0)
             inputs.fetch(table, slots, panel, kept, length)
             solved, is_cut = inputs.standardize(

@@ -133,3 +133,12 @@ def test_damaged_state_is_refused(name, damage):
     arrays = method.export()
     with pytest.raises(ValueError, match=r"not valid|should be"):
         method.restore(arrays | {name: damage(arrays[name])})
+
+
+def test_nothing_is_read_beyond_the_last_row_of_a_buffer():
+    indices, method = np.full(300, 2**31 - 1, np.int32), Method(1000, Loss.of(SQUARED))
+    indices[:100], scores, done = np.arange(100), np.empty((1, 1)), np.zeros(1, int)
+    rows = Rows.compressed(np.array([0, 100]), indices, np.ones(300))
+    method.learn(rows, np.full((1, 1), 7.0), np.ones(1), scores, done)
+    method.predict(rows, scores, done)
+    assert scores.item() == 7
