@@ -13,7 +13,8 @@ from egd._types import Floats, Integers
 
 Frame: TypeAlias = Any  # of pandas or polars, or an Arrow table or record batch
 Series: TypeAlias = Any  # a column of one
-_ARROW_ARRAYS = "int", "uint", "float", "double", "bool", "timestamp", "date", "duration"
+_ARRAYS = re.compile(r"(sparse\[)?(u?int\d|float|double|bool)|date|timestamp|timedelta|duration")
+TIMES, CATEGORIES = ("date", "time", "duration"), ("categor", "enum", "dictionary")
 _INDEX = re.compile(r"__index_level_\d+__")
 
 
@@ -100,45 +101,43 @@ def in_arrow(series: Series) -> Series:
 
 def cells(series: Series, marks: bool = True, rows: Integers | None = None) -> list[object]:
     """Return a column, or some rows of it, as objects. If it ``marks``, some are a `Category`."""
-    array = in_arrow(series)
-    if rows is not None and array is None:
-        series = series.take(rows) if is_pandas(series) else series.gather(rows)
+    array, kind = in_arrow(series), type_name(series)
     if array is not None:
-        array = array if rows is None else array.take(rows)
-        items, kind = array.to_pylist(), str(array.type)
-    elif is_pandas(series) and series.dtype == "category":
-        codes, distinct = series.factorize()  # with a gap, its own list has floats for integers
-        values = [*distinct, None]
-        items, kind = [values[code] for code in codes.tolist()], "Categorical"
+        items = (array if rows is None else array.take(rows)).to_pylist()
+    elif kind == "category":  # with a gap, its own list would have floats for integers
+        codes, distinct = (series if rows is None else series.take(rows)).factorize()
+        items = [*map([*distinct, None].__getitem__, codes.tolist())]
+    elif rows is not None:
+        items = (series.take(rows) if is_pandas(series) else series.gather(rows)).to_list()
     else:
-        items, kind = series.to_list(), type(series.dtype).__name__
+        items = series.to_list()
     if kind.startswith("map"):
-        return [item and dict(item) for item in items]
-    if marks and kind.startswith(("dictionary", "Categorical", "Enum")):
+        return [None if item is None else dict(item) for item in items]
+    if marks and kind.startswith(CATEGORIES):
         return [None if item is None else Category.of(item) for item in items]
     return items
 
 
+def type_name(series: Series) -> str:
+    """Return the name of a column's type, in lower case, as its own library gives it."""
+    dtype = series.dtype if hasattr(type(series), "dtype") else series.type
+    return (type(dtype).__name__ if isinstance(dtype, np.dtype) else str(dtype)).lower()
+
+
 def as_array(series: Series) -> tuple[np.ndarray | None, datetime.tzinfo | str | None]:
     """Return a column of numbers, durations or dates, and any zone: the dates are then in UTC."""
-    zone, array = None, in_arrow(series)
-    if array is not None:
-        if not str(array.type).startswith(_ARROW_ARRAYS):
-            return None, None
-        zone = getattr(array.type, "tz", None)
-        values = (array.cast("int8") if str(array.type) == "bool" else array).to_numpy(False)
-    elif is_pandas(series):
-        if series.dtype.kind not in "biufmM":
-            return None, None
-        zone = getattr(series.dtype, "tz", None)
-        plain = series.dtype.kind in "mM" or isinstance(series.dtype, np.dtype)
-        values = np.asarray(series.values) if plain else series.to_numpy(float, na_value=np.nan)
-    elif series.dtype.is_integer() or series.dtype.is_float() or str(series.dtype) == "Boolean":
-        values = series.cast(float).to_numpy()
-    elif str(series.dtype).startswith(("Date", "Duration")):
-        values, zone = series.to_numpy(), getattr(series.dtype, "time_zone", None)
-    else:
+    if not _ARRAYS.match(type_name(series)):
         return None, None
+    if (array := in_arrow(series)) is not None:
+        array = array.cast("int8") if str(array.type) == "bool" else array
+        values, zone = array.to_numpy(False), getattr(array.type, "tz", None)
+    elif not is_pandas(series):
+        values = (series if series.dtype.is_temporal() else series.cast(float)).to_numpy()
+        zone = getattr(series.dtype, "time_zone", None)
+    elif series.dtype.kind in "mM" or isinstance(series.dtype, np.dtype):
+        values, zone = np.asarray(series.values), getattr(series.dtype, "tz", None)
+    else:
+        values, zone = series.to_numpy(float, na_value=np.nan), None
     kind = values.dtype.kind
     return values.astype(f"{kind}8[us]" if kind in "mM" else float, copy=False), zone
 
@@ -207,9 +206,8 @@ def compressed(frame: Frame) -> tuple[Integers, Integers, Floats]:
 
 def check_no_dates(frame: Frame, name: str) -> None:
     """Refuse the dates of polars and Arrow, which would turn into numbers without a word."""
-    kinds = frame.dtypes if is_polars(frame) else frame.schema.types
-    for label, kind in zip(labels_of(frame), kinds, strict=True):
-        if str(kind).lower().startswith(("date", "time", "duration")):
+    for label, series in columns_of(frame):
+        if (kind := type_name(series)).startswith(TIMES):
             raise TypeError(
                 f"{name} must hold real numbers, but its column {label!r} is of type {kind}; "
                 "egd.Hashed() reads dates and durations"

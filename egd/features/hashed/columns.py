@@ -21,7 +21,7 @@ from egd.features.hashed.entries import NUMBER, Entries, compiled
 from egd.features.hashed.schema import CODES, NUMERALS, REQUIRED, SPARSE, Schema
 from egd.features.hashed.values import NonZero, Value, key_name
 
-_FEW = 128  # rows, which are quicker to read one by one
+_FEW = 1024  # rows, which are quicker to read one by one. It is fewer if only Python can do so
 _ALL = 0, 2**30
 
 
@@ -80,7 +80,9 @@ class Table:
         marks, before = not flags & CODES or self._schema.dialect.dotted, len(self.columns)
         # A gap reads in one way until a stand-in has come, and in another from then on.
         since = [own.since - self._number for own in self._schema.stand_ins.get(key, {}).values()]
-        for given, values, span in self._labelled(key, series, flags) if self.length > _FEW else ():
+        is_slow = frames.type_name(series).startswith(frames.TIMES + frames.CATEGORIES)
+        is_long = self.length > (_FEW // 32 if is_slow else _FEW)
+        for given, values, span in self._labelled(key, series, flags) if is_long else ():
             labels = given.astype(np.uint64)
             if max(since, default=-1) >= 0:
                 labels += np.searchsorted(sorted(since), range(self.length)).view("u8") * GOLDEN

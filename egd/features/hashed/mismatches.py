@@ -70,7 +70,7 @@ def review_learned(schema: Schema, is_frame: bool = False) -> None:
                 _warn_once(
                     schema,
                     (key, "setting"),
-                    f"Hashed's {setting} names {key!r}, which none of the rows so far has had. "
+                    f"the coder's {setting} names {key!r}, which none of the rows so far has had. "
                     "Spell it as the rows do, or leave it out",
                 )
     for key, (new, repeats, _) in schema.novelty.counts().items():
@@ -117,7 +117,7 @@ def _warn_once(schema: Schema, topic: tuple[str, str], message: str) -> None:
 
 
 def _as(setting: str, key: str) -> str:
-    return f"Hashed({setting}=[{key!r}])"
+    return f"{setting}=[{key!r}] in the coder"
 
 
 def _loose(key: str) -> str:

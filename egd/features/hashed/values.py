@@ -209,7 +209,7 @@ class RowValues:
 
     def _refusal(self, key: str, value: object, holder: object) -> TypeError:
         inside = "" if holder is None else f"a {type(holder).__name__} that holds "
-        cure = f"if it holds codes, use Hashed(categorical=[{key!r}])"
+        cure = f"if it holds codes, use categorical=[{key!r}] in the coder"
         if isinstance(holder, Mapping) or isinstance(value, Mapping):
             cure = "give each field of a nested record a key of its own"
         return TypeError(

@@ -262,9 +262,9 @@ def test_without_a_gil_python_reads_the_dicts(monkeypatch):
 
 @pytest.mark.parametrize("form", [list, pd.DataFrame, pl.DataFrame])
 def test_sentences_are_split_into_words(form):
-    rows = [{"s": "The cat's HAT, the Été_2!", "k": "A b"}, {"s": None, "k": ""}] * 100
+    rows = [{"s": "The cat's HAT, the Été_2!", "k": "A b"}, {"s": None, "k": ""}] * 600
     words = ["the", "cat", "s", "hat", "the", "été_2"]
-    wanted = [expected(row, 2**18) for row in ({"s": words, "k": "A b"}, {"k": ""})] * 100
+    wanted = [expected(row, 2**18) for row in ({"s": words, "k": "A b"}, {"k": ""})] * 600
     assert read(Hashed(text=["s"]), form(rows)) == wanted
 
 
@@ -321,8 +321,8 @@ def test_a_bad_column_is_named(frame):
     coder = Hashed(interactions=[("a", "b")])
     with pytest.raises(ValueError, match="'a' in row 1 of X must be finite"):
         read(coder, frame({"a": [1.0, -np.inf], "b": [1.0, 0.0]}))
-    with pytest.raises(ValueError, match="'a' in row 700 of X must be finite"):
-        read(coder, frame({"a": [1.0, np.nan] * 350 + [np.inf], "b": 1.0}))
+    with pytest.raises(ValueError, match="'a' in row 1400 of X must be finite"):
+        read(coder, frame({"a": [1.0, np.nan] * 700 + [np.inf], "b": 1.0}))
     with pytest.raises(ValueError, match="'a' and 'b' overflows in row 1"):
         read(coder, frame({"a": [1.0, 1e200], "b": [1.0, 1e200]}))
     with pytest.raises(TypeError, match="'raw' in row 5000 of X"):

@@ -33,7 +33,7 @@ def learned(X, features=None):
     [
         ([ROW | {"age": "31"}], r"'age' was learned as numbers, but row 0.*categorical=\['age'\]"),
         (STEADY.astype({"age": "category"}), "'age' was learned as numbers"),
-        (pd.concat([STEADY] * 9).astype({"age": str}), "'age' was learned as numbers, but row 0"),
+        (pd.concat([STEADY] * 60).astype({"age": str}), "'age' was learned as numbers, but row 0"),
         ([ROW | {"town": 7}], "'town' was learned as text"),
         ([ROW | {"day": "2024-01-01"}], "'day' was learned as dates"),
         ([ROW | {"day": 1704067200}], "'day' was learned as dates, but row 0 of X has numbers"),
@@ -80,7 +80,7 @@ def test_integers_are_codes_under_a_key_that_had_them_as_text():
     with pytest.warns(UserWarning, match="'zip' was learned as text"):
         assert model.predict({"zip": 10115}) == model.predict({"zip": "10115"}) > model.intercept
     assert model.predict({"zip": -3.0}) == model.predict({"zip": "-3"})
-    assert set(model.predict_many(pd.DataFrame({"zip": [-3] * 200}))) == {
+    assert set(model.predict_many(pd.DataFrame({"zip": [-3] * 2000}))) == {
         model.predict({"zip": -3})
     }
 
