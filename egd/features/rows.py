@@ -25,7 +25,7 @@ class Rows(NamedTuple):
     indices: Integers  # int32
     values: Floats
     # For rows of named values: whether each entry is a number, as opposed to a token. A number is
-    # listed even if it is 0, and is left out if it is missing. Other rows leave this empty.
+    # listed even if it is 0, and is left out if it is missing. Only other rows leave this empty.
     numbers: Flags
     is_dense: bool
 
@@ -51,15 +51,20 @@ class Rows(NamedTuple):
         """Return some of the rows, which share these arrays and have no room to spare."""
         own = slice(self.bounds[start], self.bounds[stop])
         bounds = self.bounds[start : stop + 1] - own.start
-        return Rows(bounds, self.indices[own], self.values[own], self.numbers[own], self.is_dense)
+        numbers = self.numbers[own if own.stop > own.start else slice(1)]
+        return Rows(bounds, self.indices[own], self.values[own], numbers, self.is_dense)
 
     @classmethod
-    def joined(cls, blocks: Sequence["Rows"]) -> "Rows":
-        """Lay blocks of compressed rows, without room to spare, end to end."""
+    def joined(cls, blocks: Sequence["Rows"], marked: bool) -> "Rows":
+        """Lay blocks of compressed rows end to end."""
         blocks = [cls.empty(0, 0), *blocks]
         lengths = np.concatenate([[0], *(block.bounds[1:] - block.bounds[:-1] for block in blocks)])
-        arrays = (np.concatenate([block[field] for block in blocks]) for field in (1, 2, 3))
-        return cls.compressed(lengths.cumsum(), *arrays)
+        indices, values, numbers = (
+            np.concatenate([block[field][: block.bounds[-1]] for block in blocks])
+            for field in (1, 2, 3)
+        )
+        numbers = numbers if len(numbers) else np.zeros(int(marked), np.bool_)
+        return cls.compressed(lengths.cumsum(), indices, values, numbers)
 
     def marked(self, n_numbers: int) -> "Rows":
         """Return compressed rows whose first features, if any, are marked as numbers."""

@@ -124,13 +124,13 @@ class StackReader(HashedReader):
                     hasher.remember(schema)
                 else:
                     schema.rows += 1  # as for the successors of a batch
-        joined = Rows.joined(rows)
+        joined = Rows.joined(rows, self.marks_numbers)
         return KeyedBatch(Keyed(joined, joined.indices))
 
     def _row(self, x: Input, name: str, slot: int, schemas: list[Schema]) -> Rows:
         hashers = self._hashers[slot]
         parts, rest = self._parts(x, name, lambda n, *own: hashers[n].row(*own, schemas[n]))
-        return self._side_by_side([keyed.rows.part(0, 1) for keyed in parts], rest)
+        return self._side_by_side([keyed.rows for keyed in parts], rest)
 
     def _parts(
         self, x: Input, name: str, read: Callable[[int, Input, str], Part]
@@ -149,7 +149,7 @@ class StackReader(HashedReader):
         pairs = zip(parts, self._starts, strict=True)
         placed = [rows._replace(indices=rows.indices + start) for rows, start in pairs]
         flags = np.zeros(len(rest.indices) * self.marks_numbers, np.bool_)
-        every = Rows.joined([*placed, rest._replace(numbers=flags)])
+        every = Rows.joined([*placed, rest._replace(numbers=flags)], self.marks_numbers)
         return every._replace(bounds=every.bounds[[0, -1]])
 
 

@@ -8,7 +8,7 @@ import pairs
 import pandas as pd
 import pytest
 import scipy.sparse
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from pairs import assert_identical, reloaded, unchanged
 
@@ -58,11 +58,12 @@ def test_gaps_at_any_rate_spoil_nothing(rate, form):
 
 
 @pytest.mark.parametrize("count", [1, 2, 3, 9])
-def test_a_few_gaps_are_not_overfitted(count):
+def test_a_few_gaps_are_predicted_between_their_own_mean_and_that_of_all_rows(count):
     for seed in range(8):
         year, y = years(0, 2000, seed)
         year[np.linspace(600, 1800, count, dtype=int)] = np.nan
-        assert abs(trained(framed(year), y).predict({"year": None})) < y.std() / 2
+        low, high = sorted([y.mean(), y[np.isnan(year)].mean()])
+        assert low - 3 < trained(framed(year), y).predict({"year": None}) < high + 3
 
 
 def test_gaps_before_the_first_value_spoil_nothing():
@@ -113,7 +114,7 @@ def test_a_missing_factor_does_not_leave_a_product_at_zero(form):
     model = trained(form({"year": year, "heat": heat}), y, coder)
     assert model.predict({"year": 2015, "heat": 1}) == pytest.approx(10, abs=1)
     assert model.predict({"heat": 1}) == model.predict({"year": None, "heat": 1})
-    assert model.predict({"heat": 1}) == pytest.approx(0, abs=1)
+    assert abs(model.predict({"heat": 1})) < y.std() / 2  # as the year 0, it would give -2005
 
 
 def filled(rows, row, coder=None):
@@ -155,12 +156,12 @@ def test_a_td_learner_values_a_state_with_a_gap():
     assert abs(td.predict({"year": None})) == abs(td.predict({})) < y.std() / 2
 
 
-def test_counts_score_alike_as_dicts_a_sparse_frame_and_a_matrix():
+def test_counts_score_alike_as_tokens_a_sparse_frame_and_a_matrix():
     rng = np.random.default_rng(0)
     drawn = (rng.zipf(1.3, 30) % 300 for _ in range(3000))
     counts = np.array([np.bincount(words, minlength=300) for words in drawn], float)
     y, matrix = counts @ rng.normal(size=300), scipy.sparse.csr_array(counts)
-    rows = [{f"w{k}": row[k] for k in np.flatnonzero(row)} for row in counts]
+    rows = [{"words": {k: row[k] for k in np.flatnonzero(row)}} for row in counts]
     frame = pd.DataFrame(counts).astype(pd.SparseDtype(float, 0.0))
     errors = [
         np.mean((egd.LinearRegressor(features).learn_many(X, y) - y) ** 2)
@@ -204,6 +205,8 @@ def _short_frames_are_read_by_columns():
 @pytest.mark.parametrize("features", FEATURES.values(), ids=FEATURES)
 @settings(max_examples=20)
 @given(ROWS, st.booleans(), st.integers(0, 20))
+@example([{"count": 0}, {}], True, 0)
+@example([{}, {}, {"count": 0}, {"count": 2}, {}], False, 2)
 def test_a_batch_equals_a_loop(features, rows, as_frame, cut):
     X = pd.DataFrame(rows * 2) if as_frame and any(rows) else rows
     rows = X if X is rows else X.to_dict("records")

@@ -33,7 +33,10 @@ def learned(X, features=None):
     [
         ([ROW | {"age": "31"}], r"'age' was learned as numbers, but row 0.*categorical=\['age'\]"),
         (STEADY.astype({"age": "category"}), "'age' was learned as numbers"),
-        (pd.concat([STEADY] * 60).astype({"age": str}), "'age' was learned as numbers, but row 0"),
+        (
+            pd.concat([STEADY] * 60).astype({"age": int}).astype({"age": str}),
+            "'age' was learned as numbers, but row 0",
+        ),
         ([ROW | {"town": 7}], "'town' was learned as text"),
         ([ROW | {"day": "2024-01-01"}], "'day' was learned as dates"),
         ([ROW | {"day": 1704067200}], "'day' was learned as dates, but row 0 of X has numbers"),
