@@ -74,7 +74,7 @@ def step_row(weights: Floats, m: float, theta: Floats) -> None:
             theta[k] = step(weights[one_by_one(k)], m, theta[k])
 
 
-@kernel
+@inlined
 def step_dense(weights: Floats, m: float, scale: float, x: Floats, old: Floats) -> int:
     """Step by ``scale * x``, keep the ``old`` weights, and count those that stay in range."""
     bound, short, applied = _SHORT_REACH / (abs(scale) + 1e-300), 0, 0

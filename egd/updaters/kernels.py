@@ -155,7 +155,7 @@ def step_at(rule: Rule, indices: Integers, theta: Floats, undo: Floats) -> bool:
     return True
 
 
-@kernel
+@inlined
 def step_outer(rule: Rule, scales: Floats, x: Floats, padded: bool, undo: Floats) -> bool:
     """Step the first weights by ``outer(scales, x)``. If ``padded``, a 1 follows ``x``.
 
