@@ -1,12 +1,14 @@
 """Files are small and deliberate, and migrations are pure."""
 
 import copy
+import json
 import os
 import stat
 from pathlib import Path
 
 import numpy as np
 import pytest
+from fixtures.make_checkpoints import observe
 
 import egd
 from egd.storage import archive, migrations
@@ -38,6 +40,11 @@ def test_a_migration_is_pure_and_gives_what_is_saved_today(path, tmp_path):
     egd.load(path).save(tmp_path / "again.npz")
     _, saved_header, saved = archive.read(str(tmp_path / "again.npz"), "it")
     assert saved_header["method"] == new_header["method"]
+    if any(name.startswith("model.start") for name in new_arrays):
+        # A replaced method leaves only a starting point, from which `load` builds today's state.
+        probes = json.loads(path.with_suffix(".json").read_text())["probes"]
+        assert observe(egd.load(tmp_path / "again.npz"), probes) == observe(egd.load(path), probes)
+        return
     assert set(saved) == set(new_arrays)
     for name, array in saved.items():
         np.testing.assert_array_equal(array, new_arrays[name], err_msg=name)
