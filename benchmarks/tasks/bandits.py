@@ -18,7 +18,7 @@ class Round(NamedTuple):
     chances: dict[Hashable, float] | list[float]  # that each action pays 1
 
 
-def shop(seed: int, described: bool, days: int = 15) -> Iterator[Round]:
+def shop(seed: int, described: bool, days: int = 10) -> Iterator[Round]:
     """Yield 2,000 visits a day to 50 items, of which 10 are replaced daily. Clicks are 1 to 5%.
 
     If the items are ``described``, a rate depends on the visitor's group with the item's kind and

@@ -9,6 +9,7 @@ from egd import _checks
 from egd._types import Floats, Input, Inputs, Integers, Label
 from egd._vocabulary import Vocabulary
 from egd.features.batch import Batch
+from egd.features.frames import is_frame
 from egd.features.hashed.reader import HashedReader
 from egd.features.reader import Reader
 from egd.features.rows import NO_INDICES
@@ -60,7 +61,8 @@ def has_keys(reader: Reader) -> bool:
 
 
 def listed(labels: object, name: str) -> list[Label]:
-    if isinstance(labels, str | bytes | Mapping) or not isinstance(labels, Iterable):
+    is_table = isinstance(labels, Mapping) or is_frame(labels)  # which would yield its names
+    if is_table or isinstance(labels, str | bytes) or not isinstance(labels, Iterable):
         raise TypeError(f"{name} must be a sequence of labels, got {labels!r}")
     if isinstance(labels, set | frozenset):  # the order decides the draws, so hashes must not
         return sorted(labels, key=repr)

@@ -132,6 +132,7 @@ BAD_X = np.where(np.arange(400)[:, None] == 300, np.nan, X)
         (2, lambda b: b.estimate(X[:2], [0, 1], [1, 1], [1.5, 1]), "got 1.5 in row 0"),
         (2, lambda b: b.estimate(X[:0], [], [], []), "at least one row"),
         (None, lambda b: b.rank(X[0], 3, [0, "new"]), "k is 3, but only 2 actions are allowed"),
+        (None, lambda b: b.choose(X[0], pd.DataFrame(ROWS)), "sequence of labels"),
         (None, lambda b: b.rank(X[0], 0), "k must be at least 1"),
         (None, lambda b: b.choose(X[0], {0: {}, "new": {"p": np.inf}}), "'new'.*'p'|'p'.*'new'"),
         (None, lambda b: b.choose(X[0], {"new": 3}), "'new'"),

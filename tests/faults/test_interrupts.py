@@ -66,8 +66,8 @@ def test_a_committee_a_mixture_and_a_bandit_go_on_from_the_completed_row(python)
         X, y = np.broadcast_to(np.arange(200.0), (rows, 200)), np.arange(rows) % 7.0
         for learner, data, seen in [
             (egd.LinearRegressor(200), (X, y), lambda it: it._table.seen.any),
-            (egd.Mixture(200, delay=3), (X, y), lambda it: it._arrays.n_seen.any),
-            (egd.Bandit(200, 3), (X, np.arange(rows) % 3, y), lambda it: it._model._table.seen.any),
+            (egd.Mixture(200, delay=3), (X, y), lambda it: it._state.n_seen.any),
+            (egd.Bandit(200, 3), (X, np.arange(rows) % 3, y), lambda it: lambda: it.n_seen),
         ]:
             twin = copy.deepcopy(learner)
             done = interrupted(lambda: learner.learn_many(*data), seen(learner)).completed
