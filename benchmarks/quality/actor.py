@@ -19,7 +19,7 @@ from benchmarks.tasks import actor as actor_envs
 from benchmarks.tasks import control as control_envs
 from egd.envs import CompiledEnv
 
-SEEDS, TUNING_SEEDS = range(7000, 7020), range(1000, 1004)
+SEEDS, TUNING_SEEDS = range(7000, 7050), range(1000, 1006)
 LONG_SEEDS, LONG_STEPS = SEEDS[:3], 5_000_000
 BALANCED = -0.5  # the reward a step over the last 5,000, above which the pendulum is upright
 

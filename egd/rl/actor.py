@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from egd import _checks, _state
+from egd._base import checked_updater
 from egd._errors import DivergenceError
 from egd._types import Floats, Input, Inputs, Seed, Settings
 from egd.features.reader import Features
@@ -39,8 +40,10 @@ class ActorCritic(ActingLearner):
         Each dimension of a ``MultiDiscrete`` has a softmax of its own.
     updater : Updater
         The critic's update rule.
-    gamma, lam : float
-        The discount and the critic's trace decay, in [0, 1].
+    gamma : float
+        The discount, in [0, 1].
+    lam : float, optional
+        The critic's trace decay, in [0, 1]. It is 0.6 under ``"auto"`` steps, and otherwise 0.9.
     actor_step_size : float or "auto"
         A number gives the textbook update, whose accumulating traces also decay by ``lam``.
     average_reward : bool
@@ -79,7 +82,7 @@ class ActorCritic(ActingLearner):
         updater: Updater = EG(),
         *,
         gamma: float = 1.0,
-        lam: float = 0.9,
+        lam: float | None = None,
         actor_step_size: float | Literal["auto"] = "auto",
         average_reward: bool = False,
         trace: Trace | None = None,
@@ -87,6 +90,8 @@ class ActorCritic(ActingLearner):
     ) -> None:
         self._actions = actions_of(actions)
         self._start_stream(seed)
+        if lam is None:  # long accumulating traces force short steps, and the actor follows those
+            lam = 0.6 if checked_updater(updater)._adapts else 0.9
         if trace is None and isinstance(features, int | np.integer):  # they need not be binary
             trace = "accumulating"
         super().__init__(

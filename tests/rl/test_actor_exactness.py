@@ -73,7 +73,7 @@ def test_the_default_equals_its_reference(policy, gamma, trace, average_reward, 
     actions, equations = POLICIES[policy]
     options = {"gamma": gamma, "trace": trace, "average_reward": average_reward}
     agent, expected = (
-        egd.ActorCritic(N, actions, seed=seed, **options),
+        egd.ActorCritic(N, actions, lam=0.9, seed=seed, **options),
         reference.Auto(equations, N, **options),
     )
     # Far enough out that some outputs are in excess.
