@@ -118,6 +118,7 @@ class Member:
         """Return the errors, the curvatures, and those that damp a step."""
         if self.link:
             p = {"logistic": expit, "softmax": softmax, "poisson": np.exp}[self.loss](score)
+            p = np.minimum(p, 4 * self.largest) if self.t >= 16 else p
             e = (np.arange(len(p)) == y if self.loss == "softmax" else y) - p
             h = p if self.loss == "poisson" else p * (1 - p)
             return e, h, np.maximum(h, 0.2 * np.abs(e))
@@ -145,7 +146,8 @@ class Member:
         for name, way in ways.items():
             if not self.alone and (name != "settled" or self.solves):
                 self.adjust(name, way, *judged[name][:2], y, weight, rho)
-        self.echo = judged["tracked"][0] * (weight if self.link else 1)
+        self.echo = judged["tracked"][0]
+        self.echo = np.clip(weight * self.echo, -1, 1) if self.link else self.echo
         if self.solves:
             e, h, stiff = judged["settled"]
             h = stiff[0] if self.link else h[0]

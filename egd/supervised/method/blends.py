@@ -49,6 +49,7 @@ def judge(
     noise, label = load(stages, f.NOISE, 0), int(y) if plan.classes > 1 else 0
     score, way = load(judged, label, f.SCORE), load(judged, label, f.WAY)
     if plan.classes == 1:
+        score = lesser(score, totals.ceiling)  # or one odd cell would outweigh all other rows
         error, curvature, noise = eq.weigh(plan.kind, totals.level, score, y, noise, rate)
         along, bend = error * way, curvature * way * way
         store(judged, 0, f.CURVATURE, curvature)
@@ -121,7 +122,8 @@ def remember(
         square += lead * lead
         margin += gain * gain
         classes[f.LAST_LEAD, k] = lead
-        classes[f.ECHO, k] = row[f.ERROR + f.TRACKED] * (factor if plan.kind >= POISSON else 1.0)
+        echo = row[f.ERROR + f.TRACKED]
+        classes[f.ECHO, k] = eq.cut(factor * echo, 1.0) if plan.kind >= POISSON else echo
     fading = greater(rate, 1.0 / eq.WINDOW)
     totals.lingering += (lingering - totals.lingering) * fading
     totals.lead += (square - totals.lead) * fading

@@ -7,7 +7,7 @@ they run along the classes, in the table. The functions at the end hide the diff
 from egd._intrinsics import at
 from egd._jit import inlined
 from egd._lanes import LANES, Lanes, double, lesser, load, single, sqrt, store, total, where
-from egd._types import Floats, Integers, Record
+from egd._types import Integers, Record
 from egd.supervised.losses import QUANTILE
 from egd.supervised.method import equations as eq
 from egd.supervised.method import fields as f

@@ -120,7 +120,7 @@ class Frozen(NamedTuple):
 
 @reduction
 def predict(plan: Plan, slots: Integers, frozen: Frozen, rows: Rows, scores: Floats, m: int) -> int:
-    """Write a member's scores, and return the number of rows before the first that is not finite."""
+    """Write a member's scores, and count the rows before the first that is not finite."""
     levels, entries, columns = frozen
     dense, names = rows.is_dense and len(columns) > 0, plan.centred and len(rows.numbers) > 0
     end = min(rows.bounds[len(scores)], len(rows.indices))  # a buffer holds anything beyond it

@@ -108,7 +108,7 @@ def standardize(
         born = where(scale > 0.0, load(work.panel, f.BORN, i), eq.tally(age))
         reach = where(scale > 0.0, eq.reach(scale, load(work.panel, f.MASS, i)), eq.MOST_SCALE)
         inverse = 1.0 / where(scale > 0.0, scale, np.inf)
-        deviation = eq.cut(where(value == value, value, 0.0), double(reach))  # noqa: PLR0124
+        deviation = eq.cut(where(value == value, value, 0.0), double(reach))
         store(doubles, f.INPUT, i, deviation * double(inverse))
         store(singles, f.INPUT, i, single(deviation))
         store(singles, f.INVERSE, i, inverse)
@@ -132,7 +132,7 @@ def update(work: Work, solution: Floats, length: int, age: float) -> float:
         deviation, value = load(singles, f.INPUT, i), single(load(doubles, f.VALUE, i))
         count = load(singles, f.COUNT, i) + 1.0
         move = double(deviation / count)
-        store(singles, f.COUNT, i, count - where(value == value, single(0.0), 1.0))  # noqa: PLR0124
+        store(singles, f.COUNT, i, count - where(value == value, single(0.0), 1.0))
         store(doubles, f.CENTRE, i, load(doubles, f.CENTRE, i) + move)
         if i < solution.shape[1]:
             store(solution, f.DRIFT, i, load(solution, f.DRIFT, i) + move)

@@ -79,7 +79,7 @@ def run(
             norm = inputs.update(work, solution, length, totals.age) if weight > 0.0 else 0.0
             if len(rows.numbers):
                 inputs.put_back_centres(centres, slots, doubles, singles, first, length)
-            if penalty is not None:
+            if penalty is not None:  # noqa: SIM102 - a test on its own is settled in compiling
                 if totals.given and weight > 0.0:
                     _anchor(plan, layout, work, penalty.given, output, length)
             noise = stages[f.NOISE, f.FILTER]

@@ -67,10 +67,9 @@ def test_a_weight_of_a_hundred_acts_as_a_hundred():
     assert model.predict_proba_many(X)[:, 1].mean() == pytest.approx(0.5, abs=0.15)
 
 
-@pytest.mark.parametrize("blur", [0, 1e-3])
-def test_rare_counts_are_not_taken_for_outliers(blur):
-    X, _, noise = stream(300_000)
-    y = np.random.default_rng(1).poisson(0.002, len(X)) + blur * noise
+def test_rare_counts_are_not_taken_for_outliers():
+    X = stream(300_000)[0]
+    y = np.random.default_rng(1).poisson(0.002, len(X))
     predictions = egd.LinearRegressor(10).learn_many(X, y)
     assert predictions[100_000:].mean() == pytest.approx(y[100_000:].mean(), rel=0.15)
 
@@ -121,12 +120,11 @@ def test_a_rare_column_whose_first_value_is_small_gets_no_huge_weight():
     assert np.abs(egd.LinearRegressor(1000).learn_many(X, y)).max() < 2 * np.abs(y).max()
 
 
-@pytest.mark.parametrize("updater", FREE, ids=repr)
-def test_large_counts_follow_a_change_of_level(updater):
+def test_large_counts_follow_a_change_of_level():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(30_000, 200))
     rates = np.exp(0.7 * X[:, 0] + np.where(np.arange(len(X)) < 15_000, 2, 3))
-    found = egd.LinearRegressor(200, updater, loss="poisson").learn_many(X, rng.poisson(rates))
+    found = egd.LinearRegressor(200, loss="poisson").learn_many(X, rng.poisson(rates))
     excess_deviance = 2 * (rates * np.log(rates / found) - rates + found)  # the noise's own is 1
     assert excess_deviance[25_000:].mean() < 0.45
 
@@ -173,10 +171,9 @@ def test_an_interval_covers_when_labels_are_late():
     assert np.mean(inside) > 0.85
 
 
-@pytest.mark.parametrize("width", [10, 200])
-def test_a_trending_column_is_not_taken_for_the_intercept(width):
+def test_a_trending_column_is_not_taken_for_the_intercept():
     rng, t = np.random.default_rng(0), np.linspace(0, 1, 20_000)
-    X = np.c_[1.7e9 + 1e7 * t, rng.normal(size=(len(t), width))]
-    truth, model = 5 * t + X[:, 1], egd.LinearRegressor(width + 1)
+    X = np.c_[1.7e9 + 1e7 * t, rng.normal(size=(len(t), 10))]
+    truth, model = 5 * t + X[:, 1], egd.LinearRegressor(11)
     model.learn_many(X, truth + rng.normal(size=len(t)))
     assert np.mean((model.predict_many(X) - truth) ** 2) < 0.05

@@ -123,13 +123,15 @@ def test_a_frozen_poisson_model_predicts_the_total(seed):
     assert model.predict_many(X).sum() == pytest.approx(counts.sum(), rel=0.03)
 
 
-def test_one_odd_cell_gives_no_wild_rate_and_does_no_harm():
+def test_one_odd_cell_gives_no_wild_rate_and_no_lasting_harm():
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(6000, 3))
+    X = rng.normal(size=(15_000, 3))
     counts = rng.poisson(np.exp(X[:, 0]))
     X[5000, 0] = 50
     model = egd.LinearRegressor(3, loss="poisson")
-    assert model.learn_many(X, counts).max() == pytest.approx(4 * counts.max())
+    rates = model.learn_many(X, counts)
+    assert rates.max() == pytest.approx(4 * counts.max())
+    assert np.abs(np.log(rates) - X[:, 0])[5001:].max() < 1
     np.testing.assert_allclose(model.coef, [1, 0, 0], atol=0.05)
 
 

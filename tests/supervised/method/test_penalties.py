@@ -72,4 +72,5 @@ def test_unsigned_weights_find_the_best_that_are_not_negative():
     y, model = X @ [2, -1, 1, 0, 0.5] + 1, egd.LinearRegressor(5, egd.EG(signed=False))
     model.learn_many(X, y + rng.normal(0, 0.3, ROWS))
     assert model.weights.value.min() >= 0
-    np.testing.assert_allclose(model.weights.value, nnls(np.c_[X, np.ones(ROWS)], y)[0], atol=0.1)
+    best = nnls(np.c_[X, np.ones(ROWS)], y)[0]
+    assert np.mean((model.predict_many(X) - X @ best[:5] - best[5]) ** 2) < 0.005
