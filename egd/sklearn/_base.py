@@ -1,7 +1,6 @@
 """What the two linear estimators share: their settings, their learner and its weights."""
 
 import functools
-import math
 import numbers
 import warnings
 from dataclasses import KW_ONLY, dataclass, field
@@ -13,7 +12,7 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import Tags, check_random_state, check_scalar, check_X_y
 from sklearn.utils.validation import check_is_fitted
 
-from egd import EG, LinearClassifier, LinearRegressor, RandomTiles, Relative
+from egd import EG, LinearClassifier, LinearRegressor, RandomTiles, Relative, _checks
 from egd._types import Floats, Inputs, Settings
 from egd.features.base_reader import Features
 from egd.features.names import check_index
@@ -45,7 +44,7 @@ class LinearEstimator(BaseEstimator, Generic[Learner]):
     l1: float = 0.0
     l2: float = 0.0
     max_iter: int | None = None
-    tol: float | None = 1e-3
+    tol: float | Literal["auto"] | None = "auto"
     n_iter_no_change: int | None = None
     shuffle: bool = True
     average: bool | Literal["auto"] = "auto"
@@ -128,10 +127,8 @@ class LinearEstimator(BaseEstimator, Generic[Learner]):
         for name in "max_iter", "n_iter_no_change":
             if getattr(self, name) is not None:
                 check_scalar(getattr(self, name), name, numbers.Integral, min_val=1)
-        if self.tol is not None:
-            check_scalar(self.tol, "tol", numbers.Real, min_val=0)
-            if math.isnan(self.tol):
-                raise ValueError("tol must be a number or None, got nan")
+        if self.tol not in (None, "auto"):
+            _checks.number(self.tol, "tol", 0)
         for name in "fit_intercept", "shuffle", "warm_start":
             check_scalar(getattr(self, name), name, (bool, np.bool_))
         if self.average not in (True, False, "auto"):

@@ -15,7 +15,7 @@ from egd.sklearn._base import Learner, LinearEstimator
 from egd.sklearn._inputs import Data, rows_of
 from egd.supervised.fitting import Schedule
 
-_MAX_ITER, _N_ITER_NO_CHANGE = 1000, 5  # with a numeric step size, as in scikit-learn's SGD
+_NUMERIC = Schedule(max_passes=1000, tol=1e-3, patience=5)  # as in scikit-learn's SGD
 # An epoch is learned in this many slices. Only one is copied at a time, and the weights after
 # each go into the average.
 _SLICES = 16
@@ -46,24 +46,23 @@ class EpochEstimator(LinearEstimator[Learner]):
         learner = self._learner(data)
         if hasattr(self, "learner_"):  # after an error, a warm start keeps what it has learned
             self._keep(learner)
+        usual = Schedule() if self._adapts() else _NUMERIC
+        schedule = usual._replace(
+            max_passes=self.max_iter or usual.max_passes,
+            tol=usual.tol if isinstance(self.tol, str) else self.tol,
+            patience=self.n_iter_no_change or usual.patience,
+            shuffle=self.shuffle,
+            afresh=not (hasattr(self, "learner_") or self._has_copies()),
+        )
         if self._adapts():
-            usual = Schedule()
-            schedule = Schedule(
-                max_passes=self.max_iter or usual.max_passes,
-                tol=self.tol,
-                patience=self.n_iter_no_change or usual.patience,
-                shuffle=self.shuffle,
-                seed=self._seed(),
-                afresh=not (hasattr(self, "learner_") or self._has_copies()),
-            )
-            self.n_iter_, settled = learner._fit(*data, schedule)
+            self.n_iter_, settled = learner._fit(*data, schedule._replace(seed=self._seed()))
             settled |= self.max_iter is None  # the usual limit is a part of the method
         else:
-            self.n_iter_, settled = self._learn_epochs(learner, data)
+            self.n_iter_, settled = self._learn_epochs(learner, data, schedule)
         self._keep(learner)
         if self.tol is not None and not settled:
             warnings.warn(
-                f"the stopping rule was not met in max_iter={self.max_iter or _MAX_ITER} epochs: "
+                f"the stopping rule was not met in max_iter={schedule.max_passes} epochs: "
                 "raise max_iter or tol, or pass tol=None",
                 ConvergenceWarning,
                 stacklevel=2,
@@ -80,7 +79,7 @@ class EpochEstimator(LinearEstimator[Learner]):
     def _recentre(self, learner: Learner, table: Floats, data: Data) -> None:
         """Correct the intercepts in an average of weights."""
 
-    def _learn_epochs(self, learner: Learner, data: Data) -> tuple[int, bool]:
+    def _learn_epochs(self, learner: Learner, data: Data, schedule: Schedule) -> tuple[int, bool]:
         """Return the number of epochs, and whether the training loss settled."""
         X, y, weight = data
         learner._reader.batch(X, "X").check()  # here, so that an error names the table's own row
@@ -89,8 +88,8 @@ class EpochEstimator(LinearEstimator[Learner]):
             rows, weight = _spread(weight / weight[rows].mean())
         averages = self.average != "auto" and self.average
         mean, count = learner.weights.value, 0
-        epochs, best, stalled, patience = 0, math.inf, 0, self.n_iter_no_change or _N_ITER_NO_CHANGE
-        while epochs < (self.max_iter or _MAX_ITER) and stalled < patience:
+        epochs, best, stalled = 0, math.inf, 0
+        while epochs < schedule.max_passes and stalled < schedule.patience:
             if self.shuffle:
                 rng.shuffle(rows)
             for part in np.array_split(rows, min(_SLICES, len(rows))):
@@ -102,16 +101,16 @@ class EpochEstimator(LinearEstimator[Learner]):
             table = self._table(learner.weights.value)
             if averages:
                 table = self._pruned(learner, self._table(mean), table, data)
-            if self.tol is not None:
+            if schedule.tol is not None:
                 sizes = np.abs(table[:, :-1])
                 penalties = (sizes * (self.l1 + self.l2 / 2 * sizes)).sum(axis=1)
                 loss = self._loss(self._apply(learner, table, X), data, penalties)
-                stalled = 0 if loss < best - self.tol else stalled + 1
+                stalled = 0 if loss < best - schedule.tol else stalled + 1
                 best = min(best, loss)
         if averages:
             self._recentre(learner, table, data)
             learner.weights.value = table[:, : mean.shape[-1]].reshape(mean.shape)
-        return epochs, stalled == patience
+        return epochs, stalled == schedule.patience
 
     def _pruned(self, learner: Learner, mean: Floats, last: Floats, data: Data) -> Floats:
         """Restore the zeros of ``l1``, which averaging blurs, and keep the mean score."""

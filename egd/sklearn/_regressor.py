@@ -44,11 +44,11 @@ class EGRegressor(RegressorMixin, EpochEstimator[LinearRegressor]):
         weights of exactly 0.
     max_iter : int, optional
         The most epochs that `fit` makes: by default 10, or 1000 with a numeric step size.
-    tol : float or None, default 1e-3
+    tol : float, "auto" or None, default "auto"
         `fit` stops once ``n_iter_no_change`` epochs in a row fail to lower a loss by this much.
-        It is a share of the loss on rows that a trial holds out. With a numeric step size it is
-        in the units of the training loss, which is relative to that of predicting the mean, with
-        any penalty. None makes all of ``max_iter``.
+        It is a share of the loss on rows that a trial holds out, and "auto" is the learner's own.
+        With a numeric step size it is a share of the training loss of predicting the mean, and
+        "auto" is 0.001. None makes all of ``max_iter``.
     n_iter_no_change : int, optional
         See ``tol``. By default 1, or 5 with a numeric step size.
     shuffle : bool, default True
