@@ -106,8 +106,6 @@ class Fingerprint:
             return [value.__func__]
         if isinstance(value, property):
             return value.fget, value.fset, value.fdel
-        if isinstance(value, functools.cached_property):
-            return [value.func]
         if isinstance(value, weakref.ref):
             return [value()]
         if isinstance(value, _HANDLES) and not hasattr(value, "getvalue"):

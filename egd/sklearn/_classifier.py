@@ -10,7 +10,6 @@ from scipy.special import log_softmax
 from sklearn.base import ClassifierMixin
 from sklearn.utils import check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted
 
 from egd import EG, LinearClassifier
 from egd._types import Floats, Inputs, Label, Settings
@@ -99,8 +98,7 @@ class EGClassifier(ClassifierMixin, EpochEstimator[LinearClassifier]):
             raise ValueError(f"classes must stay {self.classes_.tolist()}, got {classes!r}")
         if self.class_weight == "balanced":
             raise ValueError(
-                "class_weight='balanced' needs all the labels at once: for partial_fit, pass a "
-                "dict, such as one from sklearn.utils.class_weight.compute_class_weight"
+                "class_weight='balanced' needs all the labels: give partial_fit a dict"
             )
         self._learn_once(self._data(X, y, sample_weight, True, classes))
         return self
@@ -184,10 +182,7 @@ class EGClassifier(ClassifierMixin, EpochEstimator[LinearClassifier]):
         float
             The weighted share of the rows that are right.
         """
-        check_is_fitted(self)
         check_index(X, y=y, sample_weight=sample_weight)
-        if np.asarray(self.classes_).dtype != object:
-            return super().score(X, y, sample_weight)
         # scikit-learn's metric would change labels such as enums, and find them all wrong.
         predicted, labels = self.predict(X), column_or_1d(exact_labels(y))
         check_consistent_length(predicted, labels)
@@ -216,11 +211,8 @@ class EGClassifier(ClassifierMixin, EpochEstimator[LinearClassifier]):
             raise ValueError(f"a classifier needs two classes or more, got {len(known)} class")
         codes = {label: code for code, label in enumerate(known.tolist())}
         coded = np.array([codes.get(label, -1) for label in y.tolist()])
-        if coded.min() < 0:
-            row = coded.argmin()
-            raise ValueError(
-                f"y has {y.tolist()[row]!r} in row {row}, but the classes are {list(codes)}"
-            )
+        if coded[row := coded.argmin()] < 0:
+            raise ValueError(f"y has {y.tolist()[row]!r} in row {row}, not one of {list(codes)}")
         if self.class_weight is not None:
             totals = np.bincount(coded, weight, len(known))
             weight = weight * class_weights(self.class_weight, list(codes), totals)[coded]

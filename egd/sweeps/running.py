@@ -218,12 +218,10 @@ def _check_output(output: object) -> Outcome:
 
 
 def _check_grid(grid: Mapping[str, Iterable[object]]) -> Grid:
-    if not isinstance(grid, Mapping):
-        raise TypeError(f"grid must be a dict of lists, got {grid!r}")
+    if not isinstance(grid, Mapping) or not all(isinstance(name, str) for name in grid):
+        raise TypeError(f"grid must be a dict from the names of arguments to lists, got {grid!r}")
     axes = {}
     for name, values in grid.items():
-        if not isinstance(name, str):
-            raise TypeError(f"grid's keys must be the names of arguments, got {name!r}")
         if name == "seed":
             raise ValueError("grid must not have the key 'seed': pass its values as seeds=")
         if isinstance(values, str | bytes | Set | Mapping) or not np.iterable(values):
