@@ -105,5 +105,5 @@ def test_a_setting_that_would_be_ignored_cannot_be_assigned(name, value):
     model = egd.LinearRegressor(2)
     with pytest.raises(AttributeError, match=f"{name} cannot be changed"):
         setattr(model, name, value)
-    model.fit_intercept, model.note = True, "as it was, and the user's own"
+    model.note = "the user's own"
     assert copy.deepcopy(model).note == model.note
