@@ -59,7 +59,7 @@ class Member:
         a = np.clip(np.nan_to_num(x - self.c), -reach, reach)
         z = np.divide(a, self.s, out=np.zeros(len(a)), where=self.s > 0)
         cells = (a + self.c - self.first)[self.fitted]
-        self.is_cut = (np.abs(x - self.c) > reach)[self.fitted].any()
+        self.is_wild = (np.abs(x - self.c) > 64 * self.s)[self.fitted & (self.s > 0)].any()
         scores, ways, rest = self.scores(z, cells)
         settled, lead = scores["settled"], scores["following"] - scores["settled"]
         B = (max(self.A, 0) + 10 * self.noise["following"] / 1024) * min(t / 128, 1) ** 3
@@ -152,7 +152,7 @@ class Member:
             e, h, stiff = judged["settled"]
             h = stiff[0] if self.link else h[0]
             goal = scores["settled"][0] + e[0] / h - self.y0 - rest
-            self.fit(np.r_[cells, rest, goal], weight * h * (not self.is_cut))
+            self.fit(np.r_[cells, rest, goal], weight * h * (not self.is_wild))
         one = self.uu / self.u
         if self.link:
             others = self.u - self.counts * (self.loss == "logistic")

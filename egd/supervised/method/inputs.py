@@ -95,11 +95,11 @@ def put_back_centres(
 def standardize(
     work: Work, solution: Floats, length: int, age: float, coming: Floats
 ) -> tuple[float, bool]:
-    """Write the inputs, and return least squares' sum and whether any of its cells was cut.
+    """Write the inputs, and return least squares' sum and whether any of its cells is wild.
 
     The values of the ``coming`` row load meanwhile.
     """
-    excess = single(0.0)
+    farthest = single(0.0)
     doubles, singles, solved, now = work.doubles, work.singles, double(0.0), eq.tally(age + 1.0)
     for i in range(0, length, LANES):
         prefetch(coming, i)
@@ -117,8 +117,8 @@ def standardize(
             cell = deviation + load(solution, f.DRIFT, i)
             solved += load(solution, f.SLOPE, i) * cell
             store(doubles, f.CELL, i, cell)
-            excess = greater(abs(single(value)) - reach, excess)
-    return total(solved), total(excess) > 0.0
+            farthest = greater(abs(single(value)) * inverse, farthest)
+    return total(solved), total(where(farthest > eq.CUT, farthest, 0.0)) > 0.0
 
 
 @inlined

@@ -73,7 +73,7 @@ def run(
                 inputs.look_ahead(layout.slots, table, indices, begin, end)
             length = inputs.locate(plan, layout, work, centres, rows, t, weight > 0.0)
             inputs.fetch(table, slots, panel, kept, length)
-            solved, is_cut = inputs.standardize(
+            solved, is_wild = inputs.standardize(
                 work, solution, length, totals.age, rows.values[end:]
             )
             norm = inputs.update(work, solution, length, totals.age) if weight > 0.0 else 0.0
@@ -108,7 +108,7 @@ def run(
                 for stage in range(1 + plan.tracks):
                     row = stage, stages[f.NOISE, at(stage)], norm, factor, length
                     filters.step(plan, layout, work, cells, totals, row, penalty, wide)
-                if clock.fitted and not is_cut:
+                if clock.fitted and not is_wild:
                     offset, held = given[0] if len(given) else 0.0, members.held[at(m)]
                     least_squares.hold(
                         links, judged[0], doubles, totals, held, offset, rest, factor

@@ -154,7 +154,8 @@ class Method:
         known = given.on(given.features.astype(np.int64))._replace(intercept=given.intercept + 0.0)
         state = self._fresh(plan, self._state.penalty)
         totals, stages = state.members.totals[: plan.outputs], state.members.stages
-        totals["given"], stages[:, f.SHARE] = 1, stages[:, f.LEAST_SHARE]
+        totals["given"] = 1
+        stages[:, f.SHARE] = np.maximum(stages[:, f.SHARE] / eq.DOUBT, stages[:, f.LEAST_SHARE])
         if largest is not None:
             totals["largest"] = np.maximum(largest, 1.0)
             totals["ceiling"] = np.log(eq.HEADROOM * totals["largest"])
