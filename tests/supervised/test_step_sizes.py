@@ -16,8 +16,8 @@ def running_size(usual, size, share):
 @pytest.mark.parametrize("signed", [True, False])
 def test_a_fixed_total_takes_damped_steps_that_restart_after_a_change(signed):
     rng = np.random.default_rng(0)
-    X = rng.uniform(-1, 1, (900, 4))
-    y = np.where(np.arange(900) < 600, 2 * X[:, 0], 2 * X[:, 1]) + rng.normal(0, 0.05, 900)
+    X = rng.uniform(-1, 1, (6300, 4))
+    y = np.where(np.arange(6300) < 6000, 2 * X[:, 0], 2 * X[:, 1]) + rng.normal(0, 0.05, 6300)
     model = egd.LinearRegressor(4, egd.EGNormalized(total=2, signed=signed), fit_intercept=False)
     rule, expected = reference.EGNormalized(4, 1.0, total=2, signed=signed), []
     age = usual_error = usual_reach = surge = 0.0
@@ -36,8 +36,10 @@ def test_a_fixed_total_takes_damped_steps_that_restart_after_a_change(signed):
     assert_close(model.learn_many(X, y), expected)
 
 
-def test_one_far_column_does_not_stall_the_others():
-    X = np.random.default_rng(0).uniform(-1, 1, (5000, 4)) * [1, 1, 1, 1e4]
-    model = egd.LinearRegressor(4, egd.EGNormalized(signed=False), fit_intercept=False)
-    model.learn_many(X, X[:, :2] @ [0.7, 0.3])
-    np.testing.assert_allclose(model.coef, [0.7, 0.3, 0, 0], atol=0.02)
+@pytest.mark.parametrize("factor", [1e3, 1e6])
+def test_a_forecast_in_the_wrong_units_does_not_stall_the_simplex(factor):
+    rng = np.random.default_rng(0)
+    y = rng.normal(size=5000)
+    X = (y[:, None] + rng.normal(size=(5000, 3)) * [0.1, 1, 1]) * [1, 1, factor]
+    model = egd.LinearRegressor(3, egd.EGNormalized(signed=False), fit_intercept=False)
+    assert np.std((model.learn_many(X, y) - y)[-1000:]) < 0.12
