@@ -178,7 +178,7 @@ class Supervised(Learner):
         """Warn if a batch has left a model that is worse than a constant on its own rows."""
 
         def predict(start: int, stop: int) -> Floats:
-            # Rows of no weight change nothing, and need no second kernel to be compiled.
+            # Rows of no weight change nothing, and the default needs no second kernel for them.
             rows, none = examples.batch.rows(start, stop), np.zeros(stop - start)
             scores = self._learn_rows(rows, examples.targets[start:stop], none, np.array([start]))
             return self._outputs(scores, start)

@@ -15,6 +15,7 @@ from egd.updaters.base import Updater
 
 # By value, since a kernel returns a plain number more quickly, and Python compares one so too.
 _STATUSES, _NEEDS_ROOM = tuple(Status), Status.NEEDS_ROOM.value
+_NO_WEIGHTS, _IGNORED = np.zeros(0), np.zeros(1, np.int64)
 
 
 class Stepped:
@@ -25,25 +26,19 @@ class Stepped:
     That is also how a row that is not finite is met.
     """
 
-    state: Any  # a named tuple, which starts with what `step_of` returns and has a `rule`
-    scratch: object  # for learning
-    spare: int  # the length of the scratch space that predicting needs
-
-    def __init__(self, learn: Callable[..., tuple[int, int]], predict: Callable[..., int]) -> None:
-        self._learn, self._predict, self._ignored = learn, predict, np.zeros(1, np.int64)
+    def __init__(self, kernel: Callable[..., tuple[int, int]], state: Any, scratch: Any) -> None:  # noqa: ANN401
+        self.state = state  # a named tuple, which starts with what `step_of` returns
+        self.scratch = scratch  # another, of which scoring a row writes only to `lines`
+        self._kernel = kernel
         # For several rows or not. A single row keeps the GIL, which can take 5 ms to get back.
-        self._learners: dict[bool, Callable[..., tuple[int, int]]] = {}
-        self._predictors: dict[bool, Callable[..., int]] = {}
+        self._bound: dict[bool, Callable[..., tuple[int, int]]] = {}
 
     def learn(
         self, rows: Rows, targets: Floats, weights: Floats, scores: Floats, done: Integers
     ) -> Status:
         """Learn a block in order, and write the scores that each row had before it was learned."""
         while True:
-            arguments = self.state, self.scratch, rows, targets, weights, scores, done
-            if (several := len(scores) > 1) not in self._learners:
-                self._learners[several] = bind(self._learn, *arguments, release_gil=several)
-            status, t = self._learners[several](*arguments)
+            status, t = self._run(self.scratch, rows, targets, weights, scores, done)
             if status != _NEEDS_ROOM:
                 return _STATUSES[status]
             rows = rows.part(t, rows.length)
@@ -52,14 +47,12 @@ class Stepped:
 
     def peek(self, rows: Rows, scores: Floats) -> Status:
         """Write the scores of one row, as `learn` would."""
-        return self.predict(rows, scores, self._ignored)
+        return _STATUSES[self._run(self.scratch, rows, scores, _NO_WEIGHTS, scores, _IGNORED)[0]]
 
     def predict(self, rows: Rows, scores: Floats, done: Integers) -> Status:
         """Write the scores of a block. Two threads may do so at once."""
-        arguments = self.state, np.empty(self.spare), rows, scores, done
-        if (several := len(scores) > 1) not in self._predictors:
-            self._predictors[several] = bind(self._predict, *arguments, release_gil=several)
-        return _STATUSES[self._predictors[several](*arguments)]
+        scratch = self.scratch._replace(lines=self.scratch.lines.copy())
+        return _STATUSES[self._run(scratch, rows, scores, _NO_WEIGHTS, scores, done)[0]]
 
     def retune(self, updater: Updater) -> None:
         """Go on with another number or `Relative`."""
@@ -72,6 +65,12 @@ class Stepped:
 
     def restore(self, arrays: Arrays) -> None:
         _state.restore(_state.fields(self.state), arrays)
+
+    def _run(self, *arguments: Any) -> tuple[int, int]:  # noqa: ANN401
+        """Return the status, and the row that it is about. Without weights nothing is learned."""
+        if (several := len(arguments[2]) > 1) not in self._bound:
+            self._bound[several] = bind(self._kernel, self.state, *arguments, release_gil=several)
+        return self._bound[several](self.state, *arguments)
 
     def _make_room(self, length: int) -> None:
         """Grow whatever a row of this length lacked."""

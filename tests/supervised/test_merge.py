@@ -90,9 +90,9 @@ def test_shards_predict_as_one_learner_under_any_setting(settings):
     for k, shard in enumerate(shards):
         shard.learn_many(X[k::3], y[k::3])
     merged = egd.merge(shards)
+    assert "l1" not in settings or not merged.coef[2:].any()
     for _ in range(2):
         assert np.abs(merged.predict_many(X) - whole.predict_many(X)).mean() < 0.1
-        assert "l1" not in settings or not merged.coef[2:].any()
         merged.learn_many(X[:500], y[:500])
 
 

@@ -31,21 +31,12 @@ class State(NamedTuple):
 
 
 class Scratch(NamedTuple):
-    units: Floats  # two lines, with all the layers end to end: the outputs, and their deltas
+    lines: Floats  # two, with all the units end to end: their outputs, and their deltas
     steps: Floats  # two lines, with an entry for each weight: the gradient, and room for the step
     positions: Integers  # of all the weights
 
 
-def predict(state: State, units: Floats, rows: Rows, outputs: Floats, done: Integers) -> int:
-    for t in range(len(rows.bounds) - 1):
-        indices, x = row(rows, t)
-        if not _forward(state, indices, x, units, outputs[t]):
-            return Status.PREDICTION_OVERFLOWS.value
-        done[0] += 1
-    return Status.OK.value
-
-
-def learn(
+def run(
     state: State,
     scratch: Scratch,
     rows: Rows,
@@ -54,13 +45,12 @@ def learn(
     outputs: Floats,
     done: Integers,
 ) -> tuple[int, int]:
-    """Return the status, and the row that it is about."""
     mode, status, t = flush_denormals(), Status.OK, 0
     for t in range(len(rows.bounds) - 1):
         indices, x = row(rows, t)
-        if not _forward(state, indices, x, scratch.units[0], outputs[t]):
+        if not _forward(state, indices, x, scratch.lines[0], outputs[t]):
             status = Status.PREDICTION_OVERFLOWS
-        elif weights[t] != 0.0:
+        elif len(weights) and weights[t] != 0.0:
             example = targets[t], outputs[t], weights[t]
             if not _step(state, state.adagrad, state.paces, scratch, *example):
                 status = Status.STEP_OVERFLOWS
@@ -140,7 +130,7 @@ def _step(
     weight: float,
 ) -> bool:
     """Learn from the row just scored. Several outputs count as their component along the error."""
-    rule, sizes, deltas, positions = state.rule, state.sizes, scratch.units[1], scratch.positions
+    rule, sizes, deltas, positions = state.rule, state.sizes, scratch.lines[1], scratch.positions
     gradient, spare = scratch.steps[0], scratch.steps[1]
     n_outputs, error = len(outputs), 0.0
     for k in range(n_outputs):
@@ -150,18 +140,17 @@ def _step(
     for k in range(n_outputs):
         share = (targets[k] - outputs[k]) / error if error != 0.0 else 1.0
         deltas[len(deltas) - n_outputs + k] = share
-    _backward(state, scratch.units[0], deltas, gradient)
+    _backward(state, scratch.lines[0], deltas, gradient)
     scale = state.rate * weight * error
     if adagrad is not None:
-        is_linear = state.kinds[len(state.kinds) - 1] == LINEAR
-        if adagrad.totals[0].rows > 0.0:
-            if not steps.step(adagrad, rule, sizes, is_linear, gradient, error, weight, spare):
-                return False
-        elif adagrad.totals[0].age == 0.0 and is_linear and rule.kind <= SIGNED:
+        is_linear, is_free = state.kinds[len(state.kinds) - 1] == LINEAR, rule.kind <= SIGNED
+        if adagrad.totals[0].rows + adagrad.totals[0].age == 0 and is_linear and is_free:
             for k in range(n_outputs):  # the first row only tells where the inputs and targets lie
                 bias = len(gradient) - 1 - (n_outputs - 1 - k) * (sizes[len(sizes) - 2] + 1)
                 rule.cells[bias] += targets[k] - outputs[k]
-        steps.observe(adagrad, scratch.units[0], sizes[0], rule.kind <= SIGNED)
+        elif not steps.step(adagrad, rule, sizes, is_linear, gradient, error, weight, spare):
+            return False
+        steps.observe(adagrad, scratch.lines[0], sizes[0], is_free)
         return True
     if state.step == RELATIVE:
         scale = error * step_sizes.relative(rule, positions, gradient, state.rate, error, weight)

@@ -126,11 +126,9 @@ class Network(Regression):
         kinds[-1] = ACTIVATIONS.index(self._options["output_activation"])
         adagrad = Adagrad.of(updater, rule, sizes, kinds) if adapts and not rule.total else None
         own_paces = paces(1) if adapts and rule.total else None
-        model = Stepped(kernels.learn, kernels.predict)
-        model.state = State(*step_of(updater), sizes, kinds, rule, adagrad, own_paces)
-        model.scratch = Scratch(np.zeros((2, sizes.sum())), np.zeros((2, size)), np.arange(size))
-        model.spare = int(sizes.sum())
-        return model
+        state = State(*step_of(updater), sizes, kinds, rule, adagrad, own_paces)
+        scratch = Scratch(np.zeros((2, sizes.sum())), np.zeros((2, size)), np.arange(size))
+        return Stepped(kernels.run, state, scratch)
 
     def _switch(self, updater: Updater) -> None:
         table = self._table

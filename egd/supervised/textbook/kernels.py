@@ -18,15 +18,7 @@ from egd.updaters import kernels
 from egd.updaters.rule import SIGNED, Rule
 
 
-def predict(state: State, scratch: Floats, rows: Rows, scores: Floats, done: Integers) -> int:
-    for t in range(len(scores)):
-        if not _score(state, state.penalty, rows, t, scratch, scores[t]):
-            return Status.PREDICTION_OVERFLOWS.value
-        done[0] += 1
-    return Status.OK.value
-
-
-def learn(
+def run(
     state: State,
     scratch: Scratch,
     rows: Rows,
@@ -35,12 +27,11 @@ def learn(
     scores: Floats,
     done: Integers,
 ) -> tuple[int, int]:
-    """Return the status, and the row that it is about."""
     mode, status, t = flush_denormals(), Status.OK, 0
     for t in range(len(scores)):
         if not _score(state, state.penalty, rows, t, scratch.lines[0], scores[t]):
             status = Status.PREDICTION_OVERFLOWS
-        elif weights[t] != 0.0:
+        elif len(weights) and weights[t] != 0.0:
             example = rows, t, targets[t], weights[t]
             status = _step(state, state.penalty, state.paces, scratch, *example)
         if status != Status.OK:

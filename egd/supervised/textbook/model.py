@@ -49,7 +49,6 @@ class Textbook(Stepped):
         flat: bool,
         advice: str,
     ) -> None:
-        super().__init__(kernels.learn, kernels.predict)
         self.updater, self._n_features, self._intercept = updater, n_features, fit_intercept
         self._penalties, self._flat, self._advice = (l1, l2), flat, advice
         # A rule that keeps one cell for each weight, and nothing else, can lie in any order.
@@ -58,7 +57,8 @@ class Textbook(Stepped):
         lazy = self._movable and not (l1 or l2)
         self._mean = (LAZY_MEAN if lazy else EAGER_MEAN) if average else NO_MEAN
         slots = _FIRST_SLOTS if self._slotted and loss.n_scores > 1 else 0
-        self._install(self._blank(loss, loss.n_scores, slots))
+        state = self._blank(loss, loss.n_scores, slots)
+        super().__init__(kernels.run, state, Scratch.of(loss.n_scores, 0))
 
     @property
     def is_plain(self) -> bool:
@@ -151,7 +151,7 @@ class Textbook(Stepped):
     def _install(self, state: State) -> None:
         scratch = Scratch.of(state.layout.height, 0)
         with uninterrupted():  # a kernel must never meet too little scratch space
-            self.state, self.scratch, self.spare = state, scratch, state.layout.height
+            self.state, self.scratch = state, scratch
 
     def _blank(self, loss: Loss, height: int, n_slots: int) -> State:
         """Return fresh state, with room for so many scores and columns. No slots means all."""
