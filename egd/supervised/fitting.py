@@ -134,12 +134,14 @@ class Fitted(Supervised):
         folds = np.array_split(np.random.default_rng(0).permutation(kept), min(_FOLDS, len(kept)))
         folds = folds[: math.ceil(_ENOUGH / len(folds[0]))]
         trials = [self._twin(afresh=False)._held_out(table, kept, held) for held in folds]
-        best, least = 0, np.empty(0)
+        best, least, tol, patience = 0, np.empty(0), schedule.tol, schedule.patience
+        if len(kept) < _ENOUGH:  # so few rows judge noisily, and passes over them are cheap
+            tol, patience = tol / 5, patience + 2
         for passes in range(1, schedule.max_passes + 1):
             loss = sum(map(next, trials), np.finfo(float).tiny)
-            if not best or np.mean(loss / least) < 1 - schedule.tol:  # outputs differ in scale
+            if not best or np.mean(loss / least) < 1 - tol:  # outputs differ in scale
                 best, least = passes, loss
-            elif passes - best >= schedule.patience:
+            elif passes - best >= patience:
                 return best, True
         return best, False
 
