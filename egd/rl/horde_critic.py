@@ -136,6 +136,7 @@ def _adapt(critic: Critic, lanes: Lanes, row: Row, inputs: float) -> None:
     for k in range(len(row[0])):
         start, x, earlier = row[0][k] * count, row[1][k], traces.traces[at(row[0][k])]
         cells, gains = rule.cells[start:], critic.gains[auto.WIDTH * start :]
+        shared.fetch(critic.gains, row, k, auto.WIDTH * count)
         for p in range(count if rule.kind == SIGNED else 0):
             weights[p], reaches[p] = cells[p], eg.slope(cells[p], magnitudes[p]) * x
         for p in range(0 if rule.kind == SIGNED else count):

@@ -17,7 +17,7 @@ import numpy as np
 
 from egd import _state
 from egd._checks import LIMIT
-from egd._intrinsics import at
+from egd._intrinsics import at, prefetch
 from egd._jit import bind, inlined, kernel
 from egd._types import Arrays, Floats, Integers, Records
 from egd.rl.traces.single import Row, check_owners
@@ -112,6 +112,13 @@ def load_magnitudes(rule: Rule, scratch: Scratch) -> None:
     """Note each prediction's magnitude, which is that of its weight for the first feature."""
     for p in range(len(scratch.magnitudes) if rule.kind == SIGNED else 0):
         scratch.magnitudes[p] = rules.magnitude(rule, p)
+
+
+@inlined
+def fetch(array: Floats, row: Row, k: int, width: int) -> None:
+    """Hint that the ``width`` entries of the feature after a row's ``k``-th are needed soon."""
+    for i in range(0, width if k + 1 < len(row[0]) else 0, 8):  # a cache line at a time
+        prefetch(array, row[0][k + 1] * width + i)
 
 
 @inlined
@@ -250,6 +257,8 @@ def read(shared: SharedTraces, rule: Rule, row: Row, values: Floats, scratch: Sc
     """Add each prediction's product with a row to ``values``. Nothing changes."""
     for k in range(len(row[0])):
         feature, x = np.int64(row[0][k]), row[1][k]
+        fetch(rule.cells, row, k, len(values))
+        fetch(shared.traces, row, k, len(values))
         _look_ahead(shared, rule, feature, scratch)
         _to_weights(rule, scratch.stepped)
         for p in range(len(values)):
