@@ -81,10 +81,15 @@ class AutoTD:
         q = np.clip(p / s, -20, 20)
         rarity = self.t / (12 * (n + 1))
         share = (self.slopes() * x**2)[on] / self.H if self.H else 0
-        factor = 1 + 0.25 * np.minimum(rarity, 1) * q * u - moved * g * share / 16
+        stale = moved & (abs(q) < 0.01)
+        factor = 1 + 0.25 * np.clip(rarity, 0.25, 1) * q * u
+        factor -= (moved & ~stale) * self.turnover * g * share / 16
         floor = np.minimum(np.maximum(16 / (n + 1), self.A - 0.55), 0.3)
+        floor = np.maximum(floor, 0.004 * n / self.t)
         self.g[on] = np.clip(g * np.clip(factor, 0.5, 2), floor, np.clip(rarity, 1, 4))
-        self.s[on] = s * (1 + np.maximum(1 / (n + 1), 0.004) * (q**2 - 1) / 2)
+        self.s[on] = s * (
+            1 + np.maximum(1 / (n + 1), np.where(stale, 0.04, 0.004)) * (q**2 - 1) / 2
+        )
         self.u[on], self.n[on], self.last[on] = u + 0.04 * (q - u), n + moved, self.w[on]
         self.A2 += max(1 / self.t, 0.0002) * ((q @ u) ** 2 - self.A2)
         self.A += 0.004 * (q @ u / np.sqrt(self.A2 + 1e-300) - self.A)

@@ -23,9 +23,11 @@ AUTO = {
     "SLOW_RATE": 0.004,
     "TREND_RATE": 0.2,
     "LARGEST_MOVE": 1e100,
+    "SLIGHT_MOVE": 0.0,
     "META_RATE": 0.0,
     "PATIENCE": 1e9,
     "RARE": 1.0,
+    "LEAST_RARITY": 0.0,
     "LARGEST_FACTOR": 1e3,
     "MOST_GAIN": 1.0,
     "CHANGE": 1e9,
@@ -91,6 +93,8 @@ def table_error(seed: int, steps: int, noise: float = 1.0, event: str = "") -> f
         teach(50_000, noise)
     if event == "burst":
         teach(20, 1e10)
+    elif event == "huge reward":
+        teach(1, 1e30)
     elif event == "inputs":
         teach(1, noise, 1e10)
     elif event == "smaller inputs":
@@ -103,10 +107,10 @@ def table_error(seed: int, steps: int, noise: float = 1.0, event: str = "") -> f
     return 1e-3 + (np.mean(errors) if "value" in event else errors[-1])
 
 
-def overlapping(seed: int) -> float:
-    """Return the late error on ten dense features, which are all correlated."""
+def overlapping(seed: int, common: float) -> float:
+    """Return the late error on ten dense features, which all have a ``common`` part."""
     rng = np.random.default_rng(seed)
-    vectors, values = np.eye(10) + 0.15 * rng.normal(size=(10, 10)) + 0.3, rng.normal(size=10)
+    vectors, values = np.eye(10) + 0.15 * rng.normal(size=(10, 10)) + common, rng.normal(size=10)
     path, td = rng.integers(10, size=200_001), egd.TD(10, gamma=0.8)
     rewards = values[path[:-1]] - 0.8 * values[path[1:]] + rng.normal(size=200_000)
     td.learn_many(vectors[path[:-1]], rewards, vectors[path[1:]])
@@ -132,8 +136,8 @@ def after_a_burst(seed: int) -> float:
 
 EG = egd.EG()
 TASKS = {  # a loss for a seed, and the number of seeds
-    "mountain car": (with_(control.paper_car, EG), 200),
-    "mountain car, no traces": (with_(control.paper_car, EG, lam=0.0), 200),
+    "mountain car": (with_(control.paper_car, EG), 100),
+    "mountain car, no traces": (with_(control.paper_car, EG, lam=0.0), 100),
     "distractors": (with_(control.distracted_car, EG), 4),
     "distractors, with GD": (with_(control.distracted_car, egd.GD()), 3),
     "Acrobot": (acrobot, 3),
@@ -146,7 +150,8 @@ TASKS = {  # a loss for a seed, and the number of seeds
     "noisy table": (with_(control.noisy_process, EG, dense=False), 2),
     "noisy dense features": (with_(control.noisy_process, EG, dense=True), 2),
     "a cycle on tiles": (cycle, 1),
-    "overlapping features": (overlapping, 3),
+    "overlapping features": (with_(overlapping, common=0.3), 2),
+    "the same, less so": (with_(overlapping, common=0.0), 3),
     "trace conditioning": (with_(stream_error, tasks.trace_conditioning), 1),
     "the same, switched": (
         with_(stream_error, with_(tasks.trace_conditioning, switch_at=10_000)),
@@ -159,6 +164,7 @@ TASKS = {  # a loss for a seed, and the number of seeds
     "all values change": (with_(table_error, steps=1000, event="all values"), 3),
     "a change without noise": (with_(table_error, steps=1000, noise=0.0, event="all values"), 2),
     "a burst of rewards": (with_(table_error, steps=30_000, event="burst"), 3),
+    "a huge reward": (with_(table_error, steps=100_000, event="huge reward"), 1),
     "smaller inputs": (with_(table_error, steps=20_000, event="smaller inputs"), 2),
     "irrelevant inputs after a burst": (after_a_burst, 2),
     "a wild input": (with_(table_error, steps=5000, event="inputs"), 2),

@@ -17,7 +17,7 @@ from egd._errors import DivergenceError
 from egd._jit import bind
 from egd._pacing import blocks
 from egd._threads import halved
-from egd._types import Arrays, Floats, Input, Inputs, Settings
+from egd._types import Arrays, Flags, Floats, Input, Inputs, Settings
 from egd.features.names import warn
 from egd.features.reader import FILLED, Features, Reader, reader_for
 from egd.features.rows import Rows
@@ -58,6 +58,7 @@ class CriticLearner(Learner):
     _greedy: Greedy | None = None
     _actor: Actor | None = None
     _correction: Correction | None
+    _given_trace: Flags  # one: whether the user chose the kind of trace
     _lanes: horde_critic.Lanes | None  # if the traces are shared
     _batch_kernel: Callable[..., None] | None = None
     _n_values: int  # that a state has
@@ -98,10 +99,10 @@ class CriticLearner(Learner):
         self._lanes = horde_critic.Lanes.of(count) if table.order == "F" else None
         self._start_method(updater)
         self.gamma, self.lam, self.initial_value = gamma, lam, initial_value
-        if trace is None:  # the corrections are derived for accumulating traces
-            accumulates = correction or (self._accumulates and updater._adapts)
-            trace = "accumulating" if accumulates else reader.default_trace
-        self.trace = trace
+        self._given_trace = np.zeros(1, bool)
+        if trace is not None:
+            self.trace = trace
+        self._choose_trace()
 
     @property
     def weights(self) -> Weights:
@@ -182,6 +183,7 @@ class CriticLearner(Learner):
         if trace == "dutch" and self._correction == "tdrc":
             raise ValueError("correction='tdrc' has no dutch traces: use trace='accumulating'")
         with self._lock:
+            self._given_trace[0] = True
             if trace != self.trace:
                 self.reset_traces()
                 self._set(accumulating=trace == "accumulating", dutch=trace == "dutch")
@@ -300,6 +302,13 @@ class CriticLearner(Learner):
                 "truncated, or call reset_traces(), where a path ends"
             )
 
+    def _choose_trace(self) -> None:
+        """Unless a kind was given, use the one that suits the correction and the step sizes."""
+        if not self._given_trace:
+            accumulates = self._correction or (self._accumulates and self.updater._adapts)
+            self.trace = "accumulating" if accumulates else self._reader.default_trace
+            self._given_trace[0] = False
+
     def _watch_features(self) -> None:
         replaces = self.trace == "replacing" and self._critic.predictions["lam"].any()
         self._set(states_to_watch=_WATCHED_STATES * replaces)
@@ -370,6 +379,7 @@ class CriticLearner(Learner):
         self._critic = self._critic._replace(rule=self._table.rule, gains=gains)
         self._start_method(updater)
         self._set(**optimism.ANCHOR)
+        self._choose_trace()
 
     def _settings(self) -> Settings:
         return {
@@ -388,7 +398,7 @@ class CriticLearner(Learner):
 
     def _parts(self) -> _state.Parts:
         critic = self._critic
-        parts = {**self._table.parts(), "reader": self._reader}
+        parts = {**self._table.parts(), "reader": self._reader, "given_trace": self._given_trace}
         parts |= {f"carried.{n}": critic.predictions[n] for n in critics.CARRIED | optimism.ANCHOR}
         if self.updater._adapts:
             parts |= {f"auto.{n}": critic.predictions[n] for n in auto.FIELDS | optimism.FIELDS}

@@ -73,6 +73,13 @@ def test_follows_the_documented_equations(updater, trace, correction, off_policy
     np.testing.assert_allclose(td.step_sizes, reference.a * reference.g, rtol=1e-8)
 
 
+def test_an_old_common_feature_keeps_the_documented_floor_under_its_gain():
+    """Without it, the gain of a feature that is always active would fall as 16 over its visits."""
+    td, states = egd.TD(1, gamma=0.0), np.ones((100_000, 1))
+    td.learn_many(states, np.resize([1.0, -1.0], 100_000), states)  # no move agrees with the last
+    assert td.step_sizes.item() / td._get("step_size") == pytest.approx(0.004, 0.01)
+
+
 def cycle(laps):
     """Return a slow cycle that pays once a lap, and its true values, which are at most 1.15."""
     phase = np.arange(200 * laps + 1) % 200
@@ -99,6 +106,7 @@ def test_the_default_traces_stay_right_on_tiles_that_linger(kind):
 
 @pytest.mark.slow
 def test_they_are_still_right_after_ten_million_steps():
+    """No weights at all come nearer than 0.036."""
     transitions, values = cycle(50_000)
     td = egd.TD(egd.TileCoder(0, 1, wrap=True), gamma=0.99)
     td.learn_many(*transitions)
@@ -230,6 +238,7 @@ def test_eg_ignores_irrelevant_inputs():
 
 @pytest.mark.parametrize("updater", SIGNED, ids=repr)
 @pytest.mark.parametrize("size", [0.0, 1e-300, 1e-30, 1e10])
+@pytest.mark.slow
 def test_goes_on_learning_after_an_extreme_input(updater, size):
     process, td = Process(150_000), egd.TD(10, updater, gamma=0.8)
     td.learn(np.full(10, size), 1.0, None, terminated=True)

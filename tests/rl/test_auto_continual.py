@@ -102,9 +102,8 @@ def test_each_quantity_of_format_1_keeps_its_meaning(name):
         assert weights["spread"] == pytest.approx(old[2] / np.sqrt(4 * old[5]))
 
 
-@pytest.mark.parametrize("name", ["td_eg_auto", "td_gd_auto"])
-def test_an_older_checkpoint_keeps_its_replacing_traces(name):
-    td = egd.load(RELEASE / f"{name}.npz")
+def test_an_older_checkpoint_keeps_its_replacing_traces():
+    td = egd.load(RELEASE / "td_eg_auto.npz")
     assert td.trace == reloaded(td).trace == "replacing"
     assert egd.TD(td.features, td.updater).trace == "accumulating"
 

@@ -5,7 +5,7 @@ import inspect
 
 import numpy as np
 import pytest
-from pairs import assert_close, assert_identical, unchanged
+from pairs import assert_close, assert_identical, reloaded, unchanged
 
 import egd
 
@@ -50,6 +50,16 @@ def test_a_switch_that_fails_leaves_the_learner_whole(build, owner, monkeypatch)
     expected = teach(twin)
     assert_close(teach(copy.deepcopy(learner)), expected)
     assert_close(teach(learner), expected)
+
+
+@pytest.mark.parametrize("given", [None, "replacing", "accumulating"])
+def test_traces_that_were_not_given_follow_the_step_size(given):
+    """Replacing traces can diverge under "auto", and a number means the paper's algorithm."""
+    td = egd.TD(3, egd.GD(0.1), trace=given)
+    for step_size, default in ("auto", "accumulating"), (0.1, "replacing"):
+        td = reloaded(td)
+        td.step_size = step_size
+        assert td.trace == (given or default)
 
 
 @pytest.mark.parametrize("first", [0.01, "auto"])

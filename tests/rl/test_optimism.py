@@ -33,6 +33,7 @@ def follow_reference(steps, reward, ending, sink_at=None, **settings):
 
 
 @pytest.mark.parametrize("ending", [0.0, 0.0005])
+@pytest.mark.slow
 def test_a_stalled_agent_follows_the_documented_equations(ending):
     reference = follow_reference(6000, lambda x, a: -1.0, ending, gamma=0.8)
     assert "stalled" in reference.halved
@@ -54,6 +55,7 @@ def finishes(features, seed, episodes=200, **settings):
     return len(egd.train(agent, CAR, episodes, steps=50_000, seed=seed).steps) == episodes
 
 
+@pytest.mark.slow
 def test_discounted_control_on_a_fourier_basis_does_not_stick():
     assert sum(finishes(FOURIER, seed, gamma=0.99) for seed in range(30)) >= 29
 
@@ -133,10 +135,12 @@ def differential_sarsa(seed, steps, **settings):
     return agent, egd.train(agent, PENDULUM, steps=steps, window=5000, seed=seed).returns / 5000
 
 
+@pytest.mark.slow
 def test_differential_sarsa_balances_a_pendulum_that_is_never_reset():
     assert sum(differential_sarsa(seed, 50_000)[1][-1] > -1 for seed in range(20)) >= 15
 
 
+@pytest.mark.slow
 def test_differential_values_do_not_drift():
     agent, earned = differential_sarsa(1, 1_000_000, epsilon=0.1)
     assert np.abs(agent.predict([1, 0, 0])).max() < 100

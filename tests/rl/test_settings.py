@@ -128,6 +128,7 @@ def test_q_learning_without_traces_needs_no_next_action():
         untold.learn(X[0], 0, 0.0, X[1])
 
 
+@pytest.mark.slow
 def test_torch_scalars_are_actions():
     torch = pytest.importorskip("torch")
     plain, other = (egd.Sarsa(3, 2, egd.GD(0.1)) for _ in range(2))

@@ -21,11 +21,13 @@ from egd.updaters.rule import SIGNED, SIMPLEX, Rule
 
 MEAN_RATE = 0.004  # of most running means, once they are past being plain means
 SLOW_RATE = 0.0002  # of the two that must outlast a change of the task
-TREND_RATE = 0.04  # of the running mean of a weight's moves
+TREND_RATE = 0.04  # of the running mean of a weight's moves, and of a stale spread
 LARGEST_MOVE = 20.0  # in spreads; a larger one counts as this, and a size as its square
+SLIGHT_MOVE = 0.01  # in spreads; a smaller one shows that the spread is left over from a burst
 META_RATE = 0.25  # how strongly a move that agrees with the trend raises a gain
 PATIENCE = 16.0  # a gain is at least this over its visits, and under pure noise about that
 RARE = 12.0  # the steps between visits at which a feature's rarity is 1
+LEAST_RARITY = 0.25  # the share of `META_RATE` for a feature that is always active
 LARGEST_FACTOR = 2.0  # by which one visit may raise or lower a gain
 MOST_GAIN = 4.0  # for a rare feature; a common one has at most 1
 CHANGE = 0.55  # no gain is below the agreement of all the weights' moves, less this
@@ -128,7 +130,8 @@ def set_magnitude(now: Record, rule: Rule, row: Row, start: int, stride: int, co
 def limits_of(now: Record) -> tuple[float, float, float]:
     """Return what `adapt` needs to know of a prediction."""
     typical = now.target / now.inputs if now.inputs > 0.0 else 0.0
-    annealing = 1.0 / (PATIENCE * now.energy) if now.energy > _TINY else 0.0
+    # A state that lingers is one piece of evidence, however many steps it lasts.
+    annealing = now.turnover / (PATIENCE * now.energy) if now.energy > _TINY else 0.0
     return min(max(_NEGLIGIBLE * typical, _TINY), LIMIT), annealing, now.agreement - CHANGE
 
 
@@ -160,14 +163,20 @@ def adapt(
     spread = max(max(spread, negligible), abs(change) if visits == 0.0 else 0.0)
     move = min(max(change / spread, -LARGEST_MOVE), LARGEST_MOVE)
 
+    # Moves far below the spread follow a burst. They are no noise, and the spread is stale.
+    stale = moved if abs(move) < SLIGHT_MOVE else 0.0
+    rate = max(max(newest, MEAN_RATE), stale * TREND_RATE)
+
     rarity = steps / RARE * newest
-    factor = 1.0 + META_RATE * min(rarity, 1.0) * trend * move - annealing * old * energy * moved
-    floor = min(max(PATIENCE * newest, least), HIGHEST_FLOOR)
+    factor = 1.0 + META_RATE * min(max(rarity, LEAST_RARITY), 1.0) * trend * move
+    factor -= annealing * old * energy * (moved - stale)
     factor = min(factor, LARGEST_FACTOR) if factor > 1 / LARGEST_FACTOR else 1 / LARGEST_FACTOR
+    floor = min(max(PATIENCE * newest, least), HIGHEST_FLOOR)
+    floor = max(floor, MEAN_RATE / steps * visits)  # like a running mean, it never stops learning
 
     gains[at(first)] = min(max(old * factor, floor), max(min(rarity, MOST_GAIN), 1.0))
     gains[at(first + stride)] = value
-    gains[at(first + 2 * stride)] = spread + spread * max(newest, MEAN_RATE) * (move**2 - 1.0) / 2
+    gains[at(first + 2 * stride)] = spread * (1.0 + 0.5 * rate * (move * move - 1.0))
     gains[at(first + 3 * stride)] = trend + TREND_RATE * (move - trend)
     gains[at(first + 4 * stride)] = visits + moved
     return trend * move

@@ -22,6 +22,7 @@ _RENAMED = {  # the starts of names, of which the first that fits counts
 
 def migrate(header: Header, arrays: Arrays) -> tuple[Header, Arrays]:
     count = len(arrays["carried.continues"])
+    arrays["given_trace"] = np.ones(1, bool)  # so it goes on with the traces that it had
     if header["learner"] == "TD":
         del arrays["old_values"]
     if count == 1:  # TDRC, and a horde of one, repeated the magnitude for each weight
