@@ -85,7 +85,7 @@ class AutoTD:
         factor = 1 + 0.25 * np.clip(rarity, 0.25, 1) * q * u
         factor -= (moved & ~stale) * self.turnover * g * share / 16
         floor = np.minimum(np.maximum(16 / (n + 1), self.A - 0.55), 0.3)
-        floor = np.maximum(floor, 0.004 * n / self.t)
+        floor = np.maximum(floor, 0.006 * n / self.t)
         self.g[on] = np.clip(g * np.clip(factor, 0.5, 2), floor, np.clip(rarity, 1, 4))
         self.s[on] = s * (
             1 + np.maximum(1 / (n + 1), np.where(stale, 0.04, 0.004)) * (q**2 - 1) / 2

@@ -32,6 +32,7 @@ AUTO = {
     "MOST_GAIN": 1.0,
     "CHANGE": 1e9,
     "HIGHEST_FLOOR": 1.0,
+    "LEAST_GAIN": 0.0,
     "FRACTION": 1e9,
     "LEAST_TURNOVER": 1.0,
     "TARGET_WEIGHT": 0.0,
@@ -119,7 +120,7 @@ def overlapping(seed: int, common: float) -> float:
 
 def cycle(seed: int) -> float:
     """Return the error on a slow cycle that pays once a lap, whose tiles stay active for long."""
-    phase, td = np.arange(100_001) % 200, egd.TD(egd.TileCoder(0, 1, wrap=True), gamma=0.99)
+    phase, td = np.arange(400_001) % 200, egd.TD(egd.TileCoder(0, 1, wrap=True), gamma=0.99)
     td.learn_many(phase[:-1] / 200, phase[1:] == 0, phase[1:] / 200)
     values = 0.99 ** (199 - phase[:200]) / (1 - 0.99**200)
     return np.sqrt(np.mean((td.predict_many(phase[:200] / 200) - values) ** 2))

@@ -77,7 +77,7 @@ def test_an_old_common_feature_keeps_the_documented_floor_under_its_gain():
     """Without it, the gain of a feature that is always active would fall as 16 over its visits."""
     td, states = egd.TD(1, gamma=0.0), np.ones((100_000, 1))
     td.learn_many(states, np.resize([1.0, -1.0], 100_000), states)  # no move agrees with the last
-    assert td.step_sizes.item() / td._get("step_size") == pytest.approx(0.004, 0.01)
+    assert td.step_sizes.item() / td._get("step_size") == pytest.approx(0.006, 0.01)
 
 
 def cycle(laps):

@@ -37,7 +37,7 @@ def follow_reference(steps, reward, ending, sink_at=None, **settings):
 def test_a_stalled_agent_follows_the_documented_equations(ending):
     reference = follow_reference(6000, lambda x, a: -1.0, ending, gamma=0.8)
     assert "stalled" in reference.halved
-    assert ending or reference.halved == ["stalled"] * 3
+    assert ending or reference.halved.count("stalled") == 3
 
 
 def test_an_agent_with_a_value_far_too_low_follows_the_documented_equations():

@@ -32,6 +32,7 @@ LARGEST_FACTOR = 2.0  # by which one visit may raise or lower a gain
 MOST_GAIN = 4.0  # for a rare feature; a common one has at most 1
 CHANGE = 0.55  # no gain is below the agreement of all the weights' moves, less this
 HIGHEST_FLOOR = 0.3  # but neither that nor `PATIENCE` holds a gain above this
+LEAST_GAIN = 0.006  # times the share of the steps in which a feature is active
 FRACTION = 0.5  # of the TD error, that a visit to new features corrects at a gain of 1
 LEAST_TURNOVER = 0.1  # so features that stay active raise the step size at most tenfold
 TARGET_WEIGHT = 2.0  # of the usual target, beside the largest return
@@ -172,7 +173,7 @@ def adapt(
     factor -= annealing * old * energy * (moved - stale)
     factor = min(factor, LARGEST_FACTOR) if factor > 1 / LARGEST_FACTOR else 1 / LARGEST_FACTOR
     floor = min(max(PATIENCE * newest, least), HIGHEST_FLOOR)
-    floor = max(floor, MEAN_RATE / steps * visits)  # like a running mean, it never stops learning
+    floor = max(floor, LEAST_GAIN / steps * visits)
 
     gains[at(first)] = min(max(old * factor, floor), max(min(rarity, MOST_GAIN), 1.0))
     gains[at(first + stride)] = value
