@@ -19,6 +19,7 @@ NUMBER, RELATIVE, ADAPTIVE = range(3)  # the kinds of step size
 
 STEP = 3.0  # over the usual error, the usual reach and the root of the age
 CLIP = 8.0  # usual sizes, that one error or one row's reach counts for
+MEMORY = 8.0  # the usual sizes are those of about the last eighth of the age
 SURGE, RECENT = 1.6, 64.0  # errors of so many usual sizes, over so many rows, restart the age
 FAR = 30.0  # a cell counts as at most this many times as far out as the weighted mean cell
 
@@ -81,8 +82,8 @@ def paced(pace: Record, error: float, reach: float, stiffness: float) -> float:
     if pace.surge > SURGE:
         pace.age = pace.surge = 0.0
     pace.age += 1.0
-    pace.error = _blend(pace.error, abs(error), 1.0 / pace.age)
-    pace.reach = _blend(pace.reach, reach, CLIP / (pace.age + CLIP - 1.0))
+    share = MEMORY / (pace.age + MEMORY - 1.0)
+    pace.error, pace.reach = _blend(pace.error, abs(error), share), _blend(pace.reach, reach, share)
     if min(reach, pace.reach * pace.error) < 1e-300:
         return 0.0
     rate = STEP / (pace.error * pace.reach * math.sqrt(pace.age))

@@ -13,6 +13,7 @@ def running_size(usual, size, share):
     return np.sqrt((1 - share) * usual**2 + share * size**2)
 
 
+@pytest.mark.filterwarnings("ignore:.*worse than a constant")
 @pytest.mark.parametrize("signed", [True, False])
 def test_a_fixed_total_takes_damped_steps_that_restart_after_a_change(signed):
     rng = np.random.default_rng(0)
@@ -23,15 +24,18 @@ def test_a_fixed_total_takes_damped_steps_that_restart_after_a_change(signed):
     age = usual_error = usual_reach = surge = 0.0
     for x, target in zip(X, y, strict=True):
         expected.append(score := rule.value @ x)
-        error, reach = target - score, np.abs(x).max() if signed else np.ptp(x) / 2
+        slopes, middle = rule.positive + rule.negative, 0.0 if signed else score / 2
+        spread = 30 * slopes @ np.abs(x - middle) / 2
+        cut = np.clip(x, min(middle - spread, 0), max(middle + spread, 0))
+        error, reach = target - score, np.abs(cut).max() if signed else np.ptp(cut) / 2
         surge += (min(abs(error) / usual_error, 8) - surge) / 64 if usual_error else 0
         age, surge = (1, 0.0) if surge > 1.6 else (age + 1, surge)
-        usual_error = running_size(usual_error, abs(error), 1 / age)
+        usual_error = running_size(usual_error, abs(error), 8 / (age + 7))
         usual_reach = running_size(usual_reach, reach, 8 / (age + 7))
         rate = 3 / (usual_error * usual_reach * np.sqrt(age))
-        response = (rule.positive + rule.negative) @ x**2 - score**2 / 2
+        response = max(slopes @ (x * cut) - score**2 / 2, 0)
         size = min(abs(error) / np.hypot(1, rate * response), 8 * usual_error)
-        rule.step(-np.sign(error) * min(size * rate, 1 / reach) * x)
+        rule.step(-np.sign(error) * min(size * rate, 1 / reach) * cut)
     assert age <= 300
     assert_close(model.learn_many(X, y), expected)
 
