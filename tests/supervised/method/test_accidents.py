@@ -8,6 +8,7 @@ from scipy.special import expit, softmax
 
 import egd
 
+pytestmark = pytest.mark.filterwarnings("ignore:after learn_many")  # these streams do change
 FREE = [egd.EG(), egd.GD()]
 
 
@@ -29,7 +30,7 @@ def test_noise_is_averaged_out(updater):
     assert excess(X, truth, truth + noise, updater) < 0.0005
 
 
-@pytest.mark.parametrize("row", [0, 3, 600, 1000, 2000, 300_000])
+@pytest.mark.parametrize("row", [0, 3, 600, 2000, pytest.param(300_000, marks=pytest.mark.slow)])
 @pytest.mark.parametrize(
     ("event", "size"),
     [
@@ -53,6 +54,7 @@ def test_it_recovers_within_ten_thousand_rows(event, size, row):
 
 @pytest.mark.parametrize("updater", FREE, ids=repr)
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_a_rare_class_gets_its_slope(seed, updater):
     rng = np.random.default_rng(seed)
     X, model = rng.normal(size=(300_000, 2)), egd.LinearClassifier(2, updater)

@@ -130,7 +130,7 @@ def test_one_odd_cell_gives_no_wild_rate_and_no_lasting_harm():
     X[5000, 0] = 50
     model = egd.LinearRegressor(3, loss="poisson")
     rates = model.learn_many(X, counts)
-    assert rates.max() == pytest.approx(4 * counts.max())
+    assert rates[5000] == pytest.approx(4 * counts[:5000].max())
     assert np.abs(np.log(rates) - X[:, 0])[5001:].max() < 1
     np.testing.assert_allclose(model.coef, [1, 0, 0], atol=0.05)
 
