@@ -58,12 +58,12 @@ def test_gaps_at_any_rate_spoil_nothing(rate, form):
 
 
 @pytest.mark.parametrize("count", [1, 2, 3, 9])
-def test_a_few_gaps_are_predicted_between_their_own_mean_and_that_of_all_rows(count):
+def test_a_few_gaps_are_predicted_within_their_own_targets_and_the_mean(count):
     for seed in range(8):
         year, y = years(0, 2000, seed)
         year[np.linspace(600, 1800, count, dtype=int)] = np.nan
-        low, high = sorted([y.mean(), y[np.isnan(year)].mean()])
-        assert low - 3 < trained(framed(year), y).predict({"year": None}) < high + 3
+        seen = np.append(y[np.isnan(year)], y.mean())
+        assert seen.min() - 1 < trained(framed(year), y).predict({"year": None}) < seen.max() + 1
 
 
 def test_gaps_before_the_first_value_spoil_nothing():
