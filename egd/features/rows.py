@@ -59,10 +59,9 @@ class Rows(NamedTuple):
         """Lay blocks of compressed rows end to end."""
         blocks = [cls.empty(0, 0), *blocks]
         lengths = np.concatenate([[0], *(block.bounds[1:] - block.bounds[:-1] for block in blocks)])
-        indices, values, numbers = (
-            np.concatenate([block[field][: block.bounds[-1]] for block in blocks])
-            for field in (1, 2, 3)
-        )
+        indices = np.concatenate([block.indices[: block.bounds[-1]] for block in blocks])
+        values = np.concatenate([block.values[: block.bounds[-1]] for block in blocks])
+        numbers = np.concatenate([block.numbers[: block.bounds[-1]] for block in blocks])
         numbers = numbers if len(numbers) else np.zeros(int(marked), np.bool_)
         return cls.compressed(lengths.cumsum(), indices, values, numbers)
 

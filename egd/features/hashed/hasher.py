@@ -38,8 +38,9 @@ class Keyed(NamedTuple):
         rows, keys = Rows.empty(length, room, marked), np.empty(room, np.int32)
         if first:
             used, rows.bounds[:] = self.rows.bounds[first], self.rows.bounds
-            for new, old in zip((keys, *rows[1:4]), (self.keys, *self.rows[1:4]), strict=True):
-                new[:used] = old[:used]
+            rows.indices[:used], keys[:used] = self.rows.indices[:used], self.keys[:used]
+            rows.values[:used] = self.rows.values[:used]
+            rows.numbers[:used] = self.rows.numbers[:used]
         return Keyed(rows, keys)
 
     def part(self, start: int, stop: int) -> "Keyed":
@@ -137,9 +138,8 @@ class Hasher:
             width = X.shape[1] - frames.n_sparse(X) if len(X) > _TABLE_ROWS[0] else 0
             step = int(np.clip(_TABLE_CELLS // max(width, 1), *_TABLE_ROWS))
             for first in range(0, len(X), step):
-                yield from self._table_blocks(
-                    frames.part_of(X, first, first + step), first, reading
-                )
+                part = frames.part_of(X, first, first + step)
+                yield from self._table_blocks(part, first, reading)
         else:
             for first in range(0, len(X), _BLOCK_ROWS):
                 rows = X[first : first + _BLOCK_ROWS]

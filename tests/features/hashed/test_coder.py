@@ -129,6 +129,11 @@ def test_rows_that_outgrow_the_scratch_space():
         assert entries(reader.read(row, "x")) == listed(Hashed()(row)) == expected(row, 2**18)
 
 
+def test_a_batch_whose_rows_grow_keeps_those_before():
+    rows = [{"x": t, "words": [*map(str, range(t // 100))]} for t in range(1000)]
+    assert [*map(listed, Hashed().transform(rows))] == [expected(row, 2**18) for row in rows]
+
+
 def test_reading_a_dict_holds_no_reference():
     row = {"key" * 9: "value" * 9, "number": 1e-7, "list": ["word" * 9], "odd": np.int64(3)}
     watched = [row, *row, *row.values(), row["list"][0], np.int64]
