@@ -1,10 +1,9 @@
 """`Bandit`: choose an action from a context, and learn from that action's reward alone."""
 
 import functools
-import itertools
 import secrets
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from math import inf
 
 import numpy as np
@@ -17,18 +16,9 @@ from egd._jit import bind
 from egd._pacing import blocks, counting, uninterrupted
 from egd._types import Arrays, Floats, Input, Inputs, Integers, Label, Seed, Settings
 from egd._vocabulary import Vocabulary, count_in
-from egd.bandit import policy, trail
-from egd.bandit.entries import (
-    NO_FEATURES,
-    Actions,
-    Allowed,
-    Entries,
-    listed,
-    positions,
-    read_allowed,
-    read_features,
-)
-from egd.bandit.estimate import doubly_robust
+from egd.bandit import entries, policy
+from egd.bandit.entries import NO_FEATURES, Actions, Allowed, Entries, positions, read_allowed
+from egd.bandit.estimate import MARKS, doubly_robust, follow
 from egd.bandit.model import Model
 from egd.bandit.policy import CHANCES, REWARDS, SCORES
 from egd.features.batch import Batch
@@ -40,7 +30,6 @@ from egd.updaters.base import Updater
 from egd.updaters.built_in import EG
 
 _WIDEST_DENSE = 1024  # a longer vector is taken to be sparse, so that its zeros cost nothing
-_LEARNED = "the bandit has already learned from this log, so its estimate would be too high"
 
 
 class Bandit(Saveable):
@@ -233,14 +222,16 @@ class Bandit(Saveable):
             batch, labels, taken, y = self._read_log(X, actions, rewards, new, to_learn=True)
             reader, features = self._action_reader, NO_FEATURES
             if action_features is not None:
-                described = read_features(action_features, labels, reader, "action_features")
+                described = entries.read_features(
+                    action_features, labels, reader, "action_features"
+                )
             self._join(new)
             before = self.n_seen
             try:
                 for start, stop in blocks(batch.length, batch.block, done):
                     if action_features is not None:
-                        features = Entries.of_block(reader, described, start, stop)
-                    contexts = Entries.of_block(self._reader, batch, start, stop)
+                        features = Entries.of_block(described, start, stop)
+                    contexts = Entries.of_block(batch, start, stop)
                     block = Actions(taken[start:stop], features)
                     self._model.learn(contexts, block, y[start:stop], start)
                     done[0] = stop
@@ -293,24 +284,30 @@ class Bandit(Saveable):
                 raise ValueError(f"probabilities must be in (0, 1], got {logged[row]} in row {row}")
             offers = [None] * n if allowed is None else list(allowed)
             _checks.same_length("allowed", len(offers), n)
-            if self._has_learned(batch, taken, y):
-                if not learn:
-                    raise ValueError(f"{_LEARNED}: pass learn=True to a bandit that has not")
-                warn(_LEARNED)
             if learn:
-                for _ in self._offers(offers, new) if allowed is not None else ():
-                    pass  # which refuses a bad row before any is learned
+                for offer in {id(offer): offer for offer in offers if offer is not None}.values():
+                    read_allowed(offer, self._actions, new, self._action_reader)  # to check it
                 self._join(new)
-            rows = zip(self._contexts(batch), self._offers(offers, new), strict=True)
-            terms = np.empty((3, n))
-            for t, (context, offer) in enumerate(rows):
-                found = self._model.judge(context, offer)
-                chances, is_taken = self._chances(found), offer.labels == taken[t]
+            terms, marks = np.empty((3, n)), self._model.state.marks
+            trail = np.array([1, 0, 0], np.uint64)  # unlike a bandit's, for its first 64 runs
+            step = bind(follow, trail, NO_FEATURES, 0, 0, 0.0)
+            for t in range(n):
+                if t == 0 or offers[t] is not offers[t - 1]:
+                    on_offer = read_allowed(offers[t], self._actions, new, self._action_reader)
+                context = Entries.of_block(batch, t, t + 1)
+                place = step(trail, context, 0, taken[t], y[t])
+                if not learn and place < MARKS and marks[place] == trail[0]:
+                    raise ValueError(
+                        "the bandit has already learned from this log, so its estimate would be "
+                        "too high: pass learn=True to a bandit that has not"
+                    )
+                found = self._model.judge(context, on_offer)
+                chances, is_taken = self._chances(found), on_offer.labels == taken[t]
                 a = int(is_taken.argmax())
                 terms[:, t] = chances @ found[REWARDS], chances[a] * is_taken[a], found[REWARDS, a]
                 if learn:
-                    features = offer.features.row(a) if is_taken[a] else NO_FEATURES
-                    self._model.learn(context, Actions(taken[t : t + 1], features), y[t : t + 1], t)
+                    action = on_offer.row(a) if is_taken[a] else Actions(taken[[t]], NO_FEATURES)
+                    self._model.learn(context, action, y[t : t + 1], t)
                     done[0] += 1
             if learn:
                 self._reader.remember_rows(X, batch, n)
@@ -355,34 +352,18 @@ class Bandit(Saveable):
         """Return the contexts, the actions' labels and positions, and the rewards."""
         batch = (self._reader.batch_to_learn if to_learn else self._reader.batch)(X, "X")
         batch.check()
-        labels = listed(actions, "actions")
+        labels = entries.listed(actions, "actions")
         _checks.same_length("actions", len(labels), batch.length)
         taken = positions(labels, self._actions, new, "actions", batch=True)
         y = _checks.per_row(rewards, "rewards", batch.length).ravel()
-        if to_learn and len(y) > self.n_seen:  # a small part of a stream may come in any order
-            _warn_if_sorted(y)
+        is_sorted = len(y) >= 100 and (y[1:] < y[:-1]).any() != (y[1:] > y[:-1]).any()
+        # Chance may put a click or two at one end, and a small part of a stream does no harm.
+        if to_learn and is_sorted and y[2] != y[-3] and len(y) > self.n_seen:
+            warn(
+                "the log is sorted by its rewards, which a bandit takes for a world that changes, "
+                "and learns poorly from. Pass the rows in the order of time, or shuffle them"
+            )
         return batch, labels, taken, y
-
-    def _blocks(self, batch: Batch) -> Iterator[tuple[slice, Entries]]:
-        for start in range(0, batch.length, batch.block):
-            stop = min(start + batch.block, batch.length)
-            yield slice(start, stop), Entries.of_block(self._reader, batch, start, stop)
-
-    def _contexts(self, batch: Batch) -> Iterator[Entries]:
-        for rows, block in self._blocks(batch):
-            yield from map(block.row, range(rows.stop - rows.start))
-
-    def _offers(self, offers: list[Allowed], new: dict[Label, int]) -> Iterator[Actions]:
-        """Yield each row's actions. Rows in a run with the same object share one reading."""
-        for _, run in itertools.groupby(offers, id):
-            same = list(run)
-            offer = read_allowed(same[0], self._actions, new, self._action_reader)
-            yield from itertools.repeat(offer, len(same))
-
-    def _has_learned(self, batch: Batch, taken: Integers, y: Floats) -> bool:
-        follower = self._model.state.trail.follower()
-        count = bind(trail.count_marks, follower, NO_FEATURES, taken, y)
-        return any(count(follower, block, taken[t], y[t]) for t, block in self._blocks(batch))
 
     @functools.cached_property
     def _draw(self) -> Callable[..., int]:
@@ -409,13 +390,3 @@ class Bandit(Saveable):
         Bandit.__init__(self, **{k: v for k, v in arguments.items() if k != "_found"})
         self._actions.join(self._actions.unknown(arguments.get("_found", ()), "actions"))
         _state.restore(self._parts(), arrays)
-
-
-def _warn_if_sorted(rewards: Floats) -> None:
-    """Warn of rewards that only fall, or only rise, where chance would hardly have done that."""
-    falls, rises = (rewards[1:] < rewards[:-1]).any(), (rewards[1:] > rewards[:-1]).any()
-    if len(rewards) >= 100 and falls != rises and rewards[2] != rewards[-3]:
-        warn(
-            "the log is sorted by its rewards, which a bandit takes for a world that changes, and "
-            "learns poorly from. Pass the rows in the order of time, or shuffle them"
-        )

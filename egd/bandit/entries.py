@@ -10,7 +10,7 @@ from egd._types import Floats, Input, Inputs, Integers, Label
 from egd._vocabulary import Vocabulary
 from egd.features.batch import Batch
 from egd.features.frames import is_frame
-from egd.features.hashed.reader import HashedReader
+from egd.features.hashed.reader import HashedReader, KeyedBatch
 from egd.features.reader import Reader
 from egd.features.rows import NO_INDICES
 
@@ -27,15 +27,16 @@ class Entries(NamedTuple):
 
     @classmethod
     def of_one(cls, reader: Reader, x: Input, name: str) -> "Entries":
-        bounds, indices, values, _, _ = reader.read(x, name)
-        return cls(bounds, indices, reader.keys[0] if has_keys(reader) else indices, values)
+        """Read one input. Under any reader but that of `Hashed`, each feature is its own key."""
+        rows = reader.read(x, name)
+        keys = reader.keys[0] if type(reader) is HashedReader else rows.indices
+        return cls(rows.bounds, rows.indices, keys, rows.values)
 
     @classmethod
-    def of_block(cls, reader: Reader, batch: Batch, start: int, stop: int) -> "Entries":
-        bounds, indices, values, _, _ = batch.sparse(start, stop)
-        return cls(
-            bounds, indices, batch.keys(start, stop) if has_keys(reader) else indices, values
-        )
+    def of_block(cls, batch: Batch, start: int, stop: int) -> "Entries":
+        rows = batch.sparse(start, stop)
+        keys = batch.keys(start, stop) if type(batch) is KeyedBatch else rows.indices
+        return cls(rows.bounds, rows.indices, keys, rows.values)
 
     def row(self, t: int) -> "Entries":
         return Entries(self.bounds[t : t + 2], self.indices, self.keys, self.values)
@@ -50,14 +51,6 @@ class Actions(NamedTuple):
 
     def row(self, t: int) -> "Actions":
         return Actions(self.labels[t : t + 1], self.features.row(t))
-
-
-NO_ACTIONS = Actions(np.zeros(0, np.int64), NO_FEATURES)
-
-
-def has_keys(reader: Reader) -> bool:
-    """Say whether a reader is that of `Hashed`. For any other, each feature is its own key."""
-    return type(reader) is HashedReader
 
 
 def listed(labels: object, name: str) -> list[Label]:
@@ -93,18 +86,17 @@ def read_allowed(
         if not known:
             raise ValueError("the bandit has no actions yet: name them in allowed")
         return Actions(np.arange(len(known)), NO_FEATURES)
-    labels = list(allowed) if isinstance(allowed, Mapping) else listed(allowed, "allowed")
-    if not labels:
+    if not (
+        labels := list(allowed) if isinstance(allowed, Mapping) else listed(allowed, "allowed")
+    ):
         raise ValueError("allowed is empty: at least one action must be allowed")
     places = positions(labels, known, new, "allowed")
-    if not isinstance(allowed, Mapping):
-        first = known.labels[0] if known else labels[0]
-        if isinstance(labels[0], bool | np.bool_) and not isinstance(first, bool):
-            raise TypeError("allowed must hold the labels of actions, got a mask of booleans")
-        distinct = len(set(labels)) == len(labels)
-        return Actions(places if distinct else np.array([*dict.fromkeys(places)]), NO_FEATURES)
-    batch = read_features(list(allowed.values()), labels, reader, "allowed")
-    return Actions(places, Entries.of_block(reader, batch, 0, len(labels)))
+    if isinstance(allowed, Mapping):
+        batch = read_features(list(allowed.values()), labels, reader, "allowed")
+        return Actions(places, Entries.of_block(batch, 0, len(labels)))
+    if isinstance(labels[0], bool | np.bool_) and type((known.labels or labels)[0]) is not bool:
+        raise TypeError("allowed must hold the labels of actions, got a mask of booleans")
+    return Actions(np.array([*dict.fromkeys(places.tolist())]), NO_FEATURES)
 
 
 def read_features(features: Inputs, labels: list[Label], reader: Reader, name: str) -> Batch:

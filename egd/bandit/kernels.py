@@ -10,21 +10,12 @@ from egd._checks import LIMIT
 from egd._intrinsics import at
 from egd._jit import inlined, kernel
 from egd._state import Saved
-from egd._types import Floats, Record, Records
+from egd._types import Floats, Integers, Record, Records
+from egd.bandit import kalman
 from egd.bandit.entries import Actions, Entries
-from egd.bandit.filter import (
-    LINEAR,
-    LOGISTIC,
-    NOISE,
-    PAIRS,
-    PRIOR,
-    Filters,
-    logistic,
-    score,
-    update,
-)
+from egd.bandit.estimate import MARKS, follow
+from egd.bandit.kalman import LINEAR, LOGISTIC, NOISE, PAIRS, PRIOR, Filters
 from egd.bandit.policy import REWARDS, SCORES, WIDTHS
-from egd.bandit.trail import Trail, leave_mark
 
 FADING = 400.0  # the count that an even share of the rows brings while an unused weight halves
 CUT = 8.0  # scales, that a number or a reward counts for at most
@@ -39,7 +30,8 @@ class State(NamedTuple):
     filters: Annotated[Filters, Saved()]
     columns: Annotated[Records, Saved()]  # hashed: one for each feature and each label
     rewards: Annotated[Records, Saved()]  # one record
-    trail: Annotated[Trail, Saved()]
+    trail: Annotated[Integers, Saved()]  # as `follow` keeps it
+    marks: Annotated[Integers, Saved()]  # some of its fingerprints
     n_features: int
     has_zeros: bool  # whether a feature that a context leaves out is the number 0, or else absent
 
@@ -64,7 +56,8 @@ class State(NamedTuple):
             live=1,  # the running mean of the rounds that an action waits: the number in use
             tick=0,  # of the clocks, for the next row
         )
-        return cls(Filters.of(size), columns, rewards, Trail.of(), n_features, has_zeros)
+        trail, marks = _state.zeros(3, np.uint64), _state.zeros(MARKS + 1, np.uint64)
+        return cls(Filters.of(size), columns, rewards, trail, marks, n_features, has_zeros)
 
 
 @inlined
@@ -170,11 +163,11 @@ def predict(
         height = _fill(state, cells, ACTION, actions.features, a, np.False_)
         usual = PRIOR / len(context) / (height - 1)
         if a == 0:
-            common = score(filters, kind, context, action[:1], usual)[0]
-        own, _, width = score(filters, kind, context, action[1:height], usual)
+            common = kalman.score(filters, kind, context, action[:1], usual)[0]
+        own, _, width = kalman.score(filters, kind, context, action[1:height], usual)
         reward = rewards.centre + (common + own) * unit(rewards)
         if kind == LOGISTIC:
-            chance = logistic(common + own)
+            chance = kalman.logistic(common + own)
             reward = (1.0 - chance) * rewards.low + chance * rewards.high
         found[SCORES, a], found[WIDTHS, a] = own, width
         found[REWARDS, a] = min(max(reward, rewards.low), rewards.high)
@@ -184,17 +177,20 @@ def learn(state: State, cells: Records, contexts: Entries, actions: Actions, y: 
     """Learn from a block of rows, each with one action."""
     rewards, filters = state.rewards[0], state.filters
     for t in range(len(y)):
-        leave_mark(state.trail, contexts, t, actions.labels[t], y[t])
+        place = follow(state.trail, contexts, t, actions.labels[t], y[t])
+        state.marks[place] = state.trail[0]
         target, noise = _take_reward(rewards, y[t]), NOISE
         context = cells[CONTEXT][: _fill(state, cells, CONTEXT, contexts, t, np.True_)]
         _put(state, cells[ACTION, 1], ACTION, 1 + actions.labels[t], np.int64(1), 1.0)
         action = cells[ACTION][: _fill(state, cells, ACTION, actions.features, t, np.True_)]
         refit = int(rewards.seen) % min(1 + int(rewards.seen) // REFIT, REFIT) == 0
         if rewards.values == 2.0:
-            used = update(filters, LOGISTIC, context, action, 1.0 * (y[t] == rewards.high), refit)
+            used = kalman.update(
+                filters, LOGISTIC, context, action, 1.0 * (y[t] == rewards.high), refit
+            )
             noise = used if _serving(rewards) == LOGISTIC else noise
         if unit(rewards):  # until two rewards have differed, there is nothing to learn
-            update(filters, LINEAR, context, action, target, refit)
+            kalman.update(filters, LINEAR, context, action, target, refit)
             # Weights fade as if each of the actions in use had had an equal share of this row.
             rewards.tick = 1.0 / (noise * FADING * rewards.live)
         label = state.columns[_spread(1 + actions.labels[t], len(state.columns))]

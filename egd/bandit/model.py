@@ -1,6 +1,5 @@
 """The model of the rewards, as a bandit sees it."""
 
-import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -11,7 +10,7 @@ from egd._jit import bind
 from egd._pacing import uninterrupted
 from egd._types import Arrays, Floats, Records
 from egd.bandit import kernels
-from egd.bandit.entries import NO_ACTIONS, NO_FEATURES, Actions, Entries
+from egd.bandit.entries import Actions, Entries
 from egd.bandit.linear import Linear
 from egd.bandit.policy import CHANCES, REWARDS, SCORES, WIDTHS
 from egd.updaters.base import Updater
@@ -28,6 +27,7 @@ class Model:
         self.linear = None if updater._adapts else Linear(updater, n_features)
         self.is_fixed, self._rewards = not updater._adapts, self.state.rewards[0]
         self._cells = _cells(n_features * has_zeros)
+        self._bound: dict[object, Callable[..., None]] = {}
 
     @property
     def n_seen(self) -> int:
@@ -36,8 +36,7 @@ class Model:
     def judge(self, context: Entries, offer: Actions) -> Floats:
         """Return the actions' scores, widths and expected rewards, with room for their chances."""
         found, rewards = np.empty((CHANCES + 1, len(offer.labels))), self._rewards
-        cells = self._room(context, offer)
-        self._predict(self.state, cells, context, offer, self.linear is not None, found)
+        self._run(kernels.predict, context, offer, self.linear is not None, found)
         if self.linear:
             share = np.where(offer.labels < rewards.old, self._handed_over(), 1.0)
             own, found[WIDTHS] = (
@@ -52,9 +51,8 @@ class Model:
 
     def learn(self, contexts: Entries, actions: Actions, y: Floats, first: int | None) -> None:
         """Learn from a block that begins at row ``first`` of a batch, or from a row alone."""
-        cells = self._room(contexts, actions)
         if not (self.linear and self.is_fixed):
-            self._learn(self.state, cells, contexts, actions, y)
+            self._run(kernels.learn, contexts, actions, y)
             if self.linear and self._handed_over() == 1:
                 self.linear = None
             return
@@ -64,26 +62,21 @@ class Model:
                     where = "" if first is None else f" for row {first + t}"
                     advice = self.linear.updater._advice()
                     raise DivergenceError(f"the step{where} would overflow: {advice}")
-                self._learn(self.state, cells, contexts.row(t), actions.row(t), y[t : t + 1])
+                self._run(kernels.learn, contexts.row(t), actions.row(t), y[t : t + 1])
 
     def _handed_over(self) -> float:
         return min(self._rewards.seen / min(self._rewards.earlier + 1, HANDOVER), 1.0)
 
-    def _room(self, contexts: Entries, actions: Actions) -> Records:
+    def _run(
+        self, step: Callable[..., None], contexts: Entries, actions: Actions, *rest: object
+    ) -> None:
         entries = max(len(contexts.values), len(actions.features.values))
         if 2 * entries + 2 > self._cells.shape[1]:
             self._cells = _cells(2 * entries)
-        return self._cells
-
-    @functools.cached_property
-    def _predict(self) -> Callable[..., None]:
-        examples = NO_FEATURES, NO_ACTIONS, False, np.empty((1, 1))
-        return bind(kernels.predict, self.state, self._cells, *examples)
-
-    @functools.cached_property
-    def _learn(self) -> Callable[..., None]:
-        examples = NO_FEATURES, NO_ACTIONS, np.empty(1)
-        return bind(kernels.learn, self.state, self._cells, *examples, release_gil=True)
+        arguments = self.state, self._cells, contexts, actions, *rest
+        if step not in self._bound:
+            self._bound[step] = bind(step, *arguments, release_gil=step is kernels.learn)
+        self._bound[step](*arguments)
 
     def export(self) -> Arrays:
         return _state.export(_state.fields(self.state) | {"linear": self.linear})
