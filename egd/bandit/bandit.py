@@ -30,6 +30,7 @@ from egd.updaters.base import Updater
 from egd.updaters.built_in import EG
 
 _WIDEST_DENSE = 1024  # a longer vector is taken to be sparse, so that its zeros cost nothing
+_LEARNED = "the bandit has already learned from this log, so its estimate would be too high"
 
 
 class Bandit(Saveable):
@@ -294,13 +295,15 @@ class Bandit(Saveable):
             for t in range(n):
                 if t == 0 or offers[t] is not offers[t - 1]:
                     on_offer = read_allowed(offers[t], self._actions, new, self._action_reader)
-                context = Entries.of_block(batch, t, t + 1)
+                if t % batch.block == 0:
+                    block = Entries.of_block(batch, t, min(t + batch.block, n))
+                context = block.row(t % batch.block)
                 place = step(trail, context, 0, taken[t], y[t])
-                if not learn and place < MARKS and marks[place] == trail[0]:
-                    raise ValueError(
-                        "the bandit has already learned from this log, so its estimate would be "
-                        "too high: pass learn=True to a bandit that has not"
-                    )
+                if place < MARKS and marks[place] == trail[0]:
+                    if not learn:
+                        raise ValueError(f"{_LEARNED}: pass learn=True to a bandit that has not")
+                    warn(_LEARNED)
+                    marks = np.zeros_like(marks)  # once is enough
                 found = self._model.judge(context, on_offer)
                 chances, is_taken = self._chances(found), on_offer.labels == taken[t]
                 a = int(is_taken.argmax())

@@ -21,6 +21,7 @@ REWARDS = X[:, 0] * (ACTIONS == "b") + rng.normal(size=400)
 # More identifiers than a new table has room for, and a column of numbers with gaps.
 ROWS = [{"id": f"u{t}", "size": 100 + x[0] if t % 9 else None} for t, x in enumerate(X)]
 slow = pytest.mark.slow
+pytestmark = pytest.mark.filterwarnings("ignore:nearly all the values of 'id'")
 
 
 @pytest.mark.parametrize("actions", [None, list("fedcba")])

@@ -36,6 +36,7 @@ def test_rewards_and_probabilities_are_the_references(seed, epsilon, named, clic
         reference.learn(row, label, reward, allowed[label])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "updater",
     [
@@ -109,16 +110,16 @@ def test_rewards_may_come_late_in_batches_and_out_of_order():
 
 
 def test_clicks_may_come_at_once_and_the_zeros_in_batches():
-    X, best, rewards = world(6000, 4)
-    bandit, choices = egd.Bandit(5, 4, seed=0), np.zeros(6000, int)
-    for rows in np.split(np.arange(6000), 6):
+    X, best, rewards = world(10_000, 4)
+    bandit, choices = egd.Bandit(5, 4, seed=0), np.zeros(10_000, int)
+    for rows in np.split(np.arange(10_000), 10):
         for t in rows:
             choices[t] = action = bandit.choose(X[t])[0]
             if rewards[t, action]:
                 bandit.learn(X[t], action, 1.0)
         zeros = rows[choices[rows] != best[rows]]
         bandit.learn_many(X[zeros], choices[zeros], np.zeros(len(zeros)))
-    assert np.mean(choices[4000:] == best[4000:]) > 0.9
+    assert np.mean(choices[8000:] == best[8000:]) > 0.9
 
 
 def test_a_log_that_is_sorted_by_its_rewards_brings_a_warning():

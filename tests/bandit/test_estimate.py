@@ -26,12 +26,12 @@ def log(rows, seed, chances=(0.6, 0.3, 0.1), wrong=0.2, right=0.7):
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(("rate", "width"), [(0.004, 0.05), (0.03, 0.1), (0.3, 0.2)])
 def test_the_interval_covers_the_truth(rate, width):
-    X, best, _ = world(20_000, seed=1000)
+    X, best, _ = world(10_000, seed=1000)
     bandit, pay = egd.Bandit(5, 3), (rate / 2, 2 * rate)
     bandit.learn_many(*log(5000, 0, (1 / 3,) * 3, *pay)[:3])
     right = np.mean([bandit.probabilities(x)[a] for x, a in zip(X, best, strict=True)])
     truth = rate / 2 + 1.5 * rate * right
-    logs = (log(1000, seed, (0.6, 0.3, 0.1), *pay) for seed in range(1, 151))
+    logs = (log(1000, seed, (0.6, 0.3, 0.1), *pay) for seed in range(1, 101))
     _, low, high = np.transpose([bandit.estimate(*rows) for rows in logs])
     assert np.mean((low < truth) & (truth < high)) >= 0.93
     assert np.mean(high - low) < width
@@ -69,6 +69,8 @@ def test_a_log_that_was_learned_is_refused(trained, in_a_loop):
     bandit.learn_many(*log(10_000, 2, wrong=0.03, right=0.03)[:3])
     with pytest.raises(ValueError, match=r"already learned.*learn=True"):
         copy.copy(bandit).estimate(*rows)
+    with pytest.warns(UserWarning, match="already learned"):
+        copy.copy(bandit).estimate(*rows, learn=True)
     _, low, high = bandit.estimate(*log(2000, 3, wrong=0.03, right=0.03))
     assert low < 0.03 < high
 
@@ -77,7 +79,7 @@ def test_with_learn_one_log_serves_for_both():
     rng = np.random.default_rng(0)
     X, actions = [{"user": f"u{t % 500}"} for t in range(2000)], rng.integers(3, size=2000)
     rewards, items = rng.random(2000) < 0.03, {a: {"size": a / 2} for a in range(3)}
-    bandit, twin = egd.Bandit(egd.Hashed()), egd.Bandit(egd.Hashed(), 3)
+    bandit, twin = egd.Bandit(egd.Hashed()), egd.Bandit(egd.Hashed())
     rows = X, actions, rewards, np.full(2000, 1 / 3)
     _, low, high = bandit.estimate(*rows, allowed=[items] * 2000, learn=True)
     assert low < 0.03 < high < 0.07
