@@ -84,7 +84,7 @@ def run(
                     _anchor(plan, layout, work, penalty.given, output, length)
             noise = stages[f.NOISE, f.FILTER]
             rest = filters.score(plan, layout, work, cells, totals, noise, length, penalty, wide)
-            given = offsets[at(t)][: plan.classes if totals.given and links else 0]
+            given = offsets[at(t)][output:] if totals.given and links else weights[:0]
             blends.blend(
                 plan, sums, judged, stages, classes, given, solved + rest * (1.0 + totals.rest)
             )

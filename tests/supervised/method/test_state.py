@@ -142,3 +142,9 @@ def test_nothing_is_read_beyond_the_last_row_of_a_buffer():
     method.learn(rows, np.full((1, 1), 7.0), np.ones(1), scores, done)
     method.predict(rows, scores, done)
     assert scores.item() == 7
+
+
+def test_each_output_of_counts_rests_on_its_own_given_weights():
+    model = egd.LinearRegressor(1, loss="poisson", outputs=2)
+    model.weights.value = [[1.0, 0.0], [-1.0, 2.0]]
+    assert_close(model.learn([0.5], [1, 1]), np.exp([0.5, 1.5]))
