@@ -2,8 +2,8 @@
 
 import copy
 import functools
-from collections.abc import Callable, Mapping
-from typing import Any, Self
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy import empty  # by name: a look-up in NumPy is slow enough to show in a step
@@ -81,14 +81,18 @@ class Coder(Pickled):
         return self._rows(X)
 
     def _rows(self, X: Inputs) -> list[Sparse]:
+        return [self._sparse(*state) for state in self._states(X, "X")]
+
+    def _states(self, X: Inputs, name: str) -> Iterator[tuple[Input, str]]:
+        """Yield each state of a batch, with its name."""
         if isinstance(X, Mapping):
-            raise TypeError("X must be a sequence of states or a frame, got a mapping")
-        return [self._sparse(x, f"row {t} of X") for t, x in enumerate(states_of(X, self._by_name))]
+            raise TypeError(f"{name} must be a sequence of states or a frame, got a mapping")
+        return ((x, f"row {t} of {name}") for t, x in enumerate(states_of(X, self._by_name)))
 
     def _sparse(self, x: Input, name: str) -> Sparse:
-        state = self._vector(x, name)
-        indices, values = np.empty(self._room, np.int32), np.empty(self._room)
-        length = self._encode(self._encoder, state, indices, values)
+        state, (run, room) = self._vector(x, name), self._compiled
+        indices, values = np.empty(room, np.int32), np.empty(room)
+        length = run(self._encoder, state, indices, values)
         if length < 0:
             self._check(state, name)
         order = np.argsort(indices[:length])
@@ -101,6 +105,10 @@ class Coder(Pickled):
     def _matrix(self, X: Inputs, name: str) -> np.ndarray:
         return as_matrix(X, name, self._n_inputs)
 
+    def _matrix_by_rows(self, X: Inputs, name: str) -> Floats:
+        rows = [self._vector(*state)[: self._n_inputs] for state in self._states(X, name)]
+        return np.reshape(rows, (len(rows), self._n_inputs))
+
     def _takes(self, length: int) -> bool:
         """Say whether ``encode`` can read a state of this length."""
         return length == self._n_inputs
@@ -110,12 +118,10 @@ class Coder(Pickled):
         (_checks.floats if states.ndim == 1 else _checks.finite_rows)(states, name)
 
     @functools.cached_property
-    def _encode(self) -> Callable[..., int]:
-        return bind(encode, self._encoder, np.empty(1), np.empty(1, np.int32), np.empty(1))
-
-    @functools.cached_property
-    def _room(self) -> int:
-        return self._encoder.room if self._encoder else 0
+    def _compiled(self) -> tuple[Callable[..., int], int]:
+        """`encode`, and the room that it needs."""
+        run = bind(encode, self._encoder, np.empty(1), np.empty(1, np.int32), np.empty(1))
+        return run, cast(Encoder, self._encoder).room
 
     def _saved(self) -> Settings:
         return self._settings

@@ -1,7 +1,7 @@
 """Coders side by side."""
 
 import contextlib
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence, Sized
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -11,7 +11,7 @@ from egd._types import Floats, Input, Integers, Settings
 from egd.features.arrays import as_matrix, as_vector
 from egd.features.coder import Coder, Setting, is_built_in
 from egd.features.encoder import Encoder
-from egd.features.frames import is_frame, is_missing, is_pandas, labels_of, states_of
+from egd.features.frames import is_frame, is_missing, is_pandas, labels_of
 from egd.features.hashed import Hashed
 from egd.features.one_hot import OneHot
 from egd.features.spaces import Space, parts_of, space_bounds
@@ -205,19 +205,14 @@ class Stack(Coder):
         return vector
 
     def _matrix(self, X: State, name: str) -> np.ndarray:
-        if isinstance(X, Mapping):
-            raise TypeError(f"{name} must be a sequence of states or a frame, got a mapping")
         if self._flat and len(getattr(X, "shape", ())) == 2 and getattr(X, "dtype", 0) != "O":
             return as_matrix(X, name, max(X.shape[1], self._n_inputs))
-        if is_frame(X):
-            if {key for part in self._parts for key in part.keys} <= set(labels_of(X)):
-                with contextlib.suppress(TypeError, ValueError):  # its cells may hold arrays
-                    parts = [part.coder._matrix(X[part.key], name) for part in self._parts]
-                    pairs = zip(parts, self._dimensions, strict=True)
-                    return np.hstack([own[:, : len(dimensions)] for own, dimensions in pairs])
-            X = states_of(X, self._by_name)
-        rows = [self._vector(x, f"row {t} of {name}")[: self._n_inputs] for t, x in enumerate(X)]
-        return np.reshape(rows, (len(rows), self._n_inputs))
+        if is_frame(X) and {key for part in self._parts for key in part.keys} <= set(labels_of(X)):
+            with contextlib.suppress(TypeError, ValueError):  # its cells may hold arrays
+                parts = [part.coder._matrix(X[part.key], name) for part in self._parts]
+                pairs = zip(parts, self._dimensions, strict=True)
+                return np.hstack([own[:, : len(dimensions)] for own, dimensions in pairs])
+        return self._matrix_by_rows(X, name)
 
     def _takes(self, length: int) -> bool:
         return self._flat and length >= self._n_inputs
@@ -264,13 +259,7 @@ def _checked_parts(pairs: object) -> list[Part]:
             raise TypeError(f"parts must be pairs of a coder and a key, got {pair!r}")
         start = parts[-1].stop if parts else 0
         count = _checks.integer(coder.n_features, f"n_features of part {p}", 1)
-        part = Part(coder, _checked_key(key, p), start, start + count)
-        fixed = is_built_in(coder) and coder._encoder is not None and not isinstance(coder, Stack)
-        if fixed and len(part.keys) not in (1, coder._n_inputs):  # one item may hold a vector
-            raise ValueError(
-                f"the coder of part {p} takes {coder._n_inputs} dimensions, but its key is {key!r}"
-            )
-        parts.append(part)
+        parts.append(Part(coder, _checked_key(key, p), start, start + count))
     if not parts:
         raise ValueError("parts must hold at least one pair of a coder and a key")
     return parts

@@ -406,7 +406,7 @@ EYE, ROWS = np.eye(3), [{"a": 1.0}, {"a": 2.0}]
         (lambda: RandomTiles(ROWS[0]), TypeError, "sequence of mappings"),
         (lambda: RandomTiles(4), TypeError, "an array"),
         (lambda: RandomTiles(egd.envs.MountainCar()), TypeError, "from_env"),
-        (lambda: RandomTiles([["a", 1]]), TypeError, "in a frame"),
+        (lambda: RandomTiles([["a", 1]]), TypeError, "real numbers"),
         (lambda: RandomTiles([[0, 0], [0, np.inf]]), ValueError, "column 1 of X.*inf in row 1"),
         (lambda: RandomTiles([*ROWS, {"a": np.inf}]), ValueError, "'a' in row 2"),
         (lambda: RandomTiles(EYE, [1, 2]), ValueError, "y has length 2"),

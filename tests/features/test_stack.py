@@ -227,7 +227,7 @@ ONE_OF = spaces.OneOf([spaces.Discrete(2), spaces.Discrete(3)])
         (lambda: Stack([]), ValueError, "at least one"),
         (lambda: Stack([GRID]), TypeError, "pairs"),
         (lambda: Stack([([0, 1], GRID)]), TypeError, "pairs"),
-        (lambda: Stack([(GRID, [0, 1, 2])]), ValueError, "takes 2"),
+        (lambda: Stack([(GRID, [0, 1, 2])])(np.zeros(3)), ValueError, r"shape \(2,\)"),
         (lambda: Stack([(GRID, [])]), ValueError, "key of part 0"),
         (lambda: Stack([(GRID, [0.5, 1])]), TypeError, "key of part 0"),
         (lambda: Stack.from_space(spaces.Dict(a=spaces.Box(0, np.inf))), ValueError, "'a'"),

@@ -103,9 +103,6 @@ class Hashed(Coder):
         """Return one row in a buffer, with its numbers marked, for a coder that builds on this."""
         return self._row(x, name, self._marked)
 
-    def _keyed_rows(self, X: Inputs, name: str) -> Keyed:
-        return self._hasher().batch(listed(X, name), Reading(name, self._marked))
-
     def _describe(self, X: Inputs, name: str) -> Iterator[Described]:
         return self._hasher().describe(listed(X, name), Reading(name, self._marked))
 

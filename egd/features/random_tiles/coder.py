@@ -164,9 +164,7 @@ class RandomTiles(Coder):
     def _matrix(self, X: Inputs, name: str) -> np.ndarray:
         if not self._pieces or (self._is_flat and getattr(X, "ndim", 3) <= 2):
             return as_matrix(_densified(X, name), name, self._n_inputs)
-        states = frames.states_of(X, self._by_name)
-        rows = [self._vector(x, f"row {t} of {name}") for t, x in enumerate(states)]
-        return np.reshape(rows, (len(rows), self._n_inputs))
+        return self._matrix_by_rows(X, name)
 
     def _takes(self, length: int) -> bool:
         return self._is_flat and length == self._n_inputs
@@ -178,12 +176,6 @@ class RandomTiles(Coder):
         if self._hashed is None:
             return super()._sparse(x, name)
         return Sparse(*row(self._tiled(*self._hashed._keyed_row(x, name)), 0))
-
-    def _rows(self, X: Inputs) -> list[Sparse]:
-        if self._hashed is None:
-            return super()._rows(X)
-        rows = self._tiled(*self._hashed._keyed_rows(X, "X"))
-        return [Sparse(*row(rows, t)) for t in range(rows.length)]
 
     def _tiled(self, rows: Rows, keys: Integers) -> Rows:
         """Turn rows that ``_hashed`` read, with the hash of each entry's key, into features."""
@@ -254,11 +246,12 @@ def _checked(tilings: int, size: int, seed: Seed) -> Settings:
 
 def _as_sample(X: Any) -> tuple[Inputs, int, bool]:  # noqa: ANN401
     """Return a sample that can be read again, its length, and whether its values have names."""
-    if hasattr(type(X), "reset") and hasattr(type(X), "step"):
-        raise TypeError("X must be a sample of inputs: for an environment use RandomTiles.from_env")
     if not getattr(X := _densified(X, "X"), "shape", None):
         if not isinstance(X, Iterable) or isinstance(X, str | dict):
-            raise TypeError(f"X must be an array, a frame or a sequence of mappings, got {type(X)}")
+            raise TypeError(
+                f"X must be an array, a frame or a sequence of mappings, got {type(X)}; "
+                "for an environment use RandomTiles.from_env"
+            )
         X = [x.copy() if type(x) is dict else x for x in X]  # a generator may reuse its dict
     if not len(X):
         raise ValueError("X is empty: RandomTiles needs a sample of at least one input")
@@ -267,10 +260,7 @@ def _as_sample(X: Any) -> tuple[Inputs, int, bool]:  # noqa: ANN401
 
 def _columns(hashed: Hashed, X: Inputs, length: int) -> Iterator[tuple[Column, Floats]]:
     """Yield the columns of a sample of vectors, each with its cells."""
-    try:
-        array = _checks.real_array(X, "X", batch=True)
-    except TypeError as error:
-        raise TypeError(f"{error}; give other values in a frame, or as mappings") from None
+    array = _checks.real_array(X, "X", batch=True)
     if array.ndim > 2 or not array.size:
         raise ValueError(f"X must have a row for each input, got shape {array.shape}")
     positions, codes = range(array.size // length), hashed.categorical
@@ -308,6 +298,5 @@ def _encoder_of(columns: Sequence[Column], cuts: Floats, size: int, n_plain: int
 def _densified(X: Any, name: str) -> Inputs:  # noqa: ANN401
     if not hasattr(X, "tocsr"):
         return X
-    advice = "every column of a tiled row has a value, so give it in parts, or use fewer columns"
-    _checks.fits_in_memory(X.shape[0] * X.shape[-1], 8, f"{name} as a dense array", advice)
+    _checks.fits_in_memory(X.shape[0] * X.shape[-1], 8, f"{name} as an array", "give it in parts")
     return X.toarray()
