@@ -16,9 +16,9 @@ from pairs import assert_close, assert_identical, seeds, unchanged
 
 import egd
 from egd import Fourier, Hashed, OneHot, Stack, TileCoder
+from egd.envs import MountainCar
 from egd.features.reader import reader_for
 from egd.features.rows import row
-from egd.envs import MountainCar
 
 GD = pairs.updater("gd", 0.01)
 
