@@ -17,14 +17,15 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from ISLP import load_data
-from river import forest
+from river import forest, preprocessing
 from sklearn.ensemble import HistGradientBoostingRegressor
 
 import egd
 
 
 def forest_predictions(X: pd.DataFrame, y: pd.Series) -> list[float]:
-    model = forest.ARFRegressor(nominal_attributes=["mnth", "weathersit"], seed=0)
+    model = preprocessing.StandardScaler() | forest.ARFRegressor(seed=0)
+    X = X.assign(mnth=X["mnth"].cat.codes, weathersit=X["weathersit"].cat.codes)
     predictions = []
     for x, target in zip(X.to_dict("records"), y, strict=True):
         predictions.append(model.predict_one(x))
@@ -34,8 +35,8 @@ def forest_predictions(X: pd.DataFrame, y: pd.Series) -> list[float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="stream 1,500 hours, not 3,000")
-    hours = slice(1500 if parser.parse_args().quick else 3000)
+    parser.add_argument("--quick", action="store_true", help="stream 1,000 hours, not 2,000")
+    hours = slice(1000 if parser.parse_args().quick else 2000)
     table = load_data("Bikeshare").astype({"hr": int})
     y = table["bikers"]
     X = table.drop(columns=["bikers", "casual", "registered"])  # the last two add up to it

@@ -18,7 +18,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 
 import egd
 
-STREAM = 3000  # rows, since the forest is slow
+STREAM = 2000  # rows, since the forest is slow
 TASKS = {  # the learner, its settings, and the number of steps
     "CartPole-v1": (egd.ActorCritic, {}, 30_000),
     "Acrobot-v1": (egd.ActorCritic, {}, 30_000),
@@ -80,8 +80,13 @@ def streamed(coder: object, X: pd.DataFrame, y: np.ndarray) -> np.ndarray:
 
 
 def forested(X: pd.DataFrame, y: np.ndarray) -> np.ndarray:
-    """Stream the rows through river's adaptive random forest, with its default settings."""
+    """Stream the rows through river's adaptive random forest, with its default settings.
+
+    Its leaves hold linear models, so it is given codes for text, and standardised columns.
+    """
     names = list(X.select_dtypes(exclude=["number", "bool"]))
+    X = X.assign(**{name: X[name].factorize()[0] for name in names}).astype(float)
+    X = (X - X.mean()) / X.std().replace(0, 1)
     classes = y.dtype == bool
     model = (forest.ARFClassifier if classes else forest.ARFRegressor)(
         nominal_attributes=names, seed=0

@@ -207,7 +207,7 @@ def random_tiles(
             z = (x - axis.low) / (axis.width if axis.width else 1.0)
             z = _FARTHEST if z > _FARTHEST else -_FARTHEST if z < -_FARTHEST else z
             # A column that was constant has no scale, but a value is below, at or above it.
-            place = math.asinh(z) if axis.width else 2.0 * ((z > 0.0) - (z < 0.0))
+            place = math.asinh(z) if axis.width else 2.0 if z > 0.0 else -2.0 if z < 0.0 else 0.0
             if leaf.first_tile:
                 indices[at(length)], values[at(length)] = leaf.first_feature + a, z
                 length += 1
