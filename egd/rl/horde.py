@@ -13,7 +13,7 @@ from egd.features.reader import Features
 from egd.rl import batches
 from egd.rl.critic import CONTINUING, OWN_GAMMA, TERMINATED
 from egd.rl.learner import Correction, CriticLearner, Setting, Trace
-from egd.rl.transition import Transitions
+from egd.rl.transition import NO_ACTIONS, Transitions
 from egd.updaters.base import Updater
 from egd.updaters.built_in import EG
 
@@ -80,7 +80,8 @@ class Horde(CriticLearner):
     ) -> None:
         self._n_predictions = count = _checks.integer(n_predictions, "n_predictions", 1)
         _checks.fits_in_memory(count, _BYTES_A_PREDICTION, "the table of predictions", "use fewer")
-        self._given = Transitions.of(count)
+        endings = np.zeros((1, count), np.int8)
+        self._given = Transitions(*np.zeros((3, 1, count)), endings, NO_ACTIONS)
         super().__init__(
             features,
             (count,),
@@ -225,12 +226,9 @@ class Horde(CriticLearner):
         values.flags.writeable = False
         return values
 
-    def _which(self, index: int) -> str:
-        return f" (prediction {index})"
-
     def _diverged(self, where: str = "") -> DivergenceError:
         """Name the prediction that the refused step would have moved furthest."""
-        steps, traces = self._critic.predictions["step"], self._critic.traces.bounds()
+        steps, traces = self._critic.predictions["step"], self._critic.traces.largest
         with np.errstate(all="ignore"):
             furthest = np.argmax(np.abs(steps) * np.maximum(traces, 1 / _checks.LIMIT))
         return super()._diverged(f" of prediction {furthest}{where}")

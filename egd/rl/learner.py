@@ -256,7 +256,8 @@ class CriticLearner(Learner):
         with self._lock:
             if self._read(self._reader.read(state, "state"), values):
                 return values
-        raise self._overflowed(f"state{self._which(np.isfinite(values).argmin())}")
+        which = f" (prediction {np.isfinite(values).argmin()})" if self._is_horde else ""
+        raise self._overflowed(f"state{which}")
 
     def _many_values(self, states: Inputs) -> Floats:
         batch = self._reader.batch(states, "states")
@@ -315,10 +316,6 @@ class CriticLearner(Learner):
 
     def _diverged(self, where: str = "") -> DivergenceError:
         return self._table.diverged(where)
-
-    def _which(self, index: int) -> str:
-        """Name one of several predictions, for an error."""
-        return ""
 
     def _numbers(self, value: ArrayLike, name: str, *bounds: float) -> Setting:
         """Check a setting, of which a horde may have one for each prediction."""

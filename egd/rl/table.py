@@ -38,7 +38,9 @@ class LazyTable(WeightTable):
             self.traces = Traces.of(len(self.rule.cells), count)
 
     def current(self) -> Rule:
-        return self.traces.paid_copy(self.rule)
+        rule = self.rule._replace(cells=self.rule.cells.copy())
+        self.traces.copy().pay(rule)
+        return rule
 
     @contextlib.contextmanager
     def editing(self) -> Iterator[Rule]:

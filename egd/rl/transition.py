@@ -3,7 +3,7 @@
 A learner passes None for the parts that it lacks, and Numba leaves their branches out.
 """
 
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -166,11 +166,6 @@ class Transitions(NamedTuple):
     rhos: Floats
     endings: Integers  # int8
     actions: Integers  # for control, a row of actions and one of next actions
-
-    @classmethod
-    def of(cls, count: int) -> Self:
-        """Return room for one step of ``count`` predictions."""
-        return cls(*np.zeros((3, 1, count)), np.zeros((1, count), np.int8), NO_ACTIONS)
 
 
 @inlined

@@ -61,24 +61,16 @@ class SharedTraces(NamedTuple):
         steps, decays = (_state.zeros((_MOMENTS + 1, count)) for _ in range(2))
         decays[0] = decays[_MOMENTS] = 1.0
         bounds = (_state.zeros(count) for _ in range(3))
-        traces, clock = (
-            _state.zeros((n_features, count)),
-            _state.records(1, now=0, live=0, growth=1),
-        )
+        traces = _state.zeros((n_features, count))
+        clock = _state.records(1, now=0, live=0, growth=1)
         return cls(traces, moments, owners, steps, decays, *bounds, clock, Scratch.of(count))
 
-    def bounds(self) -> Floats:
-        """Return a bound on each prediction's traces."""
-        return self.largest
-
-    def paid_copy(self, rule: Rule) -> Rule:
-        """Return a rule that has taken the steps that it owes. Nothing changes."""
-        copy = rule._replace(cells=rule.cells.copy())
-        bind(_pay_into, self, copy)(self, copy)
-        return copy
+    def copy(self) -> Self:
+        """Return traces that can `pay` in place of these."""
+        return self._make([*map(np.copy, self[:-1]), self.scratch])
 
     def pay(self, rule: Rule) -> None:
-        """Take the steps that are owed, because the weights are about to be changed."""
+        """Take the steps that are owed, because the weights are about to be read or changed."""
         bind(settle_all, self, rule)(self, rule)
         self.peaks[:] = np.inf  # unknown, until the next step measures them
 
@@ -309,11 +301,3 @@ def settle_prediction(shared: SharedTraces, rule: Rule, p: int) -> None:
         shared.traces[feature, p] = trace * decay if decay != 0.0 else 0.0
     for old in range(int(shared.clock[0].now) + 1):
         shared.steps[old, p], shared.decays[old, p] = 0.0, 1.0
-
-
-def _pay_into(shared: SharedTraces, copy: Rule) -> None:
-    load_magnitudes(copy, shared.scratch)
-    for feature in shared.owners[: int(shared.clock[0].live)]:
-        _look_ahead(shared, copy, feature, shared.scratch)
-        for p in range(len(shared.peaks)):
-            copy.cells[feature * len(shared.peaks) + p] = shared.scratch.stepped[p]

@@ -56,25 +56,20 @@ class Traces(NamedTuple):
         clocks["first"] = clocks["stop"] = np.arange(count) * (size // count)
         return cls(_state.zeros(size, np.int32), _state.zeros(size, np.int32), entries, clocks)
 
-    def bounds(self) -> Floats:
-        """Return a bound on each prediction's traces."""
+    @property
+    def largest(self) -> Floats:
+        """A bound on each prediction's traces."""
         return self.clocks["largest"] * self.clocks["decay"]
 
-    def paid_copy(self, rule: Rule) -> Rule:
-        """Return a rule that has taken the steps that it owes. Nothing changes."""
-        if not self.clocks["budget"].any():
-            return rule
-        copy = rule._replace(cells=rule.cells.copy())
-        bind(_pay_into, self, copy)(self, copy)
-        return copy
+    def copy(self) -> Self:
+        """Return traces that can `pay` in place of these."""
+        live = self.entries[: int(self.clocks[0].stop)]
+        return self._replace(entries=live.copy(), clocks=self.clocks.copy())
 
     def pay(self, rule: Rule) -> None:
-        """Take the steps that are owed, because the weights are about to be changed."""
-        if self.clocks["budget"].any():
-            bind(_pay_into, self, rule)(self, rule)
-            live = self.entries[: int(self.clocks[0].stop)]  # several predictions never owe any
-            live["paid"], live["paid_error"] = self.clocks["total"], self.clocks["total_error"]
-            self.clocks["budget"] = 0.0
+        """Take the steps that are owed, because the weights are about to be read or changed."""
+        if self.clocks["budget"].any():  # several predictions never owe any
+            bind(settle_all, self, self.clocks[0], rule)(self, self.clocks[0], rule)
         self.clocks["peak"] = np.inf  # unknown, until the next step measures it
 
     def export(self) -> Arrays:
@@ -251,11 +246,3 @@ def _push_now(traces: Traces, clock: Record, rule: Rule, term: float) -> bool:
             if commits:
                 rule.cells[at(i)], clock.peak = cell, max(clock.peak, size)
     return abs(term) < np.inf
-
-
-def _pay_into(traces: Traces, copy: Rule) -> None:
-    clock = traces.clocks[0]
-    for place in range(int(clock.stop)):
-        i, theta = np.int64(traces.owners[place]), _owed(traces.entries[place], clock)
-        if theta != 0.0:
-            copy.cells[i] = rules.next_cell(copy, i, theta)
