@@ -106,21 +106,23 @@ def touch(critic: Critic, row: Row, action: int) -> None:
     traces = critic.traces
     for p in range(len(critic.predictions)):
         now, start = critic.predictions[p], (action + p) * critic.n_features
-        begin(now)
-        now.value = single.touch(
-            traces, traces.clocks[p], critic.rule, row, start, now.decay, now.initial_value
-        )
+        clock, decay = traces.clocks[p], begin(now)
+        if not now.continues:  # apart from the decay, since rounding decides an agent's ties
+            single.end_epoch(traces, clock, critic.rule, 0.0)
+        now.value = single.touch(traces, clock, critic.rule, row, start, decay, now.initial_value)
 
 
 @inlined
-def begin(now: Record) -> None:
-    """Find a step's ``decay`` and ``scale``."""
+def begin(now: Record) -> float:
+    """Find a step's ``decay`` and ``scale``. Return the decay of traces that were not cleared."""
     gamma = now.gamma if now.last_gamma < 0.0 else now.last_gamma
-    now.decay, now.scale = now.continues * now.lam * gamma * now.rho, now.rho
+    decay = now.lam * gamma * now.rho
+    now.decay, now.scale = now.continues * decay, now.rho
     if now.emphatic:
         follow_on = 1.0 + (gamma * now.follow_on if now.continues else 0.0)
         now.scale = now.rho * (now.lam + (1.0 - now.lam) * follow_on)
         now.follow_on = now.rho * follow_on if now.rho * follow_on < np.inf else 0.0
+    return decay
 
 
 @inlined

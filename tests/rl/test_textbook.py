@@ -1,7 +1,5 @@
 """Results from Sutton and Barto's textbook, and from the paper's mountain-car protocol."""
 
-import contextlib
-
 import gymnasium
 import numpy as np
 import pytest
@@ -83,7 +81,5 @@ def test_the_papers_mountain_car_protocol(updater, expected):
     for seed in range(30):
         coder = egd.TileCoder(env.low, env.high, tiles=8, tilings=5, offsets="random", seed=seed)
         agent = egd.Sarsa(coder, 3, updater, lam=0.9, seed=seed)
-        with contextlib.suppress(egd.DivergenceError):  # one run of EG is unstable
-            steps.append(egd.train(agent, env, 20, max_episode_steps=5000, seed=seed).steps)
-    assert len(steps) >= 30 - isinstance(updater, egd.EG)
+        steps.append(egd.train(agent, env, 20, max_episode_steps=5000, seed=seed).steps)
     assert np.mean(steps) == pytest.approx(expected, rel=0.15)

@@ -129,10 +129,10 @@ def settle_all(traces: Traces, clock: Record, rule: Rule) -> None:
 
 
 @kernel
-def _end_epoch(traces: Traces, clock: Record, rule: Rule) -> None:
-    """Bring every weight up to date, drop the traces that have faded, and restart the clock."""
+def end_epoch(traces: Traces, clock: Record, rule: Rule, decay: float) -> None:
+    """Bring every weight up to date, and restart the clock. A ``decay`` of 0 clears the traces."""
     settle_all(traces, clock, rule)
-    decay, kept, largest = clock.decay, int(clock.first), 0.0
+    kept, largest = int(clock.first), 0.0
     # Traces that have grown take longer to fade.
     change = math.log(decay) / -math.log(_LEAST_DECAY) + 1.0 if decay > 1.0 else -1.0
     for place in range(kept, int(clock.stop)):
@@ -158,7 +158,7 @@ def touch(
     """
     clock.decay *= decay
     if not _LEAST_DECAY <= clock.decay <= _MOST_DECAY:
-        _end_epoch(traces, clock, rule)
+        end_epoch(traces, clock, rule, clock.decay)
     (indices, x), peak = row, clock.peak
     for k in range(len(x)):
         i = start + indices[k]
