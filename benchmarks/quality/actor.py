@@ -37,7 +37,7 @@ class Task(NamedTuple):
     average_reward: bool = False
     actor: float = 0.01  # where the search for the textbook actor's step size starts
 
-    def agent(self, kind: type, seed: int, **settings: Any) -> tuple[Any, CompiledEnv]:
+    def agent(self, kind: type, seed: int, **settings: object) -> tuple[Any, CompiledEnv]:
         env = self.env()
         if kind is egd.Sarsa and env.n_actions is None:
             env = actor_envs.three_levels(env)
@@ -52,7 +52,7 @@ class Task(NamedTuple):
             agent.actor_weights.value = [[math.log(0.95), 0], [math.log(0.05), 0]]
         return agent, env
 
-    def curve(self, kind: type, seed: int, **settings: Any) -> np.ndarray:
+    def curve(self, kind: type, seed: int, **settings: object) -> np.ndarray:
         """Return each episode's return, or the reward a step in each window of 5,000."""
         agent, env = self.agent(kind, seed, **settings)
         try:
@@ -64,12 +64,12 @@ class Task(NamedTuple):
         except egd.DivergenceError:
             return np.full(1, np.nan)
 
-    def loss(self, kind: type, **settings: Any) -> float:
+    def loss(self, kind: type, **settings: object) -> float:
         return self.ceiling - np.mean(
             [self.curve(kind, s, **settings).mean() for s in TUNING_SEEDS]
         )
 
-    def cell(self, kind: type, **settings: Any) -> tuple[str, float]:
+    def cell(self, kind: type, **settings: object) -> tuple[str, float]:
         """Return a table's cell for some settings, and the figure that the target is for."""
         curves = [self.curve(kind, seed, **settings) for seed in SEEDS]
         scores = np.array([curve.mean() for curve in curves])

@@ -2,7 +2,6 @@
 
 import sys
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from timing import Contender, race, report
@@ -11,6 +10,8 @@ import egd
 
 sys.path.append(str(Path(__file__).parents[2]))
 from benchmarks.tasks.actor import pendulum, three_levels
+
+Agent = egd.Sarsa | egd.ActorCritic
 
 
 def actor_critic(repeats: int) -> None:
@@ -22,14 +23,14 @@ def actor_critic(repeats: int) -> None:
         "Gaussian": (egd.ActorCritic, env),
     }
 
-    def compiled(agent: Any, env: Any) -> int:
+    def compiled(agent: Agent, env: egd.envs.CompiledEnv) -> int:
         return egd.train(agent, env, 500, max_episode_steps=200, seed=0).steps.sum()
 
     torques.reset(seed=0)
     pushes = np.random.default_rng(0).integers(3, size=20_000)
     states = [torques.step(push)[0] for push in pushes]
 
-    def from_python(agent: Any, _: Any) -> int:
+    def from_python(agent: Agent, _: object) -> int:
         state, action = states[0], agent.act(states[0])
         for next_state in states[1:]:
             if type(agent) is egd.Sarsa:

@@ -5,7 +5,6 @@ Those named after Gymnasium's follow the same equations, which `check_against_gy
 
 import functools
 import math
-from typing import Any
 
 import gymnasium
 import numpy as np
@@ -67,7 +66,7 @@ def mirrored(env: CompiledEnv) -> CompiledEnv:
     """Reverse the order of the actions, or the sign of continuous ones."""
     last, (reset, inner) = (env.n_actions or 1) - 1, env._functions
 
-    def step(state: np.ndarray, action: Any, rng: np.ndarray) -> tuple[float, bool]:
+    def step(state: np.ndarray, action: int | np.ndarray, rng: np.ndarray) -> tuple[float, bool]:
         return inner(state, last - action, rng)
 
     return CompiledEnv(reset, step, low=env.low, high=env.high, actions=env.actions)

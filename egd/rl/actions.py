@@ -89,17 +89,12 @@ class ContinuousActions:
     def __init__(self, low: ArrayLike, high: ArrayLike) -> None:
         lows, highs = _checks.real_array(low, "actions"), _checks.real_array(high, "actions")
         if lows.shape != highs.shape and lows.ndim and highs.ndim:
-            raise ValueError(
-                f"the bounds of actions must have one shape, got {lows.shape} and {highs.shape}"
-            )
+            raise ValueError(f"the bounds of actions must have one shape, got {low} and {high}")
         short = lows.dtype == highs.dtype and lows.dtype in (np.float16, np.float32)
         self.dtype = lows.dtype if short else np.dtype(np.float64)
         bounds = np.array(np.broadcast_arrays(lows, highs), float)
         if not (bounds.size and (abs(bounds) < np.finfo(np.float32).max).all()):
-            raise ValueError(
-                f"actions must have finite bounds, got {low} and {high}: pass a pair (low, high) "
-                "of the range to act in"
-            )
+            raise ValueError(f"actions must have finite bounds, got {low} and {high}")
         self.shape, (self.low, self.high) = bounds.shape[1:], bounds.reshape(2, -1)
         if (self.low > self.high).any():
             raise ValueError(f"actions is a pair (low, high): low must be below high, got {self}")
@@ -185,27 +180,21 @@ def check_fit(own: Actions, space: Space) -> int:
 
     Return what to add to the agent's numbers, so that they start where the environment's do.
     """
-    if isinstance(own, ContinuousActions):
-        if not _is_box(space):
-            raise TypeError(f"the agent's actions are continuous, but env's are {space!r}")
+    if isinstance(own, NumberedActions) and is_discrete(space):
+        if space.n != own.n:
+            raise ValueError(f"n_actions is {own.n}, but env has {space.n} actions")
+        return int(getattr(space, "start", 0)) - own.start
+    if isinstance(own, ContinuousActions) and _is_box(space):
+        slack = ROUNDING * 0.5 * (own.high - own.low)
         if (own.shape or (1,)) != (tuple(space.shape) or (1,)):
             raise ValueError(f"the agent's actions have shape {own.shape}, env's {space.shape}")
-        slack = ROUNDING * 0.5 * (own.high - own.low)
         if np.any([np.ravel(space.low) - own.low, own.high - np.ravel(space.high)] > slack):
             raise ValueError(f"the agent's actions, {own}, go beyond env's, {space!r}")
-    elif isinstance(own, MultipleActions):
-        if not hasattr(space, "nvec") or actions_of(space) != own:
-            raise ValueError(f"the agent's actions are {own}, but env's are {space!r}")
-    elif not is_discrete(space):
+    elif not (hasattr(space, "nvec") and actions_of(space) == own):
         raise TypeError(
-            f"env's actions must be Discrete for this learner, got {space!r}: continuous or "
-            "multiple ones need an ActorCritic that is given them; a TD learner can follow a "
-            "policy="
+            f"the agent's actions are {own}, but env's are {space!r}. Discrete ones suit Sarsa; "
+            "continuous or multiple ones need an ActorCritic that is given them"
         )
-    elif space.n != own.n:
-        raise ValueError(f"n_actions is {own.n}, but env has {space.n} actions")
-    else:
-        return int(getattr(space, "start", 0)) - own.start
     return 0
 
 

@@ -84,10 +84,7 @@ class CompiledEnv:
         self.low = np.array(_checks.floats(low, "low"), ndmin=1)
         self.high = np.array(_checks.floats(high, "high"), ndmin=1)
         if self.low.ndim != 1 or self.low.shape != self.high.shape:
-            raise ValueError(
-                f"low and high must be vectors of one length, got shapes {self.low.shape} "
-                f"and {self.high.shape}"
-            )
+            raise ValueError(f"low and high must be vectors of one length, got {low} and {high}")
         if (n_actions is None) == (actions is None):
             raise TypeError("give either n_actions, or actions=(low, high) for continuous ones")
         own = actions_of(_checks.integer(n_actions, "n_actions", 1) if actions is None else actions)
@@ -138,14 +135,10 @@ class CompiledEnv:
         self._reseed(seed)
         self._running = False
 
-    @property
-    def _step_type(self) -> types.FunctionType:
-        return CONTINUOUS_STEP if self._continuous else STEP
-
     @functools.cached_property
     def _functions(self) -> tuple[Compiled, Compiled]:
-        reset, step = self._sources
-        return _compiled(reset, "reset", RESET), _compiled(step, "step", self._step_type)
+        (reset, step), kind = self._sources, CONTINUOUS_STEP if self._continuous else STEP
+        return _compiled(reset, "reset", RESET), _compiled(step, "step", kind)
 
     def __getstate__(self) -> Settings:
         return {name: value for name, value in vars(self).items() if name != "_functions"}
@@ -156,10 +149,7 @@ class CompiledEnv:
     def __repr__(self) -> str:
         if type(self) is not CompiledEnv:
             return f"{type(self).__name__}()"
-        actions = (
-            f"actions in {self._continuous}" if self._continuous else f"{self.n_actions} actions"
-        )
-        return f"<CompiledEnv of {len(self._state)} dimensions and {actions}>"
+        return f"<CompiledEnv of {len(self._state)} dimensions, with actions={self.actions}>"
 
 
 def _compiled(function: Compiled, name: str, kind: types.FunctionType) -> Compiled:

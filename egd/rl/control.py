@@ -229,14 +229,11 @@ class Control(ActingLearner):
 
 
 def _numbered(n_actions: Space) -> NumberedActions:
-    if is_discrete(n_actions) or isinstance(n_actions, range):
-        return actions_of(n_actions)  # type: ignore[return-value]
-    if hasattr(n_actions, "sample"):
-        raise TypeError(
-            f"n_actions must be a count or a Discrete space, got {n_actions!r}: continuous or "
-            "multiple actions need an ActorCritic"
-        )
-    return NumberedActions(_checks.integer(n_actions, "n_actions", 1))
+    is_space = hasattr(n_actions, "sample") or is_discrete(n_actions)
+    actions = actions_of(n_actions if is_space else _checks.integer(n_actions, "n_actions", 1))
+    if not isinstance(actions, NumberedActions):
+        raise TypeError(f"n_actions must be a count or Discrete; {n_actions} needs an ActorCritic")
+    return actions
 
 
 class Sarsa(Control):

@@ -84,7 +84,7 @@ def test_each_dimension_has_a_softmax_and_a_mask_of_its_own():
         (lambda a: a.learn(0, [0, 0.5], 1, 0), TypeError, "integers"),
         (lambda a: a.learn(0, [0, 1], 1, 0, mask=[1, 1, 1, 0, 1]), ValueError, "does not allow"),
         (lambda a: a.act(0, [1, 1, 0, 0, 0]), ValueError, "at least one"),
-        (lambda a: egd.train(a, one_step_task(SPACES[2]), 1), ValueError, "env's"),
+        (lambda a: egd.train(a, one_step_task(SPACES[2]), 1), TypeError, "env's"),
     ],
 )
 def test_a_bad_multiple_action_is_named_and_changes_nothing(call, error, message):

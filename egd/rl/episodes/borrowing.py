@@ -62,8 +62,8 @@ def layers(env: Part) -> Iterator[Part]:
 
 
 def _unwrapped(env: Part) -> Part:
-    *_, inner = layers(getattr(env, "unwrapped", env))
-    return inner if getattr(inner, "unwrapped", inner) is inner else _unwrapped(inner)
+    *_, inner = layers(env)
+    return getattr(inner, "unwrapped", inner)
 
 
 def _normalizers(env: Part) -> list[Part]:

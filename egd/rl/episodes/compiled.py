@@ -9,14 +9,15 @@ import numpy as np
 
 from egd._intrinsics import flush_denormals, restore_denormals
 from egd._jit import Status, bind, inlined, spliced
-from egd._types import Floats, Integers, Record
+from egd._types import Floats, Integers
 from egd.features.encoder import Encoder, encode
 from egd.rl.acting import choose
-from egd.rl.compiled_env import RESET, Compiled, CompiledEnv
+from egd.rl.compiled_env import CONTINUOUS_STEP, RESET, STEP, Compiled, CompiledEnv
 from egd.rl.critic import CONTINUING, OWN_GAMMA, TERMINATED, Critic
 from egd.rl.episodes import loop
 from egd.rl.episodes.loop import PROGRESS, Plan
 from egd.rl.episodes.python import OK
+from egd.rl.episodes.session import Session
 from egd.rl.greedy import Greedy
 from egd.rl.learner import CriticLearner
 from egd.rl.policy_gradient import Actor
@@ -55,15 +56,10 @@ def suits(learner: CriticLearner, env: object) -> bool:
     return plain and learner._table.rule.own is None
 
 
-def new_progress() -> Record:
-    fields = [(name, type(first)) for name, first in PROGRESS.items()]
-    return np.zeros(1, fields).view(np.recarray)[0]
-
-
-def player(
-    learner: CriticLearner, env: CompiledEnv, seed: int | None, rng: Integers
-) -> Callable[..., None]:
-    """Return `loop.play` for these two. It raises the error that a status stands for."""
+def session(
+    plan: Plan, learner: CriticLearner, env: CompiledEnv, seed: int | None, rng: Integers
+) -> Session:
+    """Join the two in a run, which raises the error that the kernel's status stands for."""
     reader, kernel = learner._reader, None
     if not reader.takes(len(env._state)):
         raise ValueError(
@@ -73,6 +69,8 @@ def player(
     env._restart(seed)
     chosen = learner._actor.policy.action if learner._actor else np.zeros(0)
     parts = EnvParts(*env._functions, env._state, env._rng, chosen, chosen.copy())
+    step, kind = (_step_by_vector, CONTINUOUS_STEP) if env._continuous else (_step_by_number, STEP)
+    types = parts._replace(reset=RESET, step=kind)
     shape = 2, reader.encoder.room
     rows = np.zeros(shape, np.int32), np.zeros(shape), np.zeros(2, int), np.zeros(1, int)
 
@@ -82,20 +80,17 @@ def player(
             learners = learner._critic, learner._greedy, learner._actor
             agent = AgentParts(*learners, plan.learns, rng, reader.encoder, *rows)
             if kernel is None:
-                types = parts._replace(reset=RESET, step=env._step_type)
-                step = _step_by_vector if env._continuous else _step_by_number
                 kernel = bind(_loop(step), types, agent, plan, *rest, release_gil=True)
             status = kernel(parts, agent, plan, *rest)
             if status == Status.BAD_INPUT:
                 reader.read(env._state, "the state from env")
                 raise ValueError("the reward from env must be finite, got NaN or infinity")
-            if status == Status.PREDICTION_OVERFLOWS:
-                raise learner._overflowed("state")
             if status != OK:
                 raise learner._diverged()
             learner._warn()
 
-    return play
+    fields = [(name, type(first)) for name, first in PROGRESS.items()]
+    return Session(plan, play, np.zeros(1, fields).view(np.recarray)[0])
 
 
 def _are_built_in(owner: object, *names: str) -> bool:

@@ -28,12 +28,12 @@ PROGRESS = {  # how far a run has got: the fields, and their first values
 
 class Plan(NamedTuple):
     episodes: int
-    steps: int
     episode_steps: int
-    window: int  # or 0
-    learns: bool
-    looks_ahead: bool  # whether the next action is chosen before learning, as Sarsa's must be
-    values_actions: bool  # in which case it is chosen even where an episode is truncated
+    steps: int = NO_LIMIT
+    window: int = 0  # for none
+    learns: bool = False
+    looks_ahead: bool = False  # whether the next action is chosen before learning, as in Sarsa
+    values_actions: bool = False  # in which case it is chosen even where an episode is truncated
 
 
 class Log(NamedTuple):
@@ -44,14 +44,8 @@ class Log(NamedTuple):
     window_steps: Integers
     window_returns: Floats
 
-    @classmethod
-    def empty(cls) -> Self:
-        return cls(np.zeros(0, np.int64), np.zeros(0), np.zeros(0, np.int64), np.zeros(0))
-
     def with_room(self, episodes: int, windows: int) -> Self:
         """Return a log with the same entries that holds at least so many."""
-        if episodes <= len(self.episode_steps) and windows <= len(self.window_steps):
-            return self
         sizes = zip(self, (episodes, episodes, windows, windows), strict=True)
         return self._make(a if len(a) >= n else np.pad(a, (0, max(n, len(a)))) for a, n in sizes)
 

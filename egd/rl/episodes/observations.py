@@ -6,10 +6,11 @@ import io
 import pickle
 from collections.abc import MutableSequence
 from types import FunctionType, ModuleType
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from egd.rl.episodes.protocols import Observation
+Observation: TypeAlias = Any  # whatever an environment shows, and the learner's features read
 
 _CONSTANT = (int, float, np.number, np.bool_, str, bytes, enum.Enum, type(None))
 

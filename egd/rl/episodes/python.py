@@ -6,7 +6,7 @@ These functions raise their errors, so the status that they return is always `OK
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Protocol, TypeAlias
 
 import numpy as np
 from numpy import ndarray  # by name: a look-up in NumPy is slow enough to show in a step
@@ -17,14 +17,30 @@ from egd._types import Integers
 from egd.rl.actions import Action, joined
 from egd.rl.critic import CONTINUING, TERMINATED, TRUNCATED
 from egd.rl.episodes.borrowing import layers
-from egd.rl.episodes.observations import Watched, kept
-from egd.rl.episodes.protocols import Env, Observation
+from egd.rl.episodes.observations import Observation, Watched, kept
 
 OK = Status.OK.value  # as a plain integer, which Python compares much faster
 Seen: TypeAlias = tuple[Observation, object]  # with the info
 State: TypeAlias = tuple[Observation, Integers | None]  # as it is kept, with its mask
 
 _SEQUENCES = tuple, list
+
+
+class Env(Protocol):
+    """An environment in Gymnasium's style. If it has an ``action_space``, that is checked."""
+
+    def reset(self, *, seed: int | None = None) -> Seen:
+        """Start an episode, and return ``(observation, info)``."""
+
+    def step(self, action: Action, /) -> tuple[Observation, object, bool, bool, object]:
+        """Take an action, and return ``(observation, reward, terminated, truncated, info)``."""
+
+
+class Agent(Protocol):
+    """One of the library's learners that choose actions. A subclass may override either method."""
+
+    act: Callable[..., Action]
+    learn: Callable[..., float]  # from a transition, with the next action if the method uses it
 
 
 @dataclass
@@ -117,9 +133,7 @@ def _mask(env: Env, observation: Observation, info: object, ending: int) -> Inte
         return mask
     if ending != CONTINUING:
         return None
-    if mask is not None:
-        raise ValueError("the action mask of env allows no action, but its episode has not ended")
     raise ValueError(
-        'action_masks=True needs info["action_mask"] from reset and step, an observation '
-        f'with an "action_mask", or env.action_masks(); got info {info!r}'
+        'action_masks=True needs info["action_mask"], an observation with an "action_mask", or '
+        f"env.action_masks(); in mid-episode it is missing or allows no action: got {mask}"
     )

@@ -1,17 +1,15 @@
 """A run in pieces, between which Ctrl-C is heard, callbacks have a turn and progress is shown."""
 
 import contextlib
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator
+
+import numpy as np
 
 from egd._pacing import portions, reporting
 from egd._types import Record
 from egd.features.names import warn
 from egd.rl.episodes.loop import NO_LIMIT, Log, Plan
 from egd.rl.history import History
-
-if TYPE_CHECKING:
-    from tqdm import tqdm
 
 # An episode seems endless after this many steps, and this many times the mean of those before it.
 _ENDLESS_STEPS, _ENDLESS_RATIO = 100_000, 100
@@ -21,21 +19,18 @@ class Session:
     """Carries out a plan, and keeps its history. ``play`` is the loop, with its env and agent."""
 
     def __init__(self, plan: Plan, play: Callable[..., object], progress: Record) -> None:
-        self.plan, self.play, self.progress, self.log = plan, play, progress, Log.empty()
+        self.plan, self.play, self.progress = plan, play, progress
+        self.log = Log(*[np.zeros(0, np.int64), np.zeros(0)] * 2)
         self.is_watching = plan.episode_steps == NO_LIMIT  # for an episode that never ends
 
     def finish(self, callback: Callable[[History], object] | None, shows: bool) -> History:
         budgets, budget = portions(), 0
-        with (
-            reporting(completed=self._entries, history=self._history),
-            self._bar() if shows else contextlib.nullcontext() as bar,
-        ):
+        with reporting(completed=self._entries, history=self._history), self._bar(shows) as show:
             while not self._is_over():
                 # A piece that an entry ends early says nothing of how long a whole one takes.
                 budget, entries = budget or next(budgets), self._entries()
                 budget -= self._advance(budget, one_entry=callback is not None)
-                if bar is not None:
-                    self._show(bar)
+                show()
                 if callback is not None and self._entries() > entries:
                     reply = callback(self._history())
                     if not isinstance(reply, History) and reply:
@@ -94,18 +89,20 @@ class Session:
         elif before or self.plan.episodes != NO_LIMIT:  # or else it is a task with no end
             warn(f"{seen}: give max_episode_steps=; or steps= alone, if the task has no end")
 
-    def _bar(self) -> "tqdm":
+    @contextlib.contextmanager
+    def _bar(self, shows: bool) -> Iterator[Callable[[], None]]:
+        """Yield a function that brings a progress bar up to date, if one is wanted."""
+        if not shows:
+            yield lambda: None
+            return
         from tqdm.auto import tqdm
 
-        if self.plan.steps == NO_LIMIT:
-            return tqdm(total=self.plan.episodes, unit="episode")
-        return tqdm(total=self.plan.steps, unit="step")
+        def show() -> None:
+            if len(history := self._history()):
+                label, last = "reward" if history.window else "return", history.returns[-1]
+                bar.set_postfix({label: last / (history.steps[-1] if history.window else 1)}, False)
+            bar.update(int(getattr(self.progress, unit)) - bar.n)
 
-    def _show(self, bar: "tqdm") -> None:
-        history, progress = self._history(), self.progress
-        if len(ended := history._episodes()):
-            bar.set_postfix({"return": ended.returns[-1]}, refresh=False)
-        elif len(history):
-            bar.set_postfix({"reward": history.returns[-1] / history.steps[-1]}, refresh=False)
-        done = progress.episodes if self.plan.steps == NO_LIMIT else progress.steps
-        bar.update(int(done) - bar.n)
+        unit = "episodes" if self.plan.steps == NO_LIMIT else "steps"
+        with tqdm(total=getattr(self.plan, unit), unit=unit[:-1]) as bar:
+            yield show

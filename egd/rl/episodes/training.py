@@ -10,18 +10,17 @@ import numpy as np
 from egd import _checks, _random
 from egd.rl.acting import ActingLearner
 from egd.rl.actions import Action, ContinuousActions, NumberedActions, check_fit, is_discrete
-from egd.rl.compiled_env import CompiledEnv
 from egd.rl.control import Control
 from egd.rl.episodes import compiled
 from egd.rl.episodes.borrowing import borrowed, training_on
 from egd.rl.episodes.loop import NO_LIMIT, PROGRESS, Plan, play
-from egd.rl.episodes.protocols import Agent, Env, Policy
-from egd.rl.episodes.python import PythonAgent, PythonEnv
+from egd.rl.episodes.python import Agent, Env, PythonAgent, PythonEnv
 from egd.rl.episodes.session import Session
 from egd.rl.history import History
 from egd.rl.td import TD
 
 Callback: TypeAlias = Callable[[Any, History], object]
+Policy: TypeAlias = Callable[[Any], Action]
 
 
 def train(
@@ -155,19 +154,12 @@ def evaluate(
         The steps and the return of each episode.
     """
     if not isinstance(agent, ActingLearner):
-        raise TypeError(
-            f"agent must be a Sarsa, QLearning, ExpectedSarsa or ActorCritic, got {agent!r}"
-        )
+        raise TypeError(f"agent must be a learner that acts, such as a Sarsa, got {agent!r}")
     if max_episode_steps is None:  # Gymnasium notes its time limit here
         max_episode_steps = getattr(getattr(env, "spec", None), "max_episode_steps", None)
     plan = Plan(
         episodes=_limit(_checks.integer(episodes, "episodes"), "episodes", 0),
-        steps=NO_LIMIT,
         episode_steps=_limit(max_episode_steps, "max_episode_steps", 1),
-        window=0,
-        learns=False,
-        looks_ahead=False,
-        values_actions=False,
     )
     with borrowed(env, seeding=seed is not None) as env:
         return _session(plan, agent, env, seed, action_masks).finish(None, False)
@@ -186,8 +178,7 @@ def _session(
     policy: Policy | None = None,
 ) -> Session:
     """Check that the learner can drive ``env``, and join the two."""
-    if seed is not None:
-        seed = _checks.integer(seed, "seed", 0)
+    seed = None if seed is None else _checks.integer(seed, "seed", 0)
     if _checks.flag(action_masks, "action_masks") and (
         isinstance(learner, TD) or isinstance(learner._actions, ContinuousActions)
     ):
@@ -206,7 +197,7 @@ def _session(
         rng = _random.stream(seed, purpose=2)
         choose = functools.partial(learner._act, rng, False)
     if not (policy or action_masks or shift) and compiled.suits(learner, env):
-        return Session(plan, compiled.player(learner, env, seed, rng), compiled.new_progress())
+        return compiled.session(plan, learner, env, seed, rng)
     takes = isinstance(learner, ActingLearner), isinstance(learner, Control)
     agent = PythonAgent(choose, learner.learn, *takes, masks_from=env if action_masks else None)
     player = functools.partial(play, PythonEnv(env, seed, shift), agent)
@@ -216,11 +207,9 @@ def _session(
 def _shift(learner: TD | ActingLearner, env: Env) -> int:
     """Check that the learner's actions are ``env``'s, and return what to add to their numbers."""
     space = getattr(env, "action_space", None)
-    if space is None and isinstance(env, CompiledEnv):
-        space = env._continuous
     if space is None and getattr(env, "n_actions", None) is not None:
         space = NumberedActions(env.n_actions)  # type: ignore[attr-defined]
-    if space is None:
+    if space is None and (space := getattr(env, "_continuous", None)) is None:
         return 0
     if isinstance(learner, ActingLearner):
         return check_fit(learner._actions, space)
