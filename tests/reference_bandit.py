@@ -50,7 +50,7 @@ class Filter:
         score, noise = np.sum(z * p * b), 4
         error = y - score
         if is_logistic:
-            chance = 1 / (1 + np.exp(-score))
+            chance = 1 / (1 + np.exp(-score / np.sqrt(1 + np.pi / 8 * np.sum(p * z * z))))
             noise = 1 / max(chance * (1 - chance), 0.3 * abs(y - chance))
             error = noise * (y - chance)
         gain = z / (noise + np.sum(p * z * z) - p * z * z)
@@ -74,7 +74,7 @@ class Bandit:
         self.columns, self.stamps = defaultdict(Moments), defaultdict(float)
         self.linear, self.logistic = Filter(self.stamps), Filter(self.stamps)
         self.rewards, self.values, self.last = Moments(), set(), {}
-        self.previous, self.echo, self.live, self.tick = 0.0, 0.0, 1.0, 0.0
+        self.live, self.tick = 1.0, 0.0
 
     @property
     def unit(self):
@@ -82,7 +82,7 @@ class Bandit:
 
     @property
     def is_logistic(self):
-        return len(self.values) == 2 and self.echo < 0.5
+        return len(self.values) == 2
 
     def cells(self, side, row, learn):
         constant = self.columns[side]
@@ -106,14 +106,12 @@ class Bandit:
 
     def learn(self, x, label, y, features):
         self.values.add(y)
-        rate, a = 8 / (self.rewards.rows + 8), self.rewards.observe(y)
+        a = self.rewards.observe(y)
         target, t, noise = a / self.unit if self.unit else 0.0, self.rewards.rows, 4
-        self.echo += rate * (target * self.previous / 4 - self.echo)
-        self.previous, refit = target, t % min(1 + t // 31, 31) == 0
+        refit = t % min(1 + t // 31, 31) == 0
         row = self.cells("context", x, True), self.action(label, features, True)
         if len(self.values) == 2:
-            used = self.logistic.learn(*row, y == max(self.values), True, refit)
-            noise = used if self.is_logistic else 4
+            noise = self.logistic.learn(*row, y == max(self.values), True, refit)
         if self.unit:
             self.linear.learn(*row, target, False, refit)
             self.stamps |= {(c[0], a[0]): c[3] for c in row[0] for a in row[1]}

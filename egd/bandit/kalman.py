@@ -85,7 +85,7 @@ def update(
     mean, variance, _ = score(filters, kind, context, action, usual)
     noise, error = NOISE, y - mean
     if kind == LOGISTIC:
-        chance = logistic(mean)
+        chance = logistic(mean / math.sqrt(1.0 + math.pi / 8.0 * variance))  # its mean, nearly
         noise = 1.0 / max(chance * (1.0 - chance), REACH * abs(y - chance))
         error = (y - chance) * noise
     for i in range(len(action)):

@@ -20,7 +20,6 @@ from egd.bandit.policy import REWARDS, SCORES, WIDTHS
 FADING = 400.0  # the count that an even share of the rows brings while an unused weight halves
 CUT = 8.0  # scales, that a number or a reward counts for at most
 PACE = 8.0  # running means move PACE/(t + PACE) of the way
-RUNS = 0.5  # the correlation of a reward with the next, above which the linear filter serves
 REFIT = 31  # the most rows between two fits of the prior variances, which are slow
 CONTEXT, ACTION, SPARE = np.arange(3)  # the rows of the cells
 _FEATURES = 2**31  # the first number of an action's features, after those of the labels
@@ -51,8 +50,6 @@ class State(NamedTuple):
             values=0,  # how many distinct ones have come, up to 3
             low=0,
             high=0,
-            previous=0,  # standardised
-            echo=0,  # the running mean of that times the next
             live=1,  # the running mean of the rounds that an action waits: the number in use
             tick=0,  # of the clocks, for the next row
         )
@@ -145,18 +142,12 @@ def _fill(state: State, cells: Records, side: int, entries: Entries, t: int, lea
     return length
 
 
-@inlined
-def _serving(rewards: Record) -> int:
-    """Choose the logistic filter while rewards have two values, and do not come in runs."""
-    return LOGISTIC if rewards.values == 2.0 and rewards.echo < RUNS else LINEAR
-
-
 def predict(
     state: State, cells: Records, contexts: Entries, actions: Actions, linear: bool, found: Floats
 ) -> None:
     """Find each action's score, its width and its expected reward, in one context."""
     rewards, filters, action, common = state.rewards[0], state.filters, cells[ACTION], 0.0
-    kind = LINEAR if linear else _serving(rewards)
+    kind = LOGISTIC if rewards.values == 2.0 and not linear else LINEAR
     context = cells[CONTEXT][: _fill(state, cells, CONTEXT, contexts, np.int64(0), np.False_)]
     for a in range(len(actions.labels)):
         _put(state, action[1], ACTION, 1 + actions.labels[a], np.int64(1), 1.0)
@@ -185,10 +176,8 @@ def learn(state: State, cells: Records, contexts: Entries, actions: Actions, y: 
         action = cells[ACTION][: _fill(state, cells, ACTION, actions.features, t, np.True_)]
         refit = int(rewards.seen) % min(1 + int(rewards.seen) // REFIT, REFIT) == 0
         if rewards.values == 2.0:
-            used = kalman.update(
-                filters, LOGISTIC, context, action, 1.0 * (y[t] == rewards.high), refit
-            )
-            noise = used if _serving(rewards) == LOGISTIC else noise
+            clicked = 1.0 * (y[t] == rewards.high)
+            noise = kalman.update(filters, LOGISTIC, context, action, clicked, refit)
         if unit(rewards):  # until two rewards have differed, there is nothing to learn
             kalman.update(filters, LINEAR, context, action, target, refit)
             # Weights fade as if each of the actions in use had had an equal share of this row.
@@ -209,8 +198,5 @@ def _take_reward(rewards: Record, y: float) -> float:
     elif y != rewards.low and y != rewards.high:
         rewards.values = min(rewards.values + 1.0, 3.0)
         rewards.low, rewards.high = min(rewards.low, y), max(rewards.high, y)
-    rate, a = PACE / (rewards.rows + PACE), _observe(rewards, y)
-    z = a / unit(rewards) if unit(rewards) else 0.0
-    rewards.echo += rate * (z * rewards.previous / NOISE - rewards.echo)
-    rewards.previous, rewards.seen = z, rewards.seen + 1.0
-    return z
+    deviation, rewards.seen = _observe(rewards, y), rewards.seen + 1.0
+    return deviation / unit(rewards) if unit(rewards) else 0.0

@@ -119,7 +119,7 @@ def test_clicks_may_come_at_once_and_the_zeros_in_batches():
                 bandit.learn(X[t], action, 1.0)
         zeros = rows[choices[rows] != best[rows]]
         bandit.learn_many(X[zeros], choices[zeros], np.zeros(len(zeros)))
-    assert np.mean(choices[8000:] == best[8000:]) > 0.9
+    assert np.mean(choices[8000:] == best[8000:]) > 0.95
 
 
 def test_a_log_that_is_sorted_by_its_rewards_brings_a_warning():
