@@ -19,10 +19,10 @@ from egd.features.hashed.schema import Schema
 from egd.features.hashed.values import RowValues, Value, key_name
 from egd.features.rows import NO_INDICES, Described, Rows
 
-_BLOCK_ROWS = 256  # are hashed at a time, so that their entries stay in the processor's cache
+_BLOCK_ROWS = 512  # are hashed at a time, so that their entries stay in the processor's cache
 # A frame is taken apart in tables of about so many cells, since each column has a fixed cost. Their
 # lengths are no power of two, with which all the columns would compete for one place in the cache.
-_TABLE_CELLS, _TABLE_ROWS = 2_000_003, (4099, 65_003)
+_TABLE_CELLS, _TABLE_ROWS = 4_000_037, (4099, 130_003)
 _SPARE_BYTES = 2**23  # a larger workspace is let go after a batch
 
 
