@@ -150,7 +150,11 @@ def to_a_loss(repeats: int) -> None:
 
 
 def _until_close(
-    make: Callable[[], Any], learn: Callable[..., Any], X: np.ndarray, y: np.ndarray, truth: Any
+    make: Callable[[], Any],
+    learn: Callable[..., Any],
+    X: np.ndarray,
+    y: np.ndarray,
+    truth: np.ndarray,
 ) -> Contender | None:
     """Return a contender that learns as many rows as it needs, in up to 20 passes."""
     model, parts, seen = make(), [], 0

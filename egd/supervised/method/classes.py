@@ -11,14 +11,14 @@ from egd.supervised.method.state import State
 def with_one_more(state: State) -> State:
     """Append a class. The one score of two classes becomes the second of three."""
     slots, third = folding.slots_of(state), state.plan.classes == 1
-    active, old = np.flatnonzero(state.members.totals["active"]), state.members
+    old = state.members
     if state.wide and state.plan.classes < state.layout.stride:  # the table has a spare lane
         grown = State.of(state.plan._replace(classes=state.plan.classes + 1), state.layout, None)
         grown.members.classes[:, :, :-1] = old.classes
         return grown._replace(members=old._replace(classes=grown.members.classes))
     state.layout.clock["fitted"] = 0
     grown = state.resized(classes=state.plan.classes + 1 + third)
-    for m in active:
+    for m in state.active():
         fields = grown.fields(grown.members.table[m, : len(slots)])
         fields[:, :, int(third) : -1] = state.fields(old.table[m, : len(slots)])
         if not third:

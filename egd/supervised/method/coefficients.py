@@ -132,13 +132,13 @@ def merged(models: Sequence[Coefficients], rows: Floats) -> Coefficients:
     seen = np.where(numbers.any(axis=0), numbers * stacked("share"), 1.0)
     known = seen * rows[:, :, None]
     centres, slopes = _mean(usual, known), _mean(weights, evidence)
-    numbers = numbers.any(axis=(0, 1))
-    presence = numbers * (_mean(steps, known) - slopes * centres)
-    offsets = np.where(numbers, 0.0, slopes * centres)
+    named = np.asarray(numbers.any(axis=(0, 1)))
+    presence = named * (_mean(steps, known) - slopes * centres)
+    offsets = np.where(named, 0.0, slopes * centres)
     model = Coefficients.of(features, slopes, _mean(levels, rows) - offsets.sum(axis=1))
     return model._replace(
         presence=presence,
-        numbers=numbers,
+        numbers=named,
         usual=centres,
         spread=stacked("spread").max(axis=0),
         share=_mean(seen, rows[:, :, None]),

@@ -46,6 +46,11 @@ class Method:
         Whether a fresh learner may take over. It may be assigned at any time.
     """
 
+    _state: State
+    _average: Average
+    _frozen: list[folding.Frozen] | None
+    _kernel: Callable[..., int] | None
+
     def __init__(
         self,
         n_features: int,
@@ -194,8 +199,7 @@ class Method:
         given = Given.of(known, state.plan.n_features)
         if state.penalty:
             state = state._replace(penalty=state.penalty._replace(given=given))
-        self._frozen: list[folding.Frozen] | None = None
-        self._kernel: Callable[..., int] | None = None
+        self._frozen = self._kernel = None
         self._folded, self._peeked = 0, np.zeros(1, np.int64)
         self._state, self._known, self._given = state, known, given
 
@@ -211,7 +215,8 @@ class Method:
         """Run the kernel, and between its calls do what it leaves to Python."""
         offsets = _NONE if self._known is None else self._offsets(rows, scores.shape)
         block, start = (rows, targets, weights, offsets, scores, done), done.item()
-        kernel = self._kernel = self._kernel or bind(kernels.run, *self._state, *block, 0)
+        kernel: Callable[..., int] = self._kernel or bind(kernels.run, *self._state, *block, 0)
+        self._kernel = kernel
         status = kernel(*self._state, *block, 0)
         if status == kernels.NEEDS_ROOM:
             with uninterrupted(), np.errstate(all="ignore"):

@@ -121,7 +121,7 @@ class State(NamedTuple):
         fitted, first = layout.clock["fitted"].item(), layout.clock["columns"].item() + 1
         held, cells = max(eq.WINDOW // plan.outputs, LANES) * (fitted > 0), f.CELLS + fitted
         members = Members(
-            _state.records(n, **dict.fromkeys(_TOTALS, 0)),
+            _state.records(n, np.float64, **dict.fromkeys(_TOTALS, 0)),
             _state.zeros((n, 7, LANES)),
             _state.zeros((n, 4, plan.classes)),
             _state.zeros((n, capacity, size), np.float32),
@@ -152,6 +152,9 @@ class State(NamedTuple):
 
     def count(self, name: str) -> int:
         return int(self.layout.clock[0][name])
+
+    def active(self) -> list[int]:
+        return self.members.totals["active"].nonzero()[0].tolist()
 
     def fields(self, records: Singles) -> Singles:
         """View some records by slot, field and class."""
@@ -198,8 +201,9 @@ class State(NamedTuple):
         state = State.of(plan, self.layout._replace(keys=keys), self.penalty, room)
         if classes:  # the caller moves the fields
             live = live._replace(table=live.table[:, :, : f.HEADER])
-        for m in np.flatnonzero(live.totals["active"]):
-            for source, target in zip(live, state.members, strict=True):
-                corner = m, *map(slice, np.minimum(source.shape, target.shape)[1:])
+        for m in self.active():
+            for name in Members._fields:
+                source, target = (getattr(own, name)[m : m + 1] for own in (live, state.members))
+                corner = tuple(map(slice, np.minimum(source.shape, target.shape)))
                 target[corner] = source[corner]
         return state

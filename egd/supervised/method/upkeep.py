@@ -17,7 +17,7 @@ def tend(state: State, reviews: bool) -> State:
     if rows.bit_count() == 1:
         state = columns.with_frequent_columns(state)
     members, due = state.members, min(1 << rows.bit_length(), rows + eq.WINDOW - rows % eq.WINDOW)
-    for m in members.totals["active"].nonzero()[0]:
+    for m in state.active():
         totals = members.totals[m]
         if totals["squares"] > totals["deviations"] * eq.MOST_UNITS / 2:  # its unit is outgrown
             state.begin(m, totals["level"])
