@@ -7,11 +7,11 @@ visitor, and learns from the clicks in batches of 100 visits. What sells depends
 age and on the item's kind and price, and only a few visitors in a hundred click.
 
 One bandit knows the items only by their labels, so it must try each new one. The other is given
-their features, and can judge a new item on its first day. A third is never run: the second one's
-log says what it would have earned.
+their features, and can judge a new item on its first day.
 """
 
 import argparse
+import math
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -25,7 +25,7 @@ VISITS = 1500  # in a day
 
 def chance(visitor: dict, item: dict) -> float:
     appeal = KINDS[item["kind"]] * (visitor["age"] - 50) / 15 - (item["price"] - 30) / 15
-    return 0.005 + 0.1 / (1 + np.exp(2 - appeal))
+    return 0.005 + 0.1 / (1 + math.exp(2 - appeal))
 
 
 def main() -> None:
@@ -36,37 +36,29 @@ def main() -> None:
         (f"item {k}", {"kind": rng.choice(list(KINDS)).item(), "price": rng.uniform(5, 55)})
         for k in range(20 + 10 * days)
     ]
-    offers, visitors = [], []
+    visits = []
     for day in range(days):
-        offers += [dict(stock[10 * day : 10 * day + 30])] * VISITS
-        visitors += [{"age": age} for age in rng.uniform(18, 82, VISITS).tolist()]
+        items = dict(stock[10 * day : 10 * day + 30])
+        visits += [({"age": age}, items) for age in rng.uniform(18, 82, VISITS).tolist()]
 
-    visits = list(zip(visitors, offers, strict=True))
-    every = np.array([[chance(x, item) for item in items.values()] for x, items in visits[::10]])
-    rates = {"the best item": every.max(1).repeat(10), "at random": every.mean(1).repeat(10)}
+    every = np.array([[chance(x, item) for item in items.values()] for x, items in visits])
+    rates = {"the best item": every.max(axis=1), "at random": every.mean(axis=1)}
     for name, described in ("by labels alone", False), ("with features", True):
-        bandit, log = egd.Bandit(egd.Hashed(), seed=0), []
+        bandit, waiting, rates[name] = egd.Bandit(egd.Hashed(), seed=0), [], []
         for visitor, items in visits:
-            label, probability = bandit.choose(visitor, items if described else list(items))
-            rate = chance(visitor, items[label])
-            log.append((visitor, label, rng.random() < rate, items[label], probability, rate))
-            if len(log) % 100 == 0:
-                X, labels, clicks, features, _, _ = zip(*log[-100:], strict=True)
-                bandit.learn_many(
-                    X, labels, clicks, action_features=features if described else None
-                )
-        X, labels, clicks, _, probabilities, rates[name] = zip(*log, strict=True)
+            label, _ = bandit.choose(visitor, items if described else list(items))
+            rates[name].append(rate := chance(visitor, items[label]))
+            waiting.append((visitor, label, rng.random() < rate, items[label] if described else {}))
+            if len(waiting) == 100:
+                X, labels, clicks, features = zip(*waiting, strict=True)
+                bandit.learn_many(X, labels, clicks, action_features=features)
+                waiting.clear()
 
-    curves = pd.DataFrame(rates).set_axis(np.arange(len(visits)) / VISITS)
+    curves = pd.DataFrame(rates, index=np.arange(len(visits)) / VISITS)
     print("Chance of a click", curves.mean().round(3).to_string(), sep="\n")
-    untried = egd.Bandit(egd.Hashed(), epsilon=0.1)
-    value, low, high = untried.estimate(
-        X, labels, clicks, probabilities, allowed=offers, learn=True
-    )
-    print(f"With epsilon=0.1 it would have been {value:.3f} ({low:.3f} to {high:.3f}).")
-
     ax = curves.rolling(500, min_periods=200).mean().plot(figsize=(8, 4.5))
-    ax.set(xlabel="day", ylabel="chance of a click, over the last 500 visits")
+    ax.set(xlabel="day", ylabel="chance of a click, over the last 500 visits", ylim=0)
+    ax.legend(loc="lower center", ncols=4)
     plt.savefig("choosing_actions.png", dpi=120)
 
 

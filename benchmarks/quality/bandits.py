@@ -58,7 +58,7 @@ def click_rates(described: bool, seed: int) -> list[float]:
 def shops() -> None:
     print("| Click rate | At random | Ours | SquareCB | The best choice |\n|---|--:|--:|--:|--:|")
     for name, described in ("Items without features", False), ("Items with features", True):
-        rates = np.mean([click_rates(described, seed) for seed in range(SEEDS)], axis=0)
+        rates = np.mean([click_rates(described, seed) for seed in range(2)], axis=0)
         print(f"| {name} | {' | '.join(f'{rate:.2%}' for rate in rates)} |", flush=True)
 
 
