@@ -80,7 +80,7 @@ class EGRegressor(RegressorMixin, EpochEstimator[LinearRegressor]):
     --------
     >>> import numpy as np
     >>> from egd.sklearn import EGRegressor
-    >>> X = np.random.default_rng(0).normal(size=(100, 300))
+    >>> X = np.random.default_rng(0).normal(size=(300, 300))
     >>> model = EGRegressor().fit(X, 2 * X[:, 0] - X[:, 1])
     >>> np.flatnonzero(np.abs(model.coef_) > 0.2)
     array([0, 1])

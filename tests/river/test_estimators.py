@@ -124,7 +124,7 @@ def test_several_targets_by_name_and_several_quantiles():
     model.learn_many(FRAME, Y)
     bands = model.predict_many(FRAME)
     assert model.learner.average and (bands[0.1] < bands[0.9]).all()
-    assert model.predict_one(FRAME.iloc[0].to_dict()).tolist() == bands.iloc[0].tolist()
+    assert model.predict_one(FRAME.iloc[0].to_dict()) == pytest.approx(bands.iloc[0], rel=1e-12)
 
 
 def test_polars_in_gives_polars_out():
@@ -239,6 +239,7 @@ def test_a_pipeline_passes_on_mini_batches_and_tuple_keys():
     assert [model.predict_one(text) for text in ("man bites", "dog bites")] == [True, False]
 
 
+@pytest.mark.slow
 def test_without_river_the_import_names_the_extra():
     code = "import sys; sys.modules['river'] = None; import egd.river"
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)

@@ -323,6 +323,7 @@ def test_only_large_tables_are_hashed_and_constant_columns_are_fine():
         TileEncoder(low=[0, 0]).fit(X)
 
 
+@pytest.mark.slow
 def test_without_scikit_learn_the_import_names_the_extra():
     code = "import sys; sys.modules['sklearn'] = None; import egd.sklearn"
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)

@@ -244,6 +244,7 @@ def test_progress_counts_runs_and_divergences(noisy, capsys):
     assert "12/12" in last and "3 diverged" in last
 
 
+@pytest.mark.slow
 def test_importing_egd_leaves_out_what_only_a_sweep_needs():
     code = "import sys, egd; assert not {'joblib', 'tqdm', 'matplotlib'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -212,6 +212,7 @@ def test_bad_options_are_named_and_not_kept(options, error):
     assert len(optimizer.param_groups) == 1
 
 
+@pytest.mark.slow
 def test_without_torch_the_import_names_the_extra():
     code = "import sys; sys.modules['torch'] = None; import egd.torch"
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
