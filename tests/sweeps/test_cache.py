@@ -76,6 +76,7 @@ def test_values_that_print_alike_are_kept_apart(sweep):
         assert sweep(lambda x, seed: x.sum(), {"x": arrays}).mean().tolist() == [0, 1]
 
 
+@pytest.mark.slow
 def test_updaters_and_learners_count_by_their_settings_and_weights(sweep, calls):
     model = egd.LinearRegressor(1, egd.GD(0.5), fit_intercept=False)
 

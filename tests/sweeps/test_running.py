@@ -70,7 +70,9 @@ def reward():
     del gymnasium.registry["Own-v0"]
 
 
-@pytest.mark.parametrize("backend", ["loky", "multiprocessing", "threading"])
+@pytest.mark.parametrize(
+    "backend", [pytest.param("loky", marks=pytest.mark.slow), "multiprocessing", "threading"]
+)
 def test_every_backend_gives_the_callers_numbers(backend, noisy, seeds_globally, reward):
     with joblib.parallel_config(backend=backend, n_jobs=2):
         check(egd.sweep(noisy, GRID, seeds=6), noisy, range(6))
@@ -186,7 +188,7 @@ def test_tuples_and_arrays_are_single_grid_values():
     assert result.best()["layers"] == (1, 2)
 
 
-@pytest.mark.parametrize("n_jobs", [1, 2])
+@pytest.mark.parametrize("n_jobs", [1, pytest.param(2, marks=pytest.mark.slow)])
 def test_other_errors_keep_their_type_and_name_their_point(n_jobs):
     with pytest.raises(ZeroDivisionError, match=r"rate=0\.25, seed=1"):
         egd.sweep(
