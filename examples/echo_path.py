@@ -6,7 +6,7 @@ An echo canceller predicts the echo on a line from the last 512 samples sent dow
 of those taps matter, after a delay that is not known, and halfway through this simulated call the
 line is rerouted. The usual canceller is normalised LMS, which is ``GD(Relative(f))``; it gets the
 best fraction of a grid, chosen on other seeds. EG is not tuned: ``"adagrad"`` is its plain
-adaptive step, and the default mixes that with its running average.
+adaptive step, and the default adds a second filter that follows changes.
 """
 
 import argparse

@@ -35,7 +35,7 @@ def cumulative_loss(n: int, irrelevant: int, rate: float | None, seed: int) -> f
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="shorter streams and fewer seeds")
-    n, n_tuning, n_seeds = (1000, 1, 4) if parser.parse_args().quick else (3000, 2, 20)
+    n, n_tuning, n_seeds = (1000, 1, 4) if parser.parse_args().quick else (3000, 2, 10)
     counts = [10, 30, 100, 300, 1000, 3000, 10_000]
 
     print(f"Squared error over {n:,} examples, with 95% intervals over {n_seeds} seeds")

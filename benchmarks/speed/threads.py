@@ -39,7 +39,7 @@ def two_cores(repeats: int) -> None:
 
 
 def _beside_a_busy_thread(run: Callable[[Any], int]) -> Callable[[Any], int]:
-    def disturbed(learner: Any) -> int:
+    def disturbed(learner: object) -> int:
         def spin() -> None:
             while not finished.is_set():
                 pass

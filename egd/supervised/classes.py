@@ -50,7 +50,7 @@ class Classes(Vocabulary):
         own, is_sorted = list(self.own), _is_sorted(labels)
         for label in arrivals:
             try:
-                place = bisect.bisect(labels, label) if is_sorted else len(labels)
+                place = bisect.bisect(labels, label) if is_sorted else len(labels)  # type: ignore[call-overload]
             except TypeError:
                 place, is_sorted = len(labels), False
             labels.insert(place, label)

@@ -245,7 +245,7 @@ class LinearClassifier(Linear):
             self._add_class(label)
         targets = examples.targets[own]
         if len(self._classes) < len(final):
-            targets = 1.0 * np.searchsorted(self._classes.places_in(final), targets)
+            targets = np.searchsorted(self._classes.places_in(final), targets).astype(float)
         scores = self._learn_rows(rows, targets, examples.weights[own], done)
         if not is_new:
             self._write(scores, final, results[own])

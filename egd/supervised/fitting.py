@@ -138,7 +138,7 @@ class Fitted(Supervised):
         if len(kept) < _ENOUGH:  # so few rows judge noisily, and passes over them are cheap
             tol, patience = tol / 5, patience + 2
         for passes in range(1, schedule.max_passes + 1):
-            loss = sum(map(next, trials), np.finfo(float).tiny)
+            loss = np.sum([next(trial) for trial in trials], axis=0) + np.finfo(float).tiny
             if not best or np.mean(loss / least) < 1 - tol:  # outputs differ in scale
                 best, least = passes, loss
             elif passes - best >= patience:
@@ -184,8 +184,9 @@ class Fitted(Supervised):
 def _taken(rows: Rows, picks: Integers) -> Rows:
     """Return a copy of some rows, in the order of ``picks``."""
     bounds = np.append(0, np.cumsum(rows.bounds[picks + 1] - rows.bounds[picks]))
-    arrays = (np.empty(bounds[-1] if len(a) else 0, a.dtype) for a in rows[1:4])
-    bind(_copy_rows, rows, picks, copy := Rows(bounds, *arrays, rows.is_dense))(rows, picks, copy)
+    indices, values, numbers = (np.empty(bounds[-1] * (len(a) > 0), a.dtype) for a in rows[1:4])
+    copy = Rows(bounds, indices, values, numbers, rows.is_dense)
+    bind(_copy_rows, rows, picks, copy)(rows, picks, copy)
     return copy
 
 

@@ -191,7 +191,7 @@ class Supervised(Learner):
                 "means nothing, as in a sorted export, use fit"
             )
 
-    def _predict_many(self, X: Inputs, finish: Callable[[Floats, int], Floats]) -> Floats:
+    def _predict_many(self, X: Inputs, finish: Callable[[Floats, int], ndarray]) -> Floats:
         """Return what ``finish`` makes of the scores of each block, given its first row."""
         batch, width = self._reader.batch(X, "X"), self._row_scores.size
         results = np.empty((batch.length, finish(np.empty((0, width)), 0).shape[1]))

@@ -61,7 +61,7 @@ def merge(learners: Iterable[Learner]) -> Learner:
     if isinstance(first._table.model, Method):
         rows = [max(learner.n_seen, 1e-9) for learner in copies]  # it may hold given weights
     else:
-        rows = [model.evidence.any() or model.intercept.any() for model in models]
+        rows = [float(model.evidence.any() or model.intercept.any()) for model in models]
     result = merged(models, known * np.array(rows)[:, None])
     if first._table.rule.kind == UNSIGNED:  # two classes' one score may have been split or negated
         weights, intercept = np.maximum(result.weights, 0), np.maximum(result.intercept, 0)

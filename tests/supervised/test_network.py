@@ -162,7 +162,7 @@ def test_the_default_step_equals_its_equations():
                 reach += (gains[k] * g).sum()
                 gains[k][:, -1] -= gains[k][:, :-1] @ centres[own]
             for layer, gain in zip(layers, gains, strict=True):
-                layer += e * gain / np.sqrt(1 + (1 + (t - 1) / 2000) * reach**2)  # noqa: PLW2901
+                layer += e * gain / np.sqrt(1 + (1 + (t - 1) / 2000) * reach**2)
         most, rho = np.where(np.arange(7) < 3, 8 * scales, 8) if t >= 16 else np.inf, 8 / (t + 8)
         sizes = np.minimum(np.abs(deviations), most) * (t > 0)
         centres += rho * np.clip(deviations, -most, most)

@@ -136,7 +136,7 @@ def _start(header: Header, arrays: Arrays) -> Arrays:
 
 def _textbook(header: Header, arrays: Arrays) -> Arrays:
     n_scores, (height, n_slots) = _n_scores(header), arrays["room"].tolist()
-    model = {
+    model: Arrays = {
         "room": np.array([n_scores, height, n_slots], np.int64),
         "layout.slots": np.zeros(0, np.int32),
         "layout.used": np.ones(1, np.int64),

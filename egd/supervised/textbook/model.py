@@ -175,8 +175,8 @@ class Textbook(Stepped):
             means[:] = rule.values()
         own_paces = paces(height) if self.updater._adapts else None
         loss = loss._replace(errors=_state.records(len(loss.errors), seen=0, median=0))
-        parts = layout, rule, loss, penalty, own_paces, means, np.zeros(1)
-        return State(*step_of(self.updater), self._mean, *parts)
+        (step, rate), rows = step_of(self.updater), np.zeros(1)
+        return State(step, rate, self._mean, layout, rule, loss, penalty, own_paces, means, rows)
 
     def _moved(
         self, loss: Loss, height: int, n_slots: int, features: Integers | None = None
@@ -192,6 +192,7 @@ class Textbook(Stepped):
             layout.used[0] += len(fresh)
         # The one score of two classes becomes that of the second: they were (0, w.x).
         scores = np.arange(before.height) + (before.height == 1 < height)
+        places: Integers
         if before.n_slots:
             places = (np.arange(before.n_slots)[:, None] * height + scores).ravel()
         else:  # columns that get no slot are fresh, as slot 0 is
