@@ -16,8 +16,9 @@ def with_one_more(state: State) -> State:
         grown = State.of(state.plan._replace(classes=state.plan.classes + 1), state.layout, None)
         grown.members.classes[:, :, :-1] = old.classes
         return grown._replace(members=old._replace(classes=grown.members.classes))
-    state.layout.clock["fitted"] = 0
-    grown = state.resized(classes=state.plan.classes + 1 + third)
+    layout = state.layout._replace(clock=state.layout.clock.copy())
+    layout.clock["fitted"] = 0
+    grown = state._replace(layout=layout).resized(classes=state.plan.classes + 1 + third)
     for m in state.active():
         fields = grown.fields(grown.members.table[m, : len(slots)])
         fields[:, :, int(third) : -1] = state.fields(old.table[m, : len(slots)])

@@ -18,8 +18,7 @@ def with_first_columns(state: State, rows: Rows, t: int) -> State:
         keys = np.sort(rows.indices[entries][rows.numbers[entries]]).astype(np.int64)
         keys = np.concatenate([keys + n_features, keys]) if state.plan.centred else keys
     state, slots = state.resized(capacity=len(keys) + 2), 1 + np.arange(len(keys))
-    state.layout.keys[slots], state.layout.slots[keys] = keys, slots
-    clock = state.layout.clock
+    state.layout.keys[slots], clock = keys, state.layout.clock
     clock["used"], clock["whole"], clock["due"] = len(keys) + 1, whole, 1
     return _joined(state, slots, afresh=True)
 
@@ -41,7 +40,7 @@ def with_frequent_columns(state: State) -> State:
     keys = layout.keys[first + found]
     keys = keys[np.lexsort((keys, scale[found] / mass[found]))[:room]]
     slots = layout.slots[np.unique(np.concatenate([keys, keys % plan.n_features]))]
-    return _joined(state, slots[slots >= first], early) if len(keys) else state
+    return _joined(state.resized(), slots[slots >= first], early) if len(keys) else state
 
 
 def _numbers(state: State) -> int:
@@ -50,13 +49,12 @@ def _numbers(state: State) -> int:
 
 
 def _joined(state: State, slots: Integers, afresh: bool) -> State:
-    """Make some tokens into columns, ``afresh`` or with all that has been learned of them."""
+    """Make tokens of a copied state into columns, ``afresh`` or with what has been learned."""
     layout, members, first = state.layout, state.members, state.count("columns") + 1
     places = first + np.arange(len(slots))
     sources = np.concatenate([slots, np.setdiff1d(places, slots)])
     targets = np.concatenate([places, np.setdiff1d(slots, places)])
     layout.keys[targets] = layout.keys[sources]
-    layout.slots[layout.keys[targets]] = targets
     for array in members.table, members.centres:
         array[:, targets] = array[:, sources]
         array[:, places] *= not afresh
@@ -69,4 +67,6 @@ def _joined(state: State, slots: Integers, afresh: bool) -> State:
     members.moments[:] = members.totals["held"] = 0  # their rows lacked the new columns
     members.stages[:, f.MOST_SHARE, f.SETTLED] = bool(fits)
     members.stages[:, f.SHARE, f.SETTLED] *= afresh and bool(fits)
-    return state.resized()
+    state = state.resized()
+    layout.slots[layout.keys[targets]] = targets  # last, since the old state shares these
+    return state

@@ -198,7 +198,8 @@ class State(NamedTuple):
         keys[:used] = self.layout.keys[:used]
         plan = self.plan._replace(classes=classes or self.plan.classes)
         room = max(room, len(self.work.slots))
-        state = State.of(plan, self.layout._replace(keys=keys), self.penalty, room)
+        layout = self.layout._replace(keys=keys, clock=self.layout.clock.copy())
+        state = State.of(plan, layout, self.penalty, room)
         if classes:  # the caller moves the fields
             live = live._replace(table=live.table[:, :, : f.HEADER])
         for m in self.active():
