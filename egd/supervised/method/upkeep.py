@@ -44,8 +44,9 @@ def review(state: State, output: int) -> None:
     losses = _losses(state, output)
     if rival["active"]:
         theirs = _losses(state, young)
-        if theirs[0] < losses[0] and theirs[1] < losses[1]:
-            rival["wins"] += math.exp(min(losses[0] - theirs[0], eq.LEAD))
+        settled, following = losses[0] - theirs[0], losses[1] - theirs[1]
+        if settled > 0 and (following > 0 or settled + following > math.log(eq.LEAD)):
+            rival["wins"] += math.exp(min(settled, eq.LEAD))
         elif rival["age"] > eq.WINDOW:
             rival["active"] = rival["held"] = 0
         if rival["wins"] >= eq.LEAD:

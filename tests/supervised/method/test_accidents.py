@@ -179,3 +179,13 @@ def test_a_trending_column_is_not_taken_for_the_intercept():
     truth, model = 5 * t + X[:, 1], egd.LinearRegressor(11)
     model.learn_many(X, truth + rng.normal(size=len(t)))
     assert np.mean((model.predict_many(X) - truth) ** 2) < 0.05
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_stale_average_is_replaced_though_the_tracker_has_caught_up(seed):
+    """Neighbouring rows share inputs, so the tracker's lead lingers and is not trusted."""
+    rng = np.random.default_rng(seed)
+    X, _ = lagged(lfilter([0.9, 0.4], [1], rng.normal(size=8200)), 200)
+    truth = np.where(np.arange(8000) < 4000, X[:, 10], X[:, 150])
+    found = egd.LinearRegressor(200).learn_many(X, truth + rng.normal(0, 0.03, 8000))
+    assert np.mean((found - truth)[7000:] ** 2) < 0.005
