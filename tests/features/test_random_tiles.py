@@ -211,6 +211,13 @@ def test_columns_that_say_more_about_the_target_are_in_more_tilings(kind):
     assert min(counts[[0, 7]]) > 40 > 5 * np.median(counts) > 0
 
 
+def test_a_column_that_matters_only_with_another_is_in_many_tilings():
+    X = np.random.default_rng(0).normal(size=(2000, 20))
+    y = X[:, :6].sum(axis=1) + X[:, 0] * (1 + 2 * np.sign(X[:, 9]))
+    counts = np.bincount(np.array(RandomTiles(X, y)._saved()["cuts"], int)[:, 0], minlength=20)
+    assert counts[9] > 25 > 5 * np.median(counts[10:])
+
+
 def test_the_seed_decides_the_tilings_and_the_sample_is_not_kept():
     X = np.random.default_rng(0).random((50, 5))
     first, again, other = (RandomTiles(X, seed=seed) for seed in (0, 0, 1))
@@ -226,7 +233,9 @@ def test_a_learner_finds_an_interaction_and_names_its_columns():
     model = egd.LinearRegressor(RandomTiles(frame, y)).fit(frame[:3500], y[:3500])
     assert np.std(model.predict_many(frame[3500:]) - y[3500:]) < 0.2 * y.std()
     spreads = model.importance(frame)
-    assert spreads["age*plan"] > 5 * max(spreads["income"], spreads["income*plan"])
+    assert spreads["age*plan"] > 5 * max(
+        v for k, v in spreads.items() if "age" not in k and k != "plan"
+    )
     x = frame.iloc[0].to_dict() | {"plan": "pro"}
     shares = model.explain(x)
     assert sum(shares.values()) == pytest.approx(model.predict(x))

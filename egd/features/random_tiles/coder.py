@@ -84,11 +84,12 @@ class RandomTiles(Coder):
         settings, (X, length, by_name) = _checked(tilings, size, seed), _as_sample(X)
         targets = None if y is None else drawing.as_targets(y, length)
         hashed = Hashed(_checks.MAX_WEIGHTS, categorical=categorical, text=text)
-        columns, weights = [], []
+        columns, bins = [], []
         for column, cells in (named.named_columns if by_name else _columns)(hashed, X, length):
             columns.append(column)
-            weights.append(0.0 if targets is None else drawing.relevance(column, cells, targets))
-        cuts = drawing.draw_cuts(np.array(weights), settings["tilings"], _random.generator(seed))
+            bins += [] if targets is None else [drawing.bins_of(column, cells)]
+        weights = np.zeros(len(columns)) if targets is None else drawing.relevances(bins, targets)
+        cuts = drawing.draw_cuts(weights, settings["tilings"], _random.generator(seed))
         codes = [column.key for column in columns if column.kind == "category"]
         if by_name:  # a frame's categories stay so, though a mapping should bring 7 for "7"
             held = [key for key in named.category_labels(X) if key in codes]

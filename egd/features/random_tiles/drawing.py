@@ -1,18 +1,20 @@
 """How random tilings are drawn from the columns of a sample."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from egd import _checks
-from egd._types import Floats
+from egd._types import Floats, Integers
 
 _MOST_COLUMNS = 4  # in one tiling
 _RESOLUTIONS = 0.5, 1.0, 2.0, 4.0
 _BINS = 16  # for a number, to judge what it says about the target
 _MOST_CLASSES = 32
-_FLOOR = 0.25  # shared by all columns, since one that says nothing alone may matter with others
+_PARTNERS = 3  # the best columns, together with each of which every other is judged too
+_FLOOR = 0.05  # shared by all columns, since one that says nothing alone may matter with others
 
 
 class Column(NamedTuple):
@@ -33,9 +35,9 @@ class Column(NamedTuple):
         return cls(key, kind, centre, _median(distances))
 
 
-def draw_cuts(relevances: Floats, tilings: int, rng: np.random.Generator) -> list[list[float]]:
+def draw_cuts(weights: Floats, tilings: int, rng: np.random.Generator) -> list[list[float]]:
     """List each tiling's cuts: a column, the tiling, a resolution, an offset and a stride."""
-    cuts, chances = [], relevances + _FLOOR / max(len(relevances), 1)
+    cuts, chances = [], weights + _FLOOR / max(len(weights), 1)
     for tiling in range(tilings):
         resolution = _RESOLUTIONS[tiling // _MOST_COLUMNS % len(_RESOLUTIONS)]
         # The first to finish a race are a draw without replacement.
@@ -62,17 +64,34 @@ def as_targets(y: ArrayLike, length: int) -> Floats:
     return targets - targets.mean(axis=1, keepdims=True)
 
 
-def relevance(column: Column, cells: Floats, targets: Floats) -> float:
-    """Return the fourth root of the share of the targets' variance that a column's bins explain."""
+def bins_of(column: Column, cells: Floats) -> Integers:
+    """Return each cell's bin. Gaps have one of their own."""
     edges = np.sort(cells)
     if column.kind == "number":
         edges = edges[np.arange(1, _BINS) * len(edges) // _BINS]
-    bins = np.where(np.isnan(cells), 0, 1 + np.searchsorted(np.unique(edges), cells))
-    counts, sums = np.bincount(bins), np.array([np.bincount(bins, own) for own in targets])
-    explained = (sums**2 / np.maximum(counts, 1)).sum() / (np.square(targets).sum() or 1.0)
-    # Bins explain some by chance: this is its mean and three standard deviations.
-    freedom = np.count_nonzero(counts) - 1
-    return max(explained - (freedom + 3 * np.sqrt(2 * freedom)) / len(cells), 0.0) ** 0.25
+    return np.where(np.isnan(cells), 0, 1 + np.searchsorted(np.unique(edges), cells))
+
+
+def relevances(bins: Sequence[Integers], targets: Floats) -> Floats:
+    """Weigh each column by what its bins explain, alone or within the bins of a partner."""
+    shares = [_shares(bins, np.zeros(targets.shape[1], int), targets)]
+    shares += [_shares(bins, bins[c], targets) for c in np.argsort(shares[0])[-_PARTNERS:]]
+    return np.max(shares, axis=0).clip(0) ** 0.5
+
+
+def _shares(bins: Sequence[Integers], partner: Integers, targets: Floats) -> Floats:
+    """Return the share of the targets' variance that each column adds to a partner's."""
+    length, groups, shares = len(partner), np.bincount(partner), []
+    rest = [own - (np.bincount(partner, own) / groups.clip(1))[partner] for own in targets]
+    noise = np.square(rest).sum() / max(length - np.count_nonzero(groups), 1)
+    for own in bins:
+        pairs = (own * len(groups) + partner) % (4 * length)  # two identifiers have too many
+        counts = np.bincount(pairs)
+        explained = sum((np.bincount(pairs, row) ** 2 / counts.clip(1)).sum() for row in rest)
+        # Bins explain some by chance: this is its mean and three standard deviations.
+        freedom = max(np.count_nonzero(counts) - np.count_nonzero(groups), 0)
+        shares.append(explained - noise * (freedom + 3 * np.sqrt(2 * freedom)))
+    return np.array(shares) / (np.square(targets).sum() or 1.0)
 
 
 def _median(values: Floats) -> float:
