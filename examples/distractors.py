@@ -4,7 +4,7 @@ Mountain car with distractors
 
 The paper's mountain car, with 100 extra inputs that are -1 or 1 at random. GD spends most of each
 step on them, because they outnumber the five active tiles. EG's steps grow with the weights, so
-the tiles soon get most of each step, and the distractors' weights stay small.
+the tiles soon get most of each step.
 """
 
 import argparse
@@ -49,16 +49,14 @@ class DistractedCar:
 
 parser = argparse.ArgumentParser(description="Mountain car with 100 distractor inputs.")
 parser.add_argument("--quick", action="store_true", help="fewer runs and episodes")
-runs, episodes = (3, 6) if parser.parse_args().quick else (5, 15)
+runs, episodes = (2, 6) if parser.parse_args().quick else (3, 10)
 
 
 def run(updater: str, seed: int) -> egd.History:
     env = DistractedCar(seed)
     agent = egd.Sarsa(env.n_features, env.n_actions, UPDATERS[updater])
     history = egd.train(agent, env, episodes, max_episode_steps=2000, seed=seed)
-    sizes = np.abs(agent.weights.value)
-    share, steps = sizes[:, env.distractors].sum() / sizes.sum(), history.steps.mean()
-    print(f"{updater:<13} {steps:5.0f} steps an episode, {share:.1%} of the weight on distractors")
+    print(f"{updater:<13} seed {seed}: {history.steps.mean():.0f} steps an episode", flush=True)
     return history
 
 

@@ -21,7 +21,7 @@ parser = argparse.ArgumentParser(description="Learn a Gymnasium task.")
 parser.add_argument("name", nargs="?", default="CartPole-v1")
 parser.add_argument("--quick", action="store_true", help="fewer steps")
 arguments = parser.parse_args()
-steps = 12_000 if arguments.quick else 30_000
+steps = 10_000 if arguments.quick else 30_000
 
 env = gymnasium.make(arguments.name)
 if isinstance(env.observation_space, gymnasium.spaces.Box):
@@ -33,12 +33,12 @@ else:
 def run(learner: str, seed: int) -> egd.History:
     agent = getattr(egd, learner)(features, env.action_space)
     history = egd.train(agent, env, steps=steps, seed=seed)
-    greedy = egd.evaluate(agent, env, 20, max_episode_steps=500, seed=100 + seed)
+    greedy = egd.evaluate(agent, env, 10, max_episode_steps=500, seed=100 + seed)
     print(f"{learner:<10} seed {seed}: greedy return {greedy.returns.mean():.2f}", flush=True)
     return history
 
 
-result = egd.sweep(run, {"learner": ["Sarsa", "QLearning"]}, seeds=4, n_jobs=1)
+result = egd.sweep(run, {"learner": ["Sarsa", "QLearning"]}, seeds=3, n_jobs=1)
 ax = result.plot(x="steps")
 ax.set_title(f"{env.spec.id}: the return while learning")
 ax.figure.savefig("gymnasium_control.png", dpi=150)

@@ -43,13 +43,13 @@ class ActorCritic(ActingLearner):
     gamma : float
         The discount, in [0, 1].
     lam : float, optional
-        The critic's trace decay, in [0, 1]. It is 0.6 under ``"auto"`` steps, and otherwise 0.9.
+        The critic's trace decay, in [0, 1]. It is 0.7 under ``"auto"`` steps, and otherwise 0.9.
     actor_step_size : float or "auto"
         A number gives the textbook update, whose accumulating traces also decay by ``lam``.
     average_reward : bool
         For a task that never ends: `reward_rate` is taken off each reward. It needs ``gamma=1``.
     trace : {"replacing", "accumulating", "dutch"}, optional
-        The critic's traces. The default is `TD`'s, but accumulating if ``features`` is a count.
+        The critic's traces: as for `Sarsa`, but accumulating if ``features`` is a count.
     seed : int, optional
         For the draws of actions.
 
@@ -71,7 +71,6 @@ class ActorCritic(ActingLearner):
     """
 
     _quiet = ActingLearner._quiet | {"actor_step_size"}
-    _accumulates = True
     _actor: Actor
     _actor_table: LazyTable
 
@@ -90,8 +89,8 @@ class ActorCritic(ActingLearner):
     ) -> None:
         self._actions = actions_of(actions)
         self._start_stream(seed)
-        if lam is None:  # long accumulating traces force short steps, and the actor follows those
-            lam = 0.6 if checked_updater(updater)._adapts else 0.9
+        if lam is None:  # longer replacing traces let the values drift
+            lam = 0.7 if checked_updater(updater)._adapts else 0.9
         if trace is None and isinstance(features, int | np.integer):  # they need not be binary
             trace = "accumulating"
         super().__init__(

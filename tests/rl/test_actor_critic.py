@@ -304,4 +304,4 @@ def test_the_default_critic_is_not_biased_by_features_that_stay_active():
     agent, places = egd.ActorCritic(egd.TileCoder(0, 1, wrap=True), 2, gamma=0.99), np.arange(200)
     egd.train(agent, CompiledEnv(_origin, _round, low=0, high=1, n_actions=2), steps=10**5, seed=0)
     errors = agent.predict_many(places[:, None] / 200) - 0.99 ** (199 - places) / (1 - 0.99**200)
-    assert np.sqrt(np.mean(errors**2)) < 0.08  # replacing traces give 0.16, and it grows
+    assert np.sqrt(np.mean(errors**2)) < 0.08  # lam=0.9 gives 0.16, and it grows
