@@ -160,7 +160,9 @@ class Method:
         state = self._fresh(plan, self._state.penalty)
         totals, stages = state.members.totals[: plan.outputs], state.members.stages
         totals["given"] = 1
-        stages[:, f.SHARE] = np.maximum(stages[:, f.SHARE] / eq.DOUBT, stages[:, f.LEAST_SHARE])
+        if plan.tracks:  # it trusts them, but always learns a little
+            stages[:, f.SHARE] /= eq.DOUBT
+            stages[:, f.LEAST_SHARE, f.AVERAGED] = stages[:, f.SHARE, f.AVERAGED]
         if largest is not None:
             totals["largest"] = np.maximum(largest, 1.0)
             totals["ceiling"] = np.log(eq.HEADROOM * totals["largest"])
