@@ -23,6 +23,7 @@ from egd.supervised.method import Method
 
 _FOLDS = 10  # a trial holds out one of them
 _ENOUGH = 1000  # held-out rows, for which as many folds are tried as it takes
+_NARROWER = 30, 1000  # times the usual prior, under which passes over few rows learn their noise
 
 
 class Schedule(NamedTuple):
@@ -49,6 +50,12 @@ class Table(NamedTuple):
     show: Callable[[], object]  # that a pass has ended
 
 
+class Trial(NamedTuple):
+    passes: int
+    stopped: bool  # by the held-out rows, and not by the limit
+    loss: Floats  # of each output, on those rows
+
+
 class Fitted(Supervised):
     """Gives a supervised learner `fit`."""
 
@@ -64,7 +71,8 @@ class Fitted(Supervised):
     ) -> Self:
         """Start afresh, and learn a table whose order means nothing.
 
-        It makes shuffled passes, as many as lowered the loss on rows held out in a trial. The seed
+        It makes shuffled passes, as many as lowered the loss on rows held out in a trial. For
+        up to 10,000 rows the trial also chooses how narrow an adaptive model's prior is. The seed
         is fixed. `learn` goes on from the result. If it fails, the learner stays as it was.
 
         Parameters
@@ -103,7 +111,7 @@ class Fitted(Supervised):
                 raise ValueError("fit needs at least one row whose sample_weight is not 0")
             rng = np.random.default_rng(schedule.seed) if schedule.shuffle else None
             table = Table(batch.rows(0, batch.length), targets, weights, rng, bar.update)
-            (passes, chosen), seen = twin._trial(table, kept, schedule), twin.n_seen
+            (passes, chosen, _), seen = twin._choose(table, kept, schedule), twin.n_seen
             twin._learn_passes(table, kept, passes)
             twin._reader.remember_rows(X, batch, batch.length)
             twin._table.seen[0] = seen + len(kept)
@@ -126,24 +134,38 @@ class Fitted(Supervised):
             twin._restore(settings, _state.export(self._parts()))
         return twin
 
-    def _trial(self, table: Table, kept: Integers, schedule: Schedule) -> tuple[int, bool]:
+    def _choose(self, table: Table, kept: Integers, schedule: Schedule) -> Trial:
+        """Return the best trial. With few rows, narrower priors are tried too, and the best stays."""
         if schedule.tol is None or schedule.max_passes == 1:
-            return schedule.max_passes, False
+            return Trial(schedule.max_passes, False, np.empty(0))
         if len(kept) < 2:
-            return 1, True
-        folds = np.array_split(np.random.default_rng(0).permutation(kept), min(_FOLDS, len(kept)))
-        folds = folds[: math.ceil(_ENOUGH / len(folds[0]))]
-        trials = [self._twin(afresh=False)._held_out(table, kept, held) for held in folds]
-        best, least, tol, patience = 0, np.empty(0), schedule.tol, schedule.patience
+            return Trial(1, True, np.empty(0))
+        model, tol, patience = self._table.model, schedule.tol, schedule.patience
         if len(kept) < _ENOUGH:  # so few rows judge noisily, and passes over them are cheap
             tol, patience = tol / 5, patience + 2
-        for passes in range(1, schedule.max_passes + 1):
-            loss = np.sum([next(trial) for trial in trials], axis=0) + np.finfo(float).tiny
-            if not best or np.mean(loss / least) < 1 - tol:  # outputs differ in scale
+        best = self._trial(table, kept, schedule.max_passes, tol, patience)
+        if isinstance(model, Method) and len(kept) <= _FOLDS * _ENOUGH:
+            chosen = 1
+            for factor in _NARROWER:
+                model.narrow(factor)
+                trial = self._trial(table, kept, schedule.max_passes, tol, patience)
+                if np.mean(trial.loss / best.loss) < 1 - schedule.tol:
+                    best, chosen = trial, factor
+            model.narrow(chosen)
+        return best
+
+    def _trial(self, table: Table, kept: Integers, most: int, tol: float, patience: int) -> Trial:
+        folds = np.array_split(np.random.default_rng(0).permutation(kept), min(_FOLDS, len(kept)))
+        folds = folds[: math.ceil(_ENOUGH / len(folds[0]))]
+        runs = [self._twin(afresh=False)._held_out(table, kept, held) for held in folds]
+        best, least = 0, np.empty(0)
+        for passes in range(1, most + 1):
+            loss = np.sum([next(run) for run in runs], axis=0) + np.finfo(float).tiny
+            if not best or np.mean(loss / least) < 1 - tol:  # each output has its own scale
                 best, least = passes, loss
             elif passes - best >= patience:
-                return best, True
-        return best, False
+                return Trial(best, True, least)
+        return Trial(best, False, least)
 
     def _held_out(self, table: Table, kept: Integers, held: Integers) -> Iterator[Floats]:
         """Learn from the other rows, and yield the loss of each output on these after each pass."""

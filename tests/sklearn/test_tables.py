@@ -113,10 +113,6 @@ def identifiers(rows=10_000, count=3000, seed=0):
     return inputs, inputs @ rng.normal(0, 2, 2 * count), rng
 
 
-WIDE_PRIOR = pytest.mark.xfail(reason="fit chooses its epochs, but not the width of its prior")
-
-
-@WIDE_PRIOR
 @pytest.mark.slow
 def test_two_inputs_of_300_are_found_in_100_rows():
     inputs = np.random.default_rng(0).normal(size=(100, 300))
@@ -124,9 +120,7 @@ def test_two_inputs_of_300_are_found_in_100_rows():
     assert np.flatnonzero(np.abs(model.coef_) > 0.2).tolist() == [0, 1]
 
 
-@pytest.mark.parametrize(
-    "step_size", ["auto", pytest.param("adagrad", marks=[pytest.mark.slow, WIDE_PRIOR])]
-)
+@pytest.mark.parametrize("step_size", ["auto", pytest.param("adagrad", marks=pytest.mark.slow)])
 @pytest.mark.parametrize(("seed", "scale", "shift"), [(0, 1, 0), (1, 0.5, 0), (2, 0.75, -2)])
 def test_fit_stops_before_it_overfits(step_size, seed, scale, shift):
     inputs, scores, rng = identifiers(seed=seed)
@@ -149,7 +143,6 @@ def test_the_learner_has_the_shrunken_weights(fit_intercept):
     np.testing.assert_allclose(model.learner_.coef, model.coef_, atol=1e-9)
 
 
-@WIDE_PRIOR
 @pytest.mark.slow
 @pytest.mark.parametrize("counts", [False, True])
 def test_a_long_table_with_few_events_is_guarded_too(counts):

@@ -100,7 +100,7 @@ def run(
                     (y, y) if links else _in_units(plan, totals, y, origin, judged[0, f.BASE])
                 )
                 rate = eq.MEMORY / (totals.age + eq.MEMORY)
-                totals.norm += (norm - totals.norm) * rate
+                totals.norm += (norm * (1.0 + totals.caution) - totals.norm) * rate
                 blends.judge(plan, judged, totals, stages, y, factor, rate)
                 blends.add_losses(plan, judged, totals, stages, uncut, factor)
                 blends.remember(plan, sums, judged, totals, classes, factor, rate)

@@ -168,6 +168,10 @@ class Method:
             totals["ceiling"] = np.log(eq.HEADROOM * totals["largest"])
         self._install(state, known)
 
+    def narrow(self, factor: float) -> None:
+        """Divide the prior variance of a weight at 0, from the next row on."""
+        self._state.members.totals["caution"][: self._state.plan.outputs] = factor - 1
+
     def settle(self) -> None:
         """Follow no recent rows, until more have shown that to pay."""
         stages = self._state.members.stages[:, :, f.TRACKED :]

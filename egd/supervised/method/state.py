@@ -29,7 +29,7 @@ _TOTALS = (
     *("active", "given", "level", "age"),  # `level` is a quantile's
     *("origin", "unit", "deviations", "squares"),  # scores are in units from the first target
     *("first_weight", "weights", "squared_weights", "curvatures"),
-    *("norm", "paid", "largest", "ceiling"),
+    *("norm", "caution", "paid", "largest", "ceiling"),  # `caution` narrows the prior
     *("lingering", "lead", "margin"),  # what `trust` takes
     *("held", "due", "rest"),  # least squares
     *("target", "varied", "reviews", "usual", "wins"),  # the understudy
