@@ -1,8 +1,8 @@
 """Show what each constant of the TD "auto" buys, by changing one at a time.
 
 Run ``python -m benchmarks.quality.td_ablations``, or name some constants after it. The tasks are
-short forms of those in the quality benchmarks, and each gives a loss. ``td_ablations.md`` has the
-results.
+short forms of those in the quality benchmarks, and each gives a loss. They have few seeds, so on
+one task a ratio below about 1.2 may be chance.
 """
 
 import functools

@@ -81,7 +81,8 @@ class Horde(CriticLearner):
         self._n_predictions = count = _checks.integer(n_predictions, "n_predictions", 1)
         _checks.fits_in_memory(count, _BYTES_A_PREDICTION, "the table of predictions", "use fewer")
         endings = np.zeros((1, count), np.int8)
-        self._given = Transitions(*np.zeros((3, 1, count)), endings, NO_ACTIONS)
+        rewards, gammas, rhos = np.zeros((3, 1, count))
+        self._given = Transitions(rewards, gammas, rhos, endings, NO_ACTIONS)
         super().__init__(
             features,
             (count,),
@@ -143,7 +144,7 @@ class Horde(CriticLearner):
             given.rewards[0], given.gammas[0] = self._cumulants(cumulants), gamma
             given.rhos[0], given.endings[0] = rho, endings
             here = reader.read(state, "state")
-            there = here if ended else reader.read(next_state, "next_state", 1)
+            there = here if ended else reader.read(next_state, "next_state", 1)  # type: ignore[arg-type]
             errors, done = np.empty((1, self._n_predictions)), np.zeros(1, np.int64)
             self._learn_rows(here, there, given, False, errors, done)
             if not done[0]:
