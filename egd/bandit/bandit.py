@@ -164,7 +164,7 @@ class Bandit(Saveable):
             labels, found = self._offer(x, allowed)
             if isinstance(allowed, Mapping):
                 return self._chances(found)
-            return np.bincount(labels, self._chances(found), len(self._actions))
+            return np.bincount(labels, self._chances(found), len(self._actions)).astype(float)
 
     def predict(self, x: Input, allowed: Allowed = None) -> Floats:
         """Return the expected reward of each of `actions`, or of each key of a mapping."""

@@ -92,7 +92,7 @@ def read_allowed(
         raise ValueError("allowed is empty: at least one action must be allowed")
     places = positions(labels, known, new, "allowed")
     if isinstance(allowed, Mapping):
-        batch = read_features(list(allowed.values()), labels, reader, "allowed")
+        batch = read_features(list(allowed.values()), labels, reader, "allowed")  # type: ignore[arg-type]
         return Actions(places, Entries.of_block(batch, 0, len(labels)))
     if isinstance(labels[0], bool | np.bool_) and type((known.labels or labels)[0]) is not bool:
         raise TypeError("allowed must hold the labels of actions, got a mask of booleans")

@@ -61,8 +61,8 @@ def follow(trail: Integers, contexts: Entries, t: int, label: int, reward: float
     """
     row, one = scramble(_hash(label, reward)), np.uint64(1)
     for k in range(contexts.bounds[t], contexts.bounds[t + 1]):
-        row += _hash(np.int64(contexts.indices[k]), contexts.values[k])
+        row += _hash(int(np.int64(contexts.indices[k])), contexts.values[k])
     trail[2] += one
     if row != trail[1]:
         trail[0], trail[1], trail[2] = (trail[0] << one) + scramble(row + trail[2]), row, 0
-    return min(np.int64(scramble(trail[0]) % np.uint64(_SPACING * MARKS)), MARKS)
+    return min(int(np.int64(scramble(trail[0]) % np.uint64(_SPACING * MARKS))), MARKS)

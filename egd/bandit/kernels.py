@@ -1,5 +1,8 @@
 """A bandit's state and steps: contexts, actions and rewards are standardised for the filters."""
 
+# NumPy's scalars stand in for literals, for each of which a kernel would be compiled again.
+# mypy: disable-error-code="arg-type, return-value"
+
 import math
 from typing import Annotated, NamedTuple
 

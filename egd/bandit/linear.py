@@ -34,7 +34,7 @@ class Linear:
         (columns, x), (keys, z, owners) = self._columns(context), _terms(actions)
         with np.errstate(all="ignore"):
             weights = self.rule.values(self._places(keys, columns))
-            rewards = np.bincount(owners, weights @ x * z)
+            rewards = np.bincount(owners, weights @ x * z).astype(float)
         if not np.isfinite(rewards).all():
             raise DivergenceError(f"the prediction for x overflows: {self.updater._advice()}")
         return rewards
@@ -85,7 +85,7 @@ class Linear:
     def restore(self, arrays: Arrays) -> None:
         _state.restore({"slots": self.slots, "shape": (shape := np.zeros(2, np.int64))}, arrays)
         self.rows = {key: row for row, key in enumerate(arrays["keys"].tolist())}
-        self.shape, self.n_used = tuple(shape.tolist()), int(self.slots.max()) + 1
+        self.shape, self.n_used = (shape.item(0), shape.item(1)), int(self.slots.max()) + 1
         fits = len(arrays["keys"]) <= shape[0] and self.n_used <= shape[1] > 0
         if not (fits and math.prod(self.shape) == len(arrays["rule.cells"])):
             raise ValueError("its weights do not fill the table that it declares")
@@ -108,7 +108,7 @@ def _terms(actions: Actions) -> tuple[list[int], Floats, Integers]:
 def _step(
     rule: Rule, places: Integers, x: Floats, y: float, rate: float, relative: bool, undo: Floats
 ) -> bool:
-    error, curvature, largest = y - kernels.dot_at(rule, np.int64(0), places, x), 0.0, 0.0
+    error, curvature, largest = y - kernels.dot_at(rule, 0, places, x), 0.0, 0.0
     if relative:
         for k in range(len(x)):
             curvature += kernels.slope(rule, places[k]) * x[k] * x[k]

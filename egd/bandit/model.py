@@ -97,4 +97,4 @@ class Model:
 
 def _cells(entries: int) -> Records:
     """Return scratch space, which takes no memory until it is used. An entry may give two cells."""
-    return _state.records((kernels.SPARE + 1, 2 * entries + 2), id=0, key=0, value=0, clock=0)
+    return _state.records((int(kernels.SPARE) + 1, 2 * entries + 2), id=0, key=0, value=0, clock=0)

@@ -15,6 +15,7 @@ from egd import _checks, _state
 from egd._checks import BLOCK, FLOAT
 from egd._jit import bind
 from egd._pacing import blocks, counting, uninterrupted
+from egd._state import Parts
 from egd._types import Arrays, Floats, Input, Inputs, Integers, Label, Settings
 from egd._vocabulary import Vocabulary, count_in
 from egd.features.names import Names, check_index
@@ -229,7 +230,8 @@ class Mixture(Saveable):
         arrays = _state.fields(wider)
         for name in "weights", "priors", "rule", "penalties", "counts":
             arrays[name] = arrays[name][..., columns]
-        other = Mixture(**self._settings() | {"experts": len(sources)})
+        settings: Settings = self._settings() | {"experts": len(sources)}
+        other = Mixture(**settings)
         _state.restore(_state.fields(other._state), arrays)
         return other
 
@@ -241,7 +243,7 @@ class Mixture(Saveable):
         named = {"loss": self.loss, "quantile": self.quantile, "delay": self.delay}
         return self._experts.settings() | named
 
-    def _parts(self) -> _state.Parts:
+    def _parts(self) -> Parts:
         return _state.fields(self._state) | {"columns": self._columns}
 
     @classmethod
