@@ -140,7 +140,7 @@ def long_runs() -> Iterator[Row]:
 def collision() -> Iterator[Row]:
     recorded = functools.cache(tasks.collision)
 
-    def error(updater: egd.Updater, seed: int, **settings: Any) -> float:
+    def error(updater: egd.Updater, seed: int, **settings: float | str | None) -> float:
         """Return the RMS error of the visited states' values, over the whole of learning."""
         features, states, forward = recorded(seed)
         td = egd.TD(6, updater, gamma=0.9, trace="accumulating", **settings)
