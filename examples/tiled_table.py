@@ -50,9 +50,8 @@ def main() -> None:
     print("Root mean squared error, in rentals an hour")
     for label, predictions in streams.items():
         squares = (y[hours] - predictions) ** 2
-        stream.plot(
-            X["day"][hours], squares.rolling(336, min_periods=48).mean() ** 0.5, label=label
-        )
+        recent = squares.rolling(336, min_periods=48).mean() ** 0.5
+        stream.plot((X["day"] + X["hr"] / 24)[hours], recent, label=label)
         print(f"next hour, {label:<16}{squares.mean() ** 0.5:6.1f}")
     stream.set(xlabel="day of the year", ylabel="error over the last two weeks", ylim=(0, None))
     stream.set_title("Each hour predicted before it is seen")
