@@ -6,7 +6,7 @@ nested, has a leaf for each coder inside it.
 
 import enum
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from egd._intrinsics import as_integers, at
 from egd._jit import inlined, kernel
 from egd._random import scramble
-from egd._types import Floats, Integers, Record, Records
+from egd._types import Floats, Integers, Record, Records, Settings
 from egd.features.rows import merge
 
 
@@ -66,9 +66,7 @@ class Encoder(NamedTuple):
     offsets: Floats
 
     @classmethod
-    def leaf(
-        cls, kind: Kind, axes: Mapping[str, ArrayLike], offsets: ArrayLike = (), **fields: int
-    ) -> "Encoder":
+    def leaf(cls, kind: Kind, axes: Settings, offsets: ArrayLike = (), **fields: int) -> "Encoder":
         """Describe one coder, by some fields of its own, and some of each dimension's."""
         n_axes = max(map(np.size, axes.values()), default=0)
         own, each = np.zeros(1, (np.record, _LEAF)), np.zeros(n_axes, (np.record, _AXIS))
@@ -214,7 +212,7 @@ def random_tiles(
         for c in range(axis.count):
             k = axis.first_offset + 4 * c
             tile = np.int64(np.floor(cuts[at(k + 1)] * place + cuts[at(k + 2)]))
-            cells[at(np.int64(cuts[at(k)]))] += tile * np.int64(cuts[at(k + 3)])
+            cells[at(np.int64(cuts[at(k)]))] += tile * np.int64(cuts[at(k + 3)])  # type: ignore[arg-type]
     # Each tiling has buckets of its own: a row's tiles are then distinct, and the many rare tiles
     # of a fine tiling never disturb the few of a coarse one.
     first, buckets = leaf.first_feature + leaf.first_tile, leaf.buckets
@@ -224,7 +222,7 @@ def random_tiles(
 
 
 @inlined
-def _bucket(word: int, buckets: int) -> int:
+def _bucket(word: np.integer, buckets: int) -> np.int64:
     """Scale a number of 32 bits down to ``range(buckets)``."""
     return np.int64(word) * buckets >> 32
 

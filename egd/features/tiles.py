@@ -93,7 +93,7 @@ class TileCoder(IndexCoder):
         else:
             self._n_features = size = _checks.integer(size, "size", 1, _checks.MAX_WEIGHTS)
             counter = np.arange(1, dimensions + 2, dtype=np.uint64) * _random.GOLDEN
-            strides = np.asarray(_random.scramble(counter)).view(np.int64) | 1
+            strides = np.asarray(_random.scramble(counter)).view(np.int64) | 1  # type: ignore[arg-type]
         if offsets == "random":
             shifts = rng.random((dimensions, tilings))
         else:

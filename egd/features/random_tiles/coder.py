@@ -83,7 +83,7 @@ class RandomTiles(Coder):
         check_index(X, y=y)
         settings, (X, length, by_name) = _checked(tilings, size, seed), _as_sample(X)
         targets = None if y is None else drawing.as_targets(y, length)
-        hashed = Hashed(_checks.MAX_WEIGHTS, categorical=categorical, text=text)
+        hashed = Hashed(_checks.MAX_WEIGHTS, categorical=categorical, text=text)  # type: ignore[arg-type]
         columns, bins = [], []
         for column, cells in (named.named_columns if by_name else _columns)(hashed, X, length):
             columns.append(column)
@@ -95,7 +95,7 @@ class RandomTiles(Coder):
             held = [key for key in named.category_labels(X) if key in codes]
             codes = list(dict.fromkeys([*hashed.categorical, *held]))
         else:  # a vector has no tokens, so a tiling stands in for those of each category
-            cuts += [[c, settings["tilings"] + k, 1.0, 0.0, 1] for k, c in enumerate(codes)]
+            cuts += [[int(c), settings["tilings"] + k, 1.0, 0.0, 1] for k, c in enumerate(codes)]
         settings |= {"categorical": codes, "text": hashed.text}
         self._build(settings, by_name=by_name, columns=columns, cuts=cuts, pieces=())
 
@@ -160,7 +160,7 @@ class RandomTiles(Coder):
     def _vector(self, x: Input, name: str) -> Floats:
         if self._pieces and not (self._is_flat and getattr(x, "ndim", 0) == 1):
             return observations.flattened(x, self._pieces, name)
-        return as_vector(x.toarray().ravel() if hasattr(x, "tocsr") else x, name, self._n_inputs)
+        return as_vector(x.toarray().ravel() if hasattr(x, "toarray") else x, name, self._n_inputs)
 
     def _matrix(self, X: Inputs, name: str) -> np.ndarray:
         if not self._pieces or (self._is_flat and getattr(X, "ndim", 3) <= 2):

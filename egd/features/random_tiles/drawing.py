@@ -89,7 +89,7 @@ def _shares(bins: Sequence[Integers], partner: Integers, targets: Floats) -> Flo
         counts = np.bincount(pairs)
         explained = sum((np.bincount(pairs, row) ** 2 / counts.clip(1)).sum() for row in rest)
         # Bins explain some by chance: this is its mean and three standard deviations.
-        freedom = max(np.count_nonzero(counts) - np.count_nonzero(groups), 0)
+        freedom = max(int(np.count_nonzero(counts) - np.count_nonzero(groups)), 0)
         shares.append(explained - noise * (freedom + 3 * np.sqrt(2 * freedom)))
     return np.array(shares) / (np.square(targets).sum() or 1.0)
 

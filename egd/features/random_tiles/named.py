@@ -23,7 +23,7 @@ _HASH, _COLUMN, _CELL = range(3)  # in a slot of a directory; a free slot has th
 def named_columns(hashed: Hashed, X: Inputs, length: int) -> Iterator[tuple[Column, Floats]]:
     """Yield the columns of a sample, sorted by name, each with its cells."""
     places: dict[tuple[str, str], int] = {}
-    blocks, gaps, filled, text = [], set(), set(), hashed.text
+    blocks, gaps, filled, text = [], set[str](), set[str](), hashed.text
     for rows, name_numbers, names, key_numbers, keys in hashed._describe(X, "X"):
         forms = 4 * name_numbers + 2 * rows.numbers + np.isnan(rows.values)
         forms, firsts, inverse = np.unique(forms, return_index=True, return_inverse=True)

@@ -26,7 +26,8 @@ def sample(env: Env, steps: int, rng: np.random.Generator) -> tuple[list[Piece],
         raise TypeError(f"env must have Gymnasium's reset and step, got {env!r}")
     observation, info = env.reset(seed=int(rng.integers(2**32)))
     space = getattr(env, "observation_space", None)
-    pieces = [((), np.size(observation), "number")] if space is None else list(_pieces(space, ()))
+    whole: Piece = (), np.size(observation) if space is None else 0, "number"
+    pieces = [whole] if space is None else list(_pieces(space, ()))
     act, rows = _random_policy(env, rng), []
     for step in range(steps):
         name = f"observation {step}"
