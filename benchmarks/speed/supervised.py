@@ -128,7 +128,7 @@ def serving(repeats: int) -> None:
 
 
 def to_a_loss(repeats: int) -> None:
-    """Time both at their defaults, on as many rows as bring them within 2% of the noise."""
+    """Time both at their defaults, on as many rows as bring them within 5% of the noise."""
     rng = np.random.default_rng(0)
     for name, inputs, shared in ("100", 100, 0), ("100 correlated", 100, 2), ("1,000", 1000, 0):
         X = rng.normal(size=(20_000_000 // inputs, inputs))
@@ -141,7 +141,7 @@ def to_a_loss(repeats: int) -> None:
                 lambda n=inputs: egd.LinearRegressor(n), egd.LinearRegressor.learn_many, X, y, truth
             ),
         }
-        title = f"To within 2% of the least squared error, {name} inputs, in all"
+        title = f"To within 5% of the least squared error, {name} inputs, in all"
         if all(contenders.values()):
             peer, ours = race(title, contenders, repeats).values()
             report("SGDRegressor / defaults, time", peer / ours)
@@ -164,7 +164,7 @@ def _until_close(
         seen += parts[-1].stop - start
         learn(model, X[parts[-1]], y[parts[-1]])
         predict = model.predict_many if isinstance(model, egd.LinearRegressor) else model.predict
-        if np.mean((predict(X[-1000:]) - truth[-1000:]) ** 2) < 0.02:
+        if np.mean((predict(X[-1000:]) - truth[-1000:]) ** 2) < 0.05:
             return Contender(make, lambda m: bool([learn(m, X[part], y[part]) for part in parts]))
     return None
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from egd._intrinsics import at, one_by_one
 from egd._jit import inlined
-from egd._lanes import double, greater, lesser, load, sqrt, store
+from egd._lanes import double, greater, lesser, load, single, sqrt, store
 from egd._types import Floats, Record
 from egd.supervised.losses import LOGISTIC, POISSON, SQUARED
 from egd.supervised.method import equations as eq
@@ -58,7 +58,8 @@ def judge(
         for k in range(plan.classes):
             top = greater(top, load(judged, k, f.SCORE))
         for k in range(plan.classes):
-            rise, own = eq.exp(load(judged, k, f.SCORE) - top), load(judged, k, f.WAY)
+            rise = double(eq.exp(single(load(judged, k, f.SCORE) - top)))
+            own = load(judged, k, f.WAY)
             store(judged, k, f.ERROR, rise)
             mass, mean, square = mass + rise, mean + rise * own, square + rise * own * own
         share = 1.0 / mass

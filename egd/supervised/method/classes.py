@@ -13,9 +13,11 @@ def with_one_more(state: State) -> State:
     slots, third = folding.slots_of(state), state.plan.classes == 1
     old = state.members
     if state.wide and state.plan.classes < state.layout.stride:  # the table has a spare lane
-        grown = State.of(state.plan._replace(classes=state.plan.classes + 1), state.layout, None)
-        grown.members.classes[:, :, :-1] = old.classes
-        return grown._replace(members=old._replace(classes=grown.members.classes))
+        return state._replace(
+            plan=state.plan._replace(classes=state.plan.classes + 1),
+            members=old._replace(classes=np.pad(old.classes, [(0, 0), (0, 0), (0, 1)])),
+            work=state.work._replace(judged=np.pad(state.work.judged, [(0, 1), (0, 0)])),
+        )
     layout = state.layout._replace(clock=state.layout.clock.copy())
     layout.clock["fitted"] = 0
     grown = state._replace(layout=layout).resized(classes=state.plan.classes + 1 + third)

@@ -62,7 +62,10 @@ def look_ahead(slots: Integers, table: Singles, indices: Integers, start: int, s
         if e + stop - start < len(indices):
             prefetch(slots, indices[at(one_by_one(e) + stop - start)])
         if e < len(indices):
-            prefetch(table, slots[at(indices[at(e)])] * table.shape[1])
+            record = slots[at(indices[at(e)])] * table.shape[1]
+            prefetch(table, record)
+            for line in range(2 * LANES, table.shape[1], 2 * LANES):
+                prefetch(table, record + line)
 
 
 @inlined
