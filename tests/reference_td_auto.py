@@ -4,6 +4,7 @@ import numpy as np
 
 
 def follow(mean, sample, rate):
+    rate = max(rate, 0.04) if 0 < sample < mean / 400**2 else rate
     return mean + rate * (min(sample, 400 * mean) - mean) if mean else sample
 
 

@@ -1,6 +1,7 @@
 """Sarsa, TD, Horde and tile coding against swiftsarsa, swifttd, NumPy and pyfixedreps."""
 
 import tracemalloc
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium
@@ -141,7 +142,7 @@ class Stream:
         self.rewards = self.values[:-1] - self.gamma * self.values[1:]
         self.states, self.next_states = states[:-1], states[1:]
 
-    def left(self, predictions: Any) -> float:
+    def left(self, predictions: np.ndarray | list[float]) -> float:
         return np.mean((predictions - self.values[-201:-1]) ** 2) / np.mean(self.values**2)
 
     def learner(self, updater: egd.Updater, lam: float) -> Contender:
@@ -156,7 +157,7 @@ def prediction(repeats: int) -> None:
     stream = Stream(15_000)
     arriving = list(zip(stream.active.tolist(), [0.0, *stream.rewards.tolist()], strict=True))
 
-    def peer(td: Any) -> int:
+    def peer(td: swifttd.SwiftTDBinaryFeatures) -> int:
         for active, reward in arriving:
             td.step(active, reward)
         return len(arriving)
@@ -184,7 +185,7 @@ def tiles(repeats: int) -> None:
     batch = np.random.default_rng(0).uniform(CAR.low, CAR.high, (50_000, 2))
     states = list(batch)
 
-    def each(code: Any) -> int:
+    def each(code: Callable[[np.ndarray], object]) -> int:
         for state in states:
             code(state)
         return len(states)
@@ -271,7 +272,7 @@ def silence(repeats: int) -> None:
     states = rng.random(50_001)
     signal, ends = np.cos(9 * states[1:]), np.arange(50_000) == 49_999
 
-    def run(learner: Any, reward: float) -> int:
+    def run(learner: egd.TD | egd.Horde, reward: float) -> int:
         rewards = np.multiply.outer(signal, np.full(learner.weights.shape[:-1], reward))
         return len(learner.learn_many(states[:-1], rewards, states[1:], truncated=ends))
 

@@ -21,7 +21,7 @@ from egd.updaters.rule import SIGNED, SIMPLEX, Rule
 
 MEAN_RATE = 0.004  # of most running means, once they are past being plain means
 SLOW_RATE = 0.0002  # of the two that must outlast a change of the task
-TREND_RATE = 0.04  # of the running mean of a weight's moves, and of a stale spread
+TREND_RATE = 0.04  # of the running mean of a weight's moves, and of any stale mean
 LARGEST_MOVE = 20.0  # in spreads; a larger one counts as this, and a size as its square
 SLIGHT_MOVE = 0.01  # in spreads; a smaller one shows that the spread is left over from a burst
 META_RATE = 0.25  # how strongly a move that agrees with the trend raises a gain
@@ -77,11 +77,13 @@ def gain(gains: Floats, i: int) -> float:
 
 @inlined
 def _follow(mean: float, sample: float, steps: float) -> float:
-    """Return a running mean of sizes, which a wild sample raises little."""
+    """Return a running mean of sizes, which a wild sample raises little, and not for long."""
     if not sample < LIMIT:
         return mean
-    change = min(sample, LARGEST_MOVE * LARGEST_MOVE * mean) - mean
-    return mean + max(1.0 / steps, MEAN_RATE) * change if mean > 0.0 else sample
+    ratio = LARGEST_MOVE * LARGEST_MOVE
+    stale = 0.0 < sample * ratio * ratio < mean  # which is left over from a burst
+    rate = max(1.0 / steps, TREND_RATE if stale else MEAN_RATE)
+    return mean + rate * (min(sample, ratio * mean) - mean) if mean > 0.0 else sample
 
 
 @inlined
