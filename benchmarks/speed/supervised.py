@@ -128,28 +128,29 @@ def serving(repeats: int) -> None:
 
 
 def to_a_loss(repeats: int) -> None:
-    """Time both at their defaults, on as many rows as bring them within 5% of the noise."""
+    """Time both at their defaults, on as many rows as bring them near the noise's error."""
     rng = np.random.default_rng(0)
     for name, inputs, shared in ("100", 100, 0), ("100 correlated", 100, 2), ("1,000", 1000, 0):
         X = rng.normal(size=(20_000_000 // inputs, inputs))
         X = (X + shared * rng.normal(size=(len(X), 1))) / np.hypot(1, shared)
         truth = X[:, :10] @ rng.normal(size=10)
         y = truth + rng.normal(size=len(X))
-        contenders = {
-            "SGDRegressor": _until_close(SGDRegressor, SGDRegressor.partial_fit, X, y, truth),
-            "defaults": _until_close(
-                lambda n=inputs: egd.LinearRegressor(n), egd.LinearRegressor.learn_many, X, y, truth
-            ),
+        learners = {
+            "SGDRegressor": (SGDRegressor, SGDRegressor.partial_fit),
+            "defaults": (lambda n=inputs: egd.LinearRegressor(n), egd.LinearRegressor.learn_many),
         }
-        title = f"To within 5% of the least squared error, {name} inputs, in all"
-        if all(contenders.values()):
-            peer, ours = race(title, contenders, repeats).values()
-            report("SGDRegressor / defaults, time", peer / ours)
-        else:
-            print(f"\n{title}\n  never reached by", *(n for n, c in contenders.items() if not c))
+        for excess in 0.05, 0.02:
+            found = {key: _until(excess, *own, X, y, truth) for key, own in learners.items()}
+            title = f"To within {excess:.0%} of the least squared error, {name} inputs, in all"
+            if all(found.values()):
+                peer, ours = race(title, found, repeats).values()
+                report("SGDRegressor / defaults, time", peer / ours)
+            else:
+                print(f"\n{title}\n  never reached by", *(key for key in found if not found[key]))
 
 
-def _until_close(
+def _until(
+    excess: float,
     make: Callable[[], Any],
     learn: Callable[..., Any],
     X: np.ndarray,
@@ -164,7 +165,7 @@ def _until_close(
         seen += parts[-1].stop - start
         learn(model, X[parts[-1]], y[parts[-1]])
         predict = model.predict_many if isinstance(model, egd.LinearRegressor) else model.predict
-        if np.mean((predict(X[-1000:]) - truth[-1000:]) ** 2) < 0.05:
+        if np.mean((predict(X[-1000:]) - truth[-1000:]) ** 2) < excess:
             return Contender(make, lambda m: bool([learn(m, X[part], y[part]) for part in parts]))
     return None
 
