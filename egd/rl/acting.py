@@ -95,7 +95,7 @@ class ActingLearner(CriticLearner):
             raise ValueError(f"{name} must hold True or False, got {others.pop()}")
         for count in self._actions.counts:
             if not (may_be_empty or any(flags[start : start + count])):
-                raise ValueError(f"{name} must allow at least one action, got {mask}")
+                raise ValueError(f"{name} must allow at least one action, got {flags}")
             start += count
         with self._lock:
             try:

@@ -89,12 +89,12 @@ class ContinuousActions:
     def __init__(self, low: ArrayLike, high: ArrayLike) -> None:
         lows, highs = _checks.real_array(low, "actions"), _checks.real_array(high, "actions")
         if lows.shape != highs.shape and lows.ndim and highs.ndim:
-            raise ValueError(f"the bounds of actions must have one shape, got {low} and {high}")
+            raise ValueError(f"the bounds of actions must have one shape, got {low!r}, {high!r}")
         short = lows.dtype == highs.dtype and lows.dtype in (np.float16, np.float32)
         self.dtype = lows.dtype if short else np.dtype(np.float64)
         bounds = np.array(np.broadcast_arrays(lows, highs), float)
         if not (bounds.size and (abs(bounds) < np.finfo(np.float32).max).all()):
-            raise ValueError(f"actions must have finite bounds, got {low} and {high}")
+            raise ValueError(f"actions must have finite bounds, got {low!r}, {high!r}")
         self.shape, (self.low, self.high) = bounds.shape[1:], bounds.reshape(2, -1)
         if (self.low > self.high).any():
             raise ValueError(f"actions is a pair (low, high): low must be below high, got {self}")

@@ -101,8 +101,9 @@ class ActorCritic(ActingLearner):
         _checks.fits_in_memory(shape[0] * shape[1], _BYTES_A_WEIGHT, what, f"{advice} or features")
         self._actor_table = table = LazyTable(GD(0.0), (shape,))
         table.lock = self._lock
-        self._actor = Actor.of(Policy.of(self._actions), table.rule, table.traces)
-        self._allowed = self._actor.policy.outputs["allowed"]
+        policy = Policy.of(self._actions)
+        self._actor = Actor.of(policy, table.rule, table.traces)  # type: ignore[arg-type]
+        self._allowed = policy.outputs["allowed"]
         self.actor_step_size = actor_step_size
 
     @property

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from egd import _checks, _random
 from egd._fingerprint import Fingerprint
-from egd._jit import standalone
+from egd._jit import Signature, standalone
 from egd._types import Floats, Settings
 from egd.rl.actions import Action, ContinuousActions, Space, actions_of
 
@@ -84,7 +84,7 @@ class CompiledEnv:
         self.low = np.array(_checks.floats(low, "low"), ndmin=1)
         self.high = np.array(_checks.floats(high, "high"), ndmin=1)
         if self.low.ndim != 1 or self.low.shape != self.high.shape:
-            raise ValueError(f"low and high must be vectors of one length, got {low} and {high}")
+            raise ValueError(f"low and high must be vectors of one length, got {low!r}, {high!r}")
         if (n_actions is None) == (actions is None):
             raise TypeError("give either n_actions, or actions=(low, high) for continuous ones")
         own = actions_of(_checks.integer(n_actions, "n_actions", 1) if actions is None else actions)
@@ -170,7 +170,7 @@ _built_in = functools.cache(standalone)
 
 
 @functools.lru_cache(maxsize=64)
-def _users(function: Compiled, signature: object, digest: str) -> Compiled:
+def _users(function: Compiled, signature: Signature, digest: str) -> Compiled:
     """Compile afresh for each ``digest``, since Numba freezes the globals that a function reads."""
     options: Settings = {"nopython": True}
     if is_jitted(function):

@@ -166,7 +166,7 @@ class Control(ActingLearner):
         check_index(states, actions=actions, next_actions=next_actions)
 
         def read_actions(endings: Integers) -> Integers:
-            needed = self._needs_next_action(endings)
+            needed = np.asarray(self._needs_next_action(endings))
             taken = self._indices(actions, "actions", np.ones(len(endings), bool))
             if next_actions is None and np.any(needed):
                 raise TypeError(
@@ -176,7 +176,8 @@ class Control(ActingLearner):
             following = taken if next_actions is None else next_actions
             return np.array([taken, self._indices(following, "next_actions", needed)])
 
-        given, named = {"terminated": terminated, "truncated": truncated}, ("rewards", rewards)
+        given: dict[str, ArrayLike | None] = {"terminated": terminated, "truncated": truncated}
+        named = "rewards", rewards
         errors = batches.learn_many(self, states, named, next_states, given, "error", read_actions)
         return errors.ravel()
 

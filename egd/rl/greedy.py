@@ -68,7 +68,7 @@ def choose(
     greedy: Greedy, critic: Critic, row: Row, explore: bool, rng: Integers
 ) -> tuple[bool, int]:
     """Return whether a state's values are finite, and if so an action."""
-    if not appraise(greedy.options, critic, row, np.int64(UNKNOWN)):
+    if not appraise(greedy.options, critic, row, np.int64(UNKNOWN)):  # type: ignore[arg-type]
         return False, 0
     state, epsilon = greedy.state[0], 0.0
     if explore:

@@ -144,12 +144,12 @@ def _share_out(actor: Actor, critic: Critic, row: Row, error: float) -> tuple[fl
     """
     state, features, (indices, x), largest = actor.state[0], actor.features, row, 1 / LIMIT
     for k in range(len(x)):
-        i = np.int64(indices[k])
+        i = indices[k] + 0  # as an int64, so that its callees compile once
         features[k].share = gain(critic.gains, i) * rules.slope(critic.rule, i)
         largest = max(largest, features[k].share)
     per_largest, length, energy, gains, errors = 1.0 / largest, 0.0, 0.0, 0.0, 0.0
     for k in range(len(x)):
-        i, size = np.int64(indices[k]), features[k].share * per_largest
+        i, size = indices[k] + 0, features[k].share * per_largest
         features[at(i)].error += LOCAL_RATE * (error * error - features[at(i)].error)
         features[k].share = share = size * math.sqrt(size) * x[k]
         length, energy = length + x[k] * x[k], energy + share * x[k]

@@ -77,7 +77,7 @@ def _copied(env: Part) -> Part:
         with contextlib.suppress(Exception):
             twins: dict[int, Part] = {id(part): object.__new__(type(part)) for part in rebuilt}
             for part in rebuilt:
-                vars(twins[id(part)]).update(copy.deepcopy(vars(part), twins))
+                twins[id(part)].__dict__.update(copy.deepcopy(vars(part), twins))
             return copy.deepcopy(env, twins)
         warn(
             "env is in the middle of a training episode, and can only be copied by building it "
@@ -118,4 +118,4 @@ def _save_generators(env: Part, stack: contextlib.ExitStack) -> None:
                 stack.callback(value.setstate, value.getstate())
             elif name != "_np_random_seed":  # Gymnasium's note of what seeded its generator
                 continue
-            stack.callback(vars(part).__setitem__, name, value)
+            stack.callback(part.__dict__.__setitem__, name, value)

@@ -48,12 +48,10 @@ class AgentParts(NamedTuple):
     latest: Integers  # one number: the row that was filled last
 
 
-def suits(learner: CriticLearner, env: object) -> bool:
+def suits(learner: CriticLearner, env: CompiledEnv) -> bool:
     """Say whether all can be compiled, and nothing that a kernel bypasses is overridden."""
-    if not isinstance(env, CompiledEnv) or not learner._reader.n_inputs:
-        return False
     plain = _are_built_in(env, "reset", "step") and _are_built_in(learner, "learn", "act")
-    return plain and learner._table.rule.own is None
+    return plain and learner._reader.n_inputs > 0 and learner._table.rule.own is None
 
 
 def session(
@@ -77,8 +75,8 @@ def session(
     def play(plan: Plan, *rest: object) -> None:
         nonlocal kernel
         with learner._lock:  # a callback may have replaced the critic, by assigning a step size
-            learners = learner._critic, learner._greedy, learner._actor
-            agent = AgentParts(*learners, plan.learns, rng, reader.encoder, *rows)
+            critic, greedy, actor = learner._critic, learner._greedy, learner._actor
+            agent = AgentParts(critic, greedy, actor, plan.learns, rng, reader.encoder, *rows)
             if kernel is None:
                 kernel = bind(_loop(step), types, agent, plan, *rest, release_gil=True)
             status = kernel(parts, agent, plan, *rest)

@@ -47,7 +47,8 @@ class Log(NamedTuple):
     def with_room(self, episodes: int, windows: int) -> Self:
         """Return a log with the same entries that holds at least so many."""
         sizes = zip(self, (episodes, episodes, windows, windows), strict=True)
-        return self._make(a if len(a) >= n else np.pad(a, (0, max(n, len(a)))) for a, n in sizes)
+        grown = [a if len(a) >= n else np.pad(a, (0, max(n, len(a)))) for a, n in sizes]
+        return self._make(grown)  # type: ignore[call-arg, arg-type]
 
 
 def play(

@@ -20,7 +20,7 @@ class Session:
 
     def __init__(self, plan: Plan, play: Callable[..., object], progress: Record) -> None:
         self.plan, self.play, self.progress = plan, play, progress
-        self.log = Log(*[np.zeros(0, np.int64), np.zeros(0)] * 2)
+        self.log = Log(np.zeros(0, np.int64), np.zeros(0), np.zeros(0, np.int64), np.zeros(0))
         self.is_watching = plan.episode_steps == NO_LIMIT  # for an episode that never ends
 
     def finish(self, callback: Callable[[History], object] | None, shows: bool) -> History:

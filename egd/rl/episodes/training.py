@@ -8,8 +8,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from egd import _checks, _random
+from egd._types import Integers
 from egd.rl.acting import ActingLearner
 from egd.rl.actions import Action, ContinuousActions, NumberedActions, check_fit, is_discrete
+from egd.rl.compiled_env import CompiledEnv
 from egd.rl.control import Control
 from egd.rl.episodes import compiled
 from egd.rl.episodes.borrowing import borrowed, training_on
@@ -189,6 +191,7 @@ def _session(
         raise TypeError("env is a vector environment, which is not supported: pass a single one")
     shift = 0 if policy else _shift(learner, env)
     choose: Callable[..., Action]
+    rng: Integers
     if isinstance(learner, TD):
         choose, rng = policy or (lambda _: 0), np.zeros(1, np.uint64)
     elif plan.learns:
@@ -196,10 +199,12 @@ def _session(
     else:  # ties are broken from another stream, so that the agent stays as it was
         rng = _random.stream(seed, purpose=2)
         choose = functools.partial(learner._act, rng, False)
-    if not (policy or action_masks or shift) and compiled.suits(learner, env):
+    is_plain = not (policy or action_masks or shift)
+    if is_plain and isinstance(env, CompiledEnv) and compiled.suits(learner, env):
         return compiled.session(plan, learner, env, seed, rng)
     takes = isinstance(learner, ActingLearner), isinstance(learner, Control)
-    agent = PythonAgent(choose, learner.learn, *takes, masks_from=env if action_masks else None)
+    learn = learner.learn  # type: ignore[union-attr]
+    agent = PythonAgent(choose, learn, *takes, masks_from=env if action_masks else None)
     player = functools.partial(play, PythonEnv(env, seed, shift), agent)
     return Session(plan, player, SimpleNamespace(**PROGRESS))
 
