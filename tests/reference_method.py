@@ -18,10 +18,6 @@ class Filter:
 
     def step(self, z, e, h, stiff, norm, sigma, gd):
         """``e``, ``h`` and ``stiff`` are columns, with a row for each class."""
-        if len(e) >= 8:  # groups of classes whose errors are negligible take no step
-            groups = np.arange(len(e)) // 8
-            kept = (np.bincount(groups, np.abs(e[:, 0]))[groups] >= 1e-3)[:, None]
-            e, h = e * kept, h * kept
         size = (np.abs(self.w) @ z**2 / (z @ z))[:, None] if gd else np.abs(self.w)
         tau = self.prior / max(norm, 1) + size / (sigma or 1)
         k = z * tau / (1 + tau * self.n)

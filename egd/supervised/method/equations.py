@@ -12,7 +12,6 @@ PRIOR, LINK_PRIOR = 1.0, 10.0  # the variance of a row's score before learning, 
 TRACKER_PRIOR = 0.2  # times that
 FORGETTING = 0.04  # of the tracker's evidence, for each unit of curvature
 LEAST_CURVATURE = 0.2  # through a link, for each unit of error
-NEGLIGIBLE = 1e-3  # the summed errors of eight of many classes, below which they take no step
 MEMORY = 8.0  # a running mean moves MEMORY/(t + MEMORY) of the way
 DOUBT = 10.0  # rows of evidence against any change of a blend's share
 FIRST_SHARE = 0.5

@@ -85,13 +85,6 @@ def step(
     least *= eq.TRACKER_PRIOR if stage == f.TRACKER else 1.0
     fixed = lesser(2.0 * growth * plan.magnitude / (totals.unit or 1.0), eq.MOST_SCALE)
     for k in range(0, plan.classes, across):
-        error = double(work.sums[at(f.ERRORS + stage), at(k)])
-        curvature = double(work.sums[at(f.CURVATURES + stage), at(k)])
-        if wide is not None:
-            error = load(work.sums, f.ERRORS + stage, k)
-            curvature = load(work.sums, f.CURVATURES + stage, k)
-            if factor * total(abs(error)) < eq.NEGLIGIBLE:
-                continue
         own, lag = layout.start + 2 * stage * stride + k, layout.start + f.LAG * stride + k
         seen, floor, spread = own + f.EVIDENCE * stride, single(0.0), single(0.0)
         if not plan.multiplies:  # GD takes the row's mean size in place of each weight's own
@@ -108,6 +101,11 @@ def step(
             gain = z * prior / (1.0 + prior * _get(cells, slots, i, seen, wide))
             store(work.gains, 0, i * across, gain)
             spread += gain * z
+        error = double(work.sums[at(f.ERRORS + stage), at(k)])
+        curvature = double(work.sums[at(f.CURVATURES + stage), at(k)])
+        if wide is not None:
+            error = load(work.sums, f.ERRORS + stage, k)
+            curvature = load(work.sums, f.CURVATURES + stage, k)
         reach = factor * eq.resistance(plan.kind, error, curvature)
         reach *= _summed(spread, wide) + eq.LEAST_NOISE
         taken = factor / sqrt(1.0 + reach * reach)
