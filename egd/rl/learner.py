@@ -367,8 +367,12 @@ class CriticLearner(Learner):
             self._set(**fixed.settings_for(updater))
 
     def _retune(self, updater: Updater) -> None:
-        self._table.retune(updater)
-        self._set(**fixed.settings_for(updater))
+        try:
+            self._table.retune(updater)
+            self._set(**fixed.settings_for(updater))
+        except KeyboardInterrupt:  # holding it back would cost a schedule more than a step does
+            self._set(**fixed.settings_for(self.updater))
+            raise
 
     def _switch(self, updater: Updater) -> None:
         gains = self._new_gains(updater, len(self._table.rule.cells))
