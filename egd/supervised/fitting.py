@@ -24,6 +24,7 @@ from egd.supervised.method import Method
 _FOLDS = 10  # a trial holds out one of them
 _ENOUGH = 1000  # held-out rows, for which as many folds are tried as it takes
 _NARROWER = 30, 1000  # times the usual prior, under which passes over few rows learn their noise
+_MARGIN = 0.02  # of the loss, by which a narrower one must win; chance gives up to half of that
 
 
 class Schedule(NamedTuple):
@@ -149,13 +150,15 @@ class Fitted(Supervised):
             for factor in _NARROWER:
                 model.narrow(factor)
                 trial = self._trial(table, kept, schedule.max_passes, tol, patience)
-                if np.mean(trial.loss / best.loss) < 1 - schedule.tol:
+                if np.mean(trial.loss / best.loss) < 1 - _MARGIN:
                     best, chosen = trial, factor
             model.narrow(chosen)
         return best
 
     def _trial(self, table: Table, kept: Integers, most: int, tol: float, patience: int) -> Trial:
-        folds = np.array_split(np.random.default_rng(0).permutation(kept), min(_FOLDS, len(kept)))
+        rng = np.random.default_rng(0)  # so that trials differ in nothing but their prior
+        table = table._replace(rng=table.rng and rng)
+        folds = np.array_split(rng.permutation(kept), min(_FOLDS, len(kept)))
         folds = folds[: math.ceil(_ENOUGH / len(folds[0]))]
         runs = [self._twin(afresh=False)._held_out(table, kept, held) for held in folds]
         best, least = 0, np.empty(0)

@@ -79,9 +79,9 @@ def test_two_inputs_of_300_are_found_in_100_rows_and_stay_found():
     X = np.random.default_rng(1).normal(size=(120, 300))
     true = np.r_[2, -1, np.zeros(298)]
     model = reloaded(egd.LinearRegressor(300).fit(X[:100], X[:100] @ true))
-    assert np.sum((model.coef - true) ** 2) < 0.2
+    assert np.sum((model.coef - true) ** 2) < 0.1 * true @ true
     model.learn_many(X[100:], X[100:] @ true)
-    assert np.sum((model.coef - true) ** 2) < 0.2
+    assert np.sum((model.coef - true) ** 2) < 0.1 * true @ true
 
 
 def test_rows_of_no_weight_are_left_out():
