@@ -23,7 +23,7 @@ from egd.supervised.method import Method
 
 _FOLDS = 10  # a trial holds out one of them
 _ENOUGH = 1000  # held-out rows, for which as many folds are tried as it takes
-_NARROWER = 30, 1000  # times the usual prior, under which passes over few rows learn their noise
+_NARROWER = 10, 100, 1000  # times the usual prior, under which few rows are learned by heart
 _MARGIN = 0.02  # of the loss, by which a narrower one must win; chance gives up to half of that
 
 
@@ -145,7 +145,8 @@ class Fitted(Supervised):
         if len(kept) < _ENOUGH:  # so few rows judge noisily, and passes over them are cheap
             tol, patience = tol / 5, patience + 2
         best = self._trial(table, kept, schedule.max_passes, tol, patience)
-        if isinstance(model, Method) and len(kept) <= _FOLDS * _ENOUGH:
+        has_penalty = any(self._settings().get(name) for name in ("l1", "l2"))  # which is a prior
+        if isinstance(model, Method) and len(kept) <= _FOLDS * _ENOUGH and not has_penalty:
             chosen = 1
             for factor in _NARROWER:
                 model.narrow(factor)
@@ -167,7 +168,9 @@ class Fitted(Supervised):
             if not best or np.mean(loss / least) < 1 - tol:  # each output has its own scale
                 best, least = passes, loss
             elif passes - best >= patience:
-                return Trial(best, True, least)
+                # On a small table one pass ends far from the optimum, so a tie goes to more.
+                is_tie = len(kept) < _ENOUGH and np.mean(loss / least) < 1 + _MARGIN / 2
+                return Trial(passes if is_tie else best, True, least)
         return Trial(best, False, least)
 
     def _held_out(self, table: Table, kept: Integers, held: Integers) -> Iterator[Floats]:
