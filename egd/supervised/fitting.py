@@ -24,7 +24,7 @@ from egd.supervised.method import Method
 _FOLDS = 10  # a trial holds out one of them
 _ENOUGH = 1000  # held-out rows, for which as many folds are tried as it takes
 _NARROWER = 10, 100, 1000  # times the usual prior, under which few rows are learned by heart
-_MARGIN = 0.02  # of the loss, by which a narrower one must win; chance gives up to half of that
+_MARGIN = 0.02  # of the loss, below which two trials may differ by chance
 
 
 class Schedule(NamedTuple):
@@ -136,7 +136,7 @@ class Fitted(Supervised):
         return twin
 
     def _choose(self, table: Table, kept: Integers, schedule: Schedule) -> Trial:
-        """Return the best trial. With few rows, narrower priors are tried too, and the best stays."""
+        """Return the best trial. With few rows it tries narrower priors, and keeps the best."""
         if schedule.tol is None or schedule.max_passes == 1:
             return Trial(schedule.max_passes, False, np.empty(0))
         if len(kept) < 2:
@@ -168,8 +168,8 @@ class Fitted(Supervised):
             if not best or np.mean(loss / least) < 1 - tol:  # each output has its own scale
                 best, least = passes, loss
             elif passes - best >= patience:
-                # On a small table one pass ends far from the optimum, so a tie goes to more.
-                is_tie = len(kept) < _ENOUGH and np.mean(loss / least) < 1 + _MARGIN / 2
+                # Few passes over a small table depend on the shuffle, so a tie goes to more.
+                is_tie = len(kept) < _ENOUGH and np.mean(loss / least) < 1 + _MARGIN - tol
                 return Trial(passes if is_tie else best, True, least)
         return Trial(best, False, least)
 
