@@ -82,7 +82,7 @@ def test_a_pickle_opens_whole_and_goes_on(folder, name, expected):
     choices = slice(2, 5 if "bandit" in name else 2)  # whose rule may improve
     before[choices] = expected[0][choices]
     assert before == near(expected[0])
-    if "auto" in name:  # whose method may improve
+    if "auto" in name or "adagrad" in name:  # whose method may improve
         assert len(after) == len(expected[1])
         assert np.isfinite(after).all()
         assert not set(after) <= set(before)
