@@ -36,7 +36,7 @@ def allocates(frame, event, called):
 def returns(frame, event, called):
     """Kernels hold an interrupt back, and a generator's frame is not the place to raise one."""
     module = frame.f_globals.get("__name__", "")
-    skipped = module.startswith(("egd._pacing", "egd._steps", "egd.features", "egd._state"))
+    skipped = module.startswith(("egd._pacing", "egd.features", "egd._state"))
     return (
         event == "return" and in_library(frame) and not skipped and not frame.f_code.co_flags & 32
     )

@@ -75,7 +75,8 @@ def test_a_foreign_file_is_called_so(write, path):
 
 
 def test_a_good_file_that_does_not_fit_in_memory_is_called_so(path, monkeypatch):
-    monkeypatch.setattr("egd._checks._memory", lambda: 200)
+    egd.Sarsa(10_000, 2).save(path)
+    monkeypatch.setattr("egd._checks._memory", lambda: 200_000)
     with pytest.raises(ValueError, match=r"is too large to load here.*fit in memory"):
         egd.load(path)
 
@@ -95,12 +96,12 @@ def test_a_newer_format_is_called_so_whatever_else_it_holds(path):
         ("rule.cells", lambda a: np.tile(a, 2), "shape"),
         ("rule.cells", lambda a: a.astype(np.float32), "float64"),
         ("rule.cells", lambda a: a.astype(object), "pickled"),
-        ("rule.level", lambda a: a + np.inf, "not finite"),
+        ("rule.magnitudes", lambda a: a + np.inf, "not finite"),
         ("traces.owners", lambda a: a + 12, "do not exist"),
         ("traces.owners", lambda a: a - 12, "do not exist"),
         ("traces.owners", lambda a: a * 0, "twice"),
         ("traces.owners", lambda a: np.arange(13), "shape"),
-        ("traces.records.scaled", lambda a: a + 1e300, "not finite"),
+        ("traces.entries.scaled", lambda a: a + 1e300, "not finite"),
         ("header", lambda a: a.item().replace('"shifts": [[', '"shifts": [[-'), "offsets"),
         ("header", lambda a: a.item().replace('"shifts": [[', '"shifts": [[0, '), "offsets"),
         ("header", lambda a: a.item().replace('"method": "', '"method": "no '), "method"),
@@ -136,7 +137,7 @@ def test_impossible_settings_are_called_corrupt(changes, path):
 
 
 # The integers that are counts, flags or random bits. Any value of theirs is harmless.
-NOT_INDICES = "seen", "sightings", "narrow", "strikes", "rng"
+NOT_INDICES = "seen", "clock.rows", "clock.due", "clock.whole", "rng", "trail", "marks"
 NAMED = [{"a": "b", "c": 2.0}] * 6
 
 
@@ -167,8 +168,6 @@ def test_every_index_in_a_file_is_checked(build, X, path):
     good = contents(path)
     integers = [name for name, array in good.items() if array.dtype.kind in "iu" and array.ndim]
     indices = [name for name in integers if not name.endswith(NOT_INDICES) and good[name].size]
-    if isinstance(learner, egd.LinearClassifier):
-        indices.remove("step.least_squares.columns")  # which a softmax never reads
     assert indices
     for name in indices:
         for wild in {np.iinfo(good[name].dtype).min, np.iinfo(good[name].dtype).max} - {0}:
@@ -178,23 +177,11 @@ def test_every_index_in_a_file_is_checked(build, X, path):
                 pytest.fail(f"{name} may be {wild}")
 
 
-@pytest.mark.parametrize(
-    ("name", "change"),
-    [
-        ("listed", lambda a: a + 1),
-        ("listed", lambda a: a - 1),
-        ("listed", lambda a: a * 0),
-        ("clock.n_frequent", lambda a: a + 2),
-        ("clock.n_frequent", lambda a: -a),
-        ("clock.n_frequent", lambda a: a * np.nan),
-        ("frequent", lambda a: -a),
-    ],
-)
-def test_the_frequent_columns_of_auto_are_checked(name, change, path):
+@pytest.mark.parametrize("change", [lambda a: a + 1, lambda a: a * 0, lambda a: a * 5])
+def test_the_features_of_auto_are_checked(change, path):
     model = egd.LinearRegressor(3)
     model.learn_many(np.random.default_rng(0).normal(100, 1, (30, 3)), np.arange(30))
     model.save(path)
-    name = f"step.tracker.columns.{name}"
-    rewrite(path, {name: change(contents(path)[name])})
-    with pytest.raises(ValueError, match=r"is corrupt.*frequent columns"):
+    rewrite(path, {"model.keys": change(contents(path)["model.keys"])})
+    with pytest.raises(ValueError, match=r"is corrupt.*keys"):
         egd.load(path)

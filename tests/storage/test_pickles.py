@@ -47,7 +47,8 @@ def test_a_pickle_from_a_newer_version_is_called_so(item, monkeypatch):
 def test_a_pickle_goes_through_the_next_migration(monkeypatch):
     def migrate(header, arrays):
         settings = header["settings"] | {"fit_intercept": False}
-        return header | {"settings": settings}, arrays | {"rule.cells": arrays["rule.cells"][1:]}
+        cells = {"model.rule.cells": arrays["model.rule.cells"][1:]}
+        return header | {"settings": settings}, arrays | cells
 
     model = trained()
     data = pickle.dumps(model)

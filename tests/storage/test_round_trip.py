@@ -243,8 +243,8 @@ def test_numpy_reads_the_file_without_pickle(path):
     learner.save(path)
     with np.load(path, allow_pickle=False) as file:
         arrays = dict(file)
-    assert arrays["egd_format_version"] == 3
-    np.testing.assert_array_equal(arrays["rule.cells"], learner.coef)
+    assert arrays["egd_format_version"] == 4
+    np.testing.assert_array_equal(arrays["model.rule.cells"], learner.coef)
 
 
 @pytest.mark.skipif(os.name != "posix", reason="links, modes and pipes")

@@ -53,8 +53,8 @@ def test_a_misused_file_is_explained(model):
 @pytest.mark.parametrize(
     ("spoil", "cause"),
     [
-        (lambda model: model._table.rule.cells.fill(np.nan), "NaN"),
-        (lambda model: model._table.rule.cells.fill(np.inf), "not finite"),
+        (lambda model: model._table.model.state.rule.cells.fill(np.nan), "NaN"),
+        (lambda model: model._table.model.state.rule.cells.fill(np.inf), "not finite"),
         (lambda model: setattr(model._table.bare, "_travel", np.zeros(2)), "shape"),
         (lambda model: setattr(model._table, "updater", egd.EG(0.1)), "missing"),
     ],
