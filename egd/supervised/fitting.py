@@ -34,7 +34,7 @@ class Schedule(NamedTuple):
     """
 
     max_passes: int = 10
-    tol: float | None = 5e-3
+    tol: float | None = 1e-2
     patience: int = 1
     shuffle: bool = True
     seed: Seed = 0
