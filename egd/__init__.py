@@ -16,10 +16,10 @@ from egd.features.tiles import TileCoder
 from egd.mixture import Mixture, MixtureReport
 from egd.rl.actor import ActorCritic
 from egd.rl.control import ExpectedSarsa, QLearning, Sarsa
+from egd.rl.episodes.training import evaluate, train
 from egd.rl.history import History
 from egd.rl.horde import Horde
 from egd.rl.td import TD
-from egd.rl.episodes.training import evaluate, train
 from egd.storage import old_names as _old_names
 from egd.storage.loading import load
 from egd.supervised.classifier import LinearClassifier

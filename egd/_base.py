@@ -26,7 +26,7 @@ class Learner(Saveable):
     _table: WeightTable
     _lock: "threading.RLock"  # the table's
     _waiting: list[StepSize] | None = None  # step sizes that came while one was being assigned
-    _may_hold_nan = ("rule.own.",)  # a user's updater may keep what it likes
+    _may_hold_nan = "rule.own.", "model.rule.own."  # a user's updater may keep what it likes
 
     @property
     def updater(self) -> Updater:

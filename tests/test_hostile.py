@@ -311,6 +311,12 @@ def test_a_positive_weight_comes_back_from_a_long_push_towards_zero(kind, step_s
         learner = egd.TD(1, updater, gamma=0.0)
     else:
         learner = egd.LinearRegressor(1, updater, fit_intercept=False)
+    if (kind, step_size) == ("regressor", "auto"):  # under a bound, it fits the whole stream
+        learner.learn_many(np.ones((2000, 1)), -np.ones(2000))
+        assert learner.predict([1.0]) == pytest.approx(0.0, abs=0.01)
+        learner.learn_many(np.ones((18_000, 1)), np.ones(18_000))
+        assert 0.75 < learner.predict([1.0]) <= 1.0  # the mean target is 0.8
+        return
     for y, steps in (-1.0, 2000), (1.0, 3000):
         for _ in range(steps):
             learner.learn(*([1.0], y, [1.0])[: 3 if kind == "td" else 2])

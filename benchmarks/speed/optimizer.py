@@ -85,7 +85,9 @@ def gpu(repeats: int = 7) -> None:
         print(f"  fused Adam: {1e3 * adam:.2f} ms")
         for name, (seconds, temporary) in results.items():
             report(
-                f"{name} / fused Adam, time", seconds / adam, at_most=2 if "compiled" in name else None
+                f"{name} / fused Adam, time",
+                seconds / adam,
+                at_most=2 if "compiled" in name else None,
             )
             share = temporary / sum(param.nbytes for param in params)
             report(f"{name}, memory / parameters", share, at_most=1)

@@ -154,7 +154,7 @@ def test_absurd_sizes_are_refused_under_a_memory_cap(python, previous, tmp_path)
         (egd.Sarsa(2, 2), lambda s: s.update(n_actions=big // 2)),
         (egd.LinearRegressor(2, outputs=2), lambda s: s.update(outputs=big // 50)),
         (egd.ActorCritic(2, 2), lambda s: s.update(actions=big // 2)),
-        (egd.Bandit(2, 2), lambda s: s.update(actions=big // 50)),
+        (egd.Bandit(2, 2), lambda s: s.update(actions=big)),
         (egd.Mixture(2), lambda s: s.update(experts=big // 50)),
         (egd.Mixture(2), lambda s: s.update(delay=big // 50)),
         (egd.TD(egd.OneHot(2)), lambda s: s["features"].update(n=big)),

@@ -22,7 +22,8 @@ INTERRUPTED = """
         raise AssertionError("the work finished")
 
     def moving(learner):
-        return learner._table.rule.cells.any  # reading `weights` would wait for the batch
+        table = learner._table  # reading `weights` would wait for the batch
+        return getattr(table, "seen", table.rule.cells).any
 
     def same(one, other):
         assert one.weights.value.tobytes() == other.weights.value.tobytes()

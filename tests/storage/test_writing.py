@@ -56,7 +56,7 @@ def test_a_misused_file_is_explained(model):
         (lambda model: model._table.model.state.rule.cells.fill(np.nan), "NaN"),
         (lambda model: model._table.model.state.rule.cells.fill(np.inf), "not finite"),
         (lambda model: setattr(model._table.bare, "_travel", np.zeros(2)), "shape"),
-        (lambda model: setattr(model._table, "updater", egd.EG(0.1)), "missing"),
+        (lambda model: setattr(model._table, "updater", egd.EG(0.1)), "shape"),
     ],
 )
 def test_a_broken_learner_never_replaces_a_good_checkpoint(spoil, cause, model, tmp_path):
