@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import vowpalwabbit
-from river import linear_model, optim, preprocessing
+from river import base, linear_model, optim, preprocessing
 
 import egd
 from benchmarks.tasks.streams import BLOCK, HELD_OUT, TUNED_ON, blocks, losses, with_egd
@@ -38,7 +38,7 @@ def with_vowpal_wabbit(X: np.ndarray, y: np.ndarray, option: str) -> np.ndarray:
     return one_by_one(model.predict, learn, lines, y)
 
 
-def with_river(X: np.ndarray, y: np.ndarray, model: Any) -> np.ndarray:
+def with_river(X: np.ndarray, y: np.ndarray, model: base.Estimator) -> np.ndarray:
     def predict(x: dict[int, float]) -> float:
         return model.predict_proba_one(x)[True] if y.dtype == bool else model.predict_one(x)
 

@@ -6,9 +6,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from timing import Contender, race, report
 
 import egd
+from egd._types import Inputs
+from egd.features.reader import Features
 
 CLASSES = 150
 _PEAK = """
@@ -30,7 +33,7 @@ def texts_task(rows: int = 20_000) -> tuple[list[dict[str, list[str]]], list[int
     return [{"text": [f"w{word}" for word in text]} for text in words], labels.tolist()
 
 
-def classifier(classes: Any) -> egd.LinearClassifier:
+def classifier(classes: range | None) -> egd.LinearClassifier:
     return egd.LinearClassifier(egd.Hashed(), classes=classes)
 
 
@@ -42,10 +45,10 @@ def texts(repeats: int) -> None:
     def line(row: dict[str, list[str]]) -> str:
         return "| " + " ".join(row["text"])
 
-    def wrong(predictions: Any) -> float:
+    def wrong(predictions: ArrayLike) -> float:
         return np.mean(np.array(predictions) != labels[-200:])
 
-    def ours(classes: Any, batch: bool) -> Contender:
+    def ours(classes: range | None, batch: bool) -> Contender:
         return Contender(
             lambda: classifier(classes),
             lambda m: len(m.learn_many(rows, labels) if batch else [*map(m.learn, rows, labels)]),
@@ -106,10 +109,10 @@ def quantiles(repeats: int) -> None:
     }
     for name, (features, rows, targets) in tasks.items():
 
-        def models(groups: list[Any], features: Any = features) -> list[egd.LinearRegressor]:
+        def models(groups: list[Any], features: Features = features) -> list[egd.LinearRegressor]:
             return [egd.LinearRegressor(features, loss="quantile", quantile=q) for q in groups]
 
-        def learn(all_of_them: list[Any], rows: Any = rows, targets: Any = targets) -> int:
+        def learn(all_of_them: list[Any], rows: Inputs = rows, targets: ArrayLike = targets) -> int:
             return max(len(model.learn_many(rows, targets)) for model in all_of_them)
 
         contenders = {

@@ -15,6 +15,8 @@ from timing import Contender, compare, race, report, updaters
 
 import egd
 
+Matrix = np.ndarray | scipy.sparse.sparray | scipy.sparse.spmatrix
+
 
 def dense_task(rows: int, inputs: int) -> tuple[np.ndarray, np.ndarray]:
     rng = np.random.default_rng(0)
@@ -35,13 +37,13 @@ def sparse_task(rows: int, features: int, active: int = 50) -> tuple[Any, np.nda
     return X, X @ rng.normal(0, 0.3, features) + rng.normal(0, 0.3, rows)
 
 
-def _left(predict: Callable[[Any, Any], Any], X: Any, y: np.ndarray) -> Callable[[Any], float]:
+def _left(predict: Callable[[Any, Any], Any], X: Matrix, y: np.ndarray) -> Callable[[Any], float]:
     """Look at rows from the whole stream, since an average does not favour the last ones."""
     some = slice(None, None, len(y) // 200)
     return lambda model: np.mean((predict(model, X[some]) - y[some]) ** 2) / np.mean(y**2)
 
 
-def regressor(X: Any, y: np.ndarray, updater: egd.Updater) -> Contender:
+def regressor(X: Matrix, y: np.ndarray, updater: egd.Updater) -> Contender:
     return Contender(
         lambda: egd.LinearRegressor(X.shape[1], updater),
         lambda model: len(model.learn_many(X, y)),
@@ -49,7 +51,7 @@ def regressor(X: Any, y: np.ndarray, updater: egd.Updater) -> Contender:
     )
 
 
-def _one_epoch(X: Any, y: np.ndarray, step: float, magnitude: float) -> dict[str, Contender]:
+def _one_epoch(X: Matrix, y: np.ndarray, step: float, magnitude: float) -> dict[str, Contender]:
     def fit(model: SGDRegressor) -> int:
         model.fit(X, y)
         return len(y)
@@ -80,7 +82,7 @@ def dense(repeats: int) -> None:
         report("GD / X @ w, time", seconds["GD"] / seconds["X @ w"], at_most=aim)
 
 
-def _from_cache_file(X: Any, y: np.ndarray, folder: Path) -> Contender:
+def _from_cache_file(X: Matrix, y: np.ndarray, folder: Path) -> Contender:
     """Vowpal Wabbit's defaults, reading its own binary form of the rows, which it writes first."""
     text = folder / "rows.txt"
     with text.open("w") as file:

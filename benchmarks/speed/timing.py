@@ -59,7 +59,7 @@ def race(
     return medians
 
 
-def _timed(contender: Contender, learner: Any, clock: Callable[[], float]) -> tuple[float, int]:
+def _timed(contender: Contender, learner: object, clock: Callable[[], float]) -> tuple[float, int]:
     gc.collect()
     started = clock()
     steps = contender.run(learner)

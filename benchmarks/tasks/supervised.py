@@ -71,7 +71,7 @@ def drifting(seed: int) -> Stream:
     return X, (X * weights).sum(axis=1) + rng.normal(0, 0.3, 3000)
 
 
-def _counts(indices: np.ndarray, d: int) -> Any:
+def _counts(indices: np.ndarray, d: int) -> scipy.sparse.csr_array:
     rows = np.repeat(np.arange(len(indices)), indices.shape[1])
     return scipy.sparse.csr_array((np.ones(rows.size), (rows, indices.ravel())), (len(indices), d))
 

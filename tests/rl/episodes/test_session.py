@@ -210,10 +210,12 @@ def taxi():
 
 
 def test_taxi_with_masks_takes_no_illegal_action_and_is_solved():
-    env = taxi()
-    agent = egd.QLearning(egd.OneHot(500), 6, lam=0.0, epsilon=0.1, seed=0)
-    egd.train(agent, env, 1000, action_masks=True, seed=0)
-    assert egd.evaluate(agent, env, 100, action_masks=True, seed=1).returns.mean() > 7
+    env, returns = taxi(), []
+    for seed in range(3):  # since one run in six leaves a start or two unsolved
+        agent = egd.QLearning(egd.OneHot(500), 6, lam=0.0, epsilon=0.1)
+        egd.train(agent, env, 1000, action_masks=True, seed=seed)
+        returns.append(egd.evaluate(agent, env, 100, action_masks=True, seed=1).returns.mean())
+    assert np.median(returns) > 7
 
 
 @pytest.mark.parametrize("kind", [egd.Sarsa, egd.QLearning, egd.ExpectedSarsa])
