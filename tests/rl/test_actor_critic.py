@@ -109,7 +109,8 @@ def test_a_policy_that_has_long_been_certain_is_learned_again_when_it_is_reverse
     signs = np.array([[-1], [-1], [1], [1]]) if make is aiming else -1
     agent.actor_weights.value = signs * agent.actor_weights.value
     after = egd.train(agent, env, steps=50_000, window=5000).returns
-    assert after[0] < before - abs(before) / 20 and after[-3:].mean() > before - abs(before) / 5
+    assert after[0] < before - abs(before) / 20
+    assert np.median(after[-5:]) > before - abs(before) / 10  # a single window can be poor
 
 
 class Shifted(gymnasium.Env):
