@@ -38,7 +38,7 @@ class Stepped:
     ) -> Status:
         """Learn a block in order, and write the scores that each row had before it was learned."""
         while True:
-            status, t = self._run(self.scratch, rows, targets, weights, scores, done)
+            status, t = self._run(self.state, self.scratch, rows, targets, weights, scores, done)
             if status != _NEEDS_ROOM:
                 return _STATUSES[status]
             rows = rows.part(t, rows.length)
@@ -47,12 +47,13 @@ class Stepped:
 
     def peek(self, rows: Rows, scores: Floats) -> Status:
         """Write the scores of one row, as `learn` would."""
-        return _STATUSES[self._run(self.scratch, rows, scores, _NO_WEIGHTS, scores, _IGNORED)[0]]
+        status, _ = self._run(self.state, self.scratch, rows, scores, _NO_WEIGHTS, scores, _IGNORED)
+        return _STATUSES[status]
 
     def predict(self, rows: Rows, scores: Floats, done: Integers) -> Status:
         """Write the scores of a block. Two threads may do so at once."""
         scratch = self.scratch._replace(lines=self.scratch.lines.copy())
-        return _STATUSES[self._run(scratch, rows, scores, _NO_WEIGHTS, scores, done)[0]]
+        return _STATUSES[self._run(self.state, scratch, rows, scores, _NO_WEIGHTS, scores, done)[0]]
 
     def retune(self, updater: Updater) -> None:
         """Go on with another number or `Relative`."""
@@ -68,9 +69,9 @@ class Stepped:
 
     def _run(self, *arguments: Any) -> tuple[int, int]:  # noqa: ANN401
         """Return the status, and the row that it is about. Without weights nothing is learned."""
-        if (several := len(arguments[2]) > 1) not in self._bound:
-            self._bound[several] = bind(self._kernel, self.state, *arguments, release_gil=several)
-        return self._bound[several](self.state, *arguments)
+        if (several := len(arguments[3]) > 1) not in self._bound:
+            self._bound[several] = bind(self._kernel, *arguments, release_gil=several)
+        return self._bound[several](*arguments)
 
     def _make_room(self, length: int) -> None:
         """Grow whatever a row of this length lacked."""
