@@ -20,7 +20,7 @@ _UPDATERS = {
 }
 _X = np.eye(2)
 _SPARSE = [egd.Sparse([0]), egd.Sparse([1, 0])]
-_NAMED = [{"kind": "a", "size": 1.0}, {"kind": "b", "words": {"c"}}]
+_NAMED: list[dict[str, object]] = [{"kind": "a", "size": 1.0}, {"kind": "b", "words": {"c"}}]
 
 
 def _supervised(

@@ -1,6 +1,7 @@
 """What every learner with an updater has: weights, and a step size that can be scheduled."""
 
 import threading
+from typing import ClassVar
 
 import numpy as np
 
@@ -26,7 +27,8 @@ class Learner(Saveable):
     _table: WeightTable
     _lock: "threading.RLock"  # the table's
     _waiting: list[StepSize] | None = None  # step sizes that came while one was being assigned
-    _may_hold_nan = "rule.own.", "model.rule.own."  # a user's updater may keep what it likes
+    # A user's updater may keep what it likes.
+    _may_hold_nan: ClassVar[tuple[str, ...]] = "rule.own.", "model.rule.own."
 
     @property
     def updater(self) -> Updater:

@@ -230,7 +230,7 @@ def _exchanged(gathers):
     def exchanged(_, table, rows, panel, field, start):
         def emit(context, builder, signature, values):
             numbers = context.make_array(rows)(context, builder, values[1]).data
-            first, begin, records, fields = *values[3:], [], []
+            first, begin, records, fields = values[3], values[4], [], []
             for lane in map(first.type, range(LANES)):
                 row = builder.load(builder.gep(numbers, [builder.add(begin, lane)]))
                 row = builder.zext(row, first.type)

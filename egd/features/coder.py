@@ -3,7 +3,7 @@
 import copy
 import functools
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, Self, cast
+from typing import Any, Literal, Self, cast
 
 import numpy as np
 from numpy import empty  # by name: a look-up in NumPy is slow enough to show in a step
@@ -53,7 +53,7 @@ class Coder(Pickled):
     _n_features: int
     _n_inputs: int
     _by_name = False  # whether it finds its inputs by their names, and not by position
-    _default_trace = "replacing"
+    _default_trace: Literal["replacing", "accumulating"] = "replacing"
     _n_numbers = 0  # its first features are standardised numbers, which are listed even when 0
 
     @property

@@ -43,11 +43,11 @@ def learn_many(
         there = reader.next_batch(states, next_states, ended, here)
         _checks.same_length("next_states", there.length, here.length)
         gammas = np.full((1, 1), OWN_GAMMA)
-        if given.get("gamma") is not None:
-            gammas = learner._undiscounted(_matrix(given["gamma"], "gamma", shape, 1.0))
+        if (gamma := given.get("gamma")) is not None:
+            gammas = learner._undiscounted(_matrix(gamma, "gamma", shape, 1.0))
         rhos = np.ones((1, 1))
-        if given.get("rho") is not None:
-            rhos = _matrix(given["rho"], "rho", shape, np.inf)
+        if (rho := given.get("rho")) is not None:
+            rhos = _matrix(rho, "rho", shape, np.inf)
         aligned = reader.target_names.align_batch(signals, name) if count > 1 else signals
         checked = _checks.per_row(aligned, name, *shape)
         actions = (

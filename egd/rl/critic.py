@@ -7,7 +7,7 @@ Several value functions can lie in one table, ``n_features`` apart: one for each
 a prediction, or one for each prediction. ``i`` is the flat position of a weight.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from egd.rl import eager as eagerly
 from egd.rl.eager import Eager
 from egd.rl.steps import auto, fixed, optimism
 from egd.rl.traces import single
-from egd.rl.traces.single import Row, Traces
+from egd.rl.traces.single import Row
 from egd.updaters import kernels as rules
 from egd.updaters.rule import Rule
 
@@ -72,11 +72,14 @@ def new_predictions(count: int) -> Records:
     return _state.records(count, np.float64, **fields)
 
 
+Store: TypeAlias = Any  # `single.Traces`, or in a horde `shared.SharedTraces`
+
+
 class Critic(NamedTuple):
     rule: Rule
     predictions: Records
     gains: Floats  # `auto.WEIGHT_FIELDS` for each weight under "auto", or else none
-    traces: Traces
+    traces: Store
     eager: Eager | None  # unless steps can be put off
     n_features: int
 

@@ -29,8 +29,8 @@ class Eager(NamedTuple):
     @classmethod
     def of(cls, size: int, tdrc: bool) -> Self:
         indices = np.arange(size, dtype=np.int32) if tdrc else _state.zeros(size, np.int32)
-        second = (_state.zeros(size * tdrc) for _ in range(2))
-        return cls(*second, indices, _state.zeros(size), _state.zeros(size))
+        second, direction = (_state.zeros(size * tdrc) for _ in range(2))
+        return cls(second, direction, indices, _state.zeros(size), _state.zeros(size))
 
 
 @kernel
@@ -80,7 +80,7 @@ def _aim_tdrc(
     for i in own:
         theta[at(i)], direction[at(i)] = 0.0, -second[at(i)]
     for place in range(first, int(clock.stop)):
-        i = np.int64(traces.owners[at(place)])
+        i = np.int64(traces.owners[at(place)])  # type: ignore[assignment]
         trace = traces.entries[at(place)].scaled * clock.decay
         traced += second[at(i)] * trace
         theta[at(i)] = now.step * _gain(gains, i) * trace

@@ -39,7 +39,7 @@ class Lanes(NamedTuple):
     @classmethod
     def of(cls, count: int) -> Self:
         rows = np.zeros((15, count))
-        return cls(np.ones(count), *rows[:7], rows[7:10], rows[10:])
+        return cls._make([np.ones(count), *rows[:7], rows[7:10], rows[10:]])
 
 
 def read_values(critic: Critic, rows: Rows, values: Floats, scratch: shared.Scratch) -> bool:

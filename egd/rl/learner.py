@@ -211,7 +211,7 @@ class CriticLearner(Learner):
         reader = self._reader
         with self._lock:
             x = reader.prepare(state, "state", 0)
-            y = FILLED if ending == TERMINATED else reader.prepare(next_state, "next_state", 1)
+            y = FILLED if ending == TERMINATED else reader.prepare(next_state, "next_state", 1)  # type: ignore[arg-type]
             here, there = reader.buffers
             try:
                 status, error, warns = self._learn_one(
@@ -243,7 +243,8 @@ class CriticLearner(Learner):
         parts = (critic, None, None) if lanes is None else (None, critic, lanes)
         arguments = critic.predictions, *parts, self._greedy, *arguments
         if self._batch_kernel is None:
-            self._batch_kernel = bind(learn_rows, *arguments, release_gil=True)
+            kernel: Callable[..., None] = learn_rows
+            self._batch_kernel = bind(kernel, *arguments, release_gil=True)
         try:
             self._batch_kernel(*arguments)
         except Exception:  # from a user's updater, as in `_take`
@@ -279,7 +280,8 @@ class CriticLearner(Learner):
 
     def _read(self, rows: Rows, values: Floats, batched: bool = False) -> bool:
         """Write the rows' values, and say whether all are finite. Two threads may, at once."""
-        kernel, arguments = critics.read_values, (self._critic, rows, values)
+        kernel: Callable[..., bool] = critics.read_values
+        arguments: tuple[object, ...] = self._critic, rows, values
         if self._lanes is not None:
             kernel, arguments = horde_critic.read_values, (*arguments, Scratch.of(self._n_values))
         if batched not in self._readers:

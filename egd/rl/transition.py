@@ -169,7 +169,7 @@ class Transitions(NamedTuple):
 
 
 @inlined
-def _entry(matrix: Floats, t: int, p: int) -> float:
+def _entry(matrix: Floats | Integers, t: int, p: int) -> float:
     return matrix[at(min(t, matrix.shape[0] - 1)), at(min(p, matrix.shape[1] - 1))]
 
 
@@ -198,7 +198,7 @@ def learn_rows(
             now.reward, now.given_gamma = given.rewards[n, p], _entry(given.gammas, n, p)
             now.rho, now.ending = _entry(given.rhos, n, p), _entry(given.endings, n, p)
         if horde is not None:
-            status = horde_critic.transition(horde, lanes, row, next_row)
+            status = horde_critic.transition(horde, lanes, row, next_row)  # type: ignore[arg-type]
             if status == Status.OK and predictions[0].states_to_watch:
                 watch_features(predictions, row, horde.n_features)
         if critic is not None:

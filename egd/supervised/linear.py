@@ -199,7 +199,9 @@ class Linear(Explained):
         _state.restore(parts, arrays)
         found = len(self._table.model.coefficients(np.zeros(0, np.int64)).intercept)
         if found != self._row_scores.size:
-            raise ValueError(f"it has {found:,} rows of weights, and needs {self._row_scores.size}")
+            raise ValueError(
+                f"it has {found:,} rows of weights, but declares {self._row_scores.size}"
+            )
 
     def _given(self, arrays: Arrays) -> Coefficients:
         features = arrays["features"]

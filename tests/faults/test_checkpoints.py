@@ -164,7 +164,7 @@ def test_absurd_sizes_are_refused_under_a_memory_cap(python, previous, tmp_path)
     ]
     for number, (learner, change) in enumerate(edits):
         with_settings(learner, tmp_path / f"{number}.npz", change)
-    cells = "rule.cells.npy"
+    cells = "model.rule.cells.npy"
     with_member(previous, tmp_path / "shape.npz", cells, npy_header(10**12) + bytes(32))
     zeros = npy_header(10**7) + bytes(8 * 10**7)
     with_member(previous, tmp_path / "packed.npz", cells, zeros, zipfile.ZIP_DEFLATED)

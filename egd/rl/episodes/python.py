@@ -39,8 +39,13 @@ class Env(Protocol):
 class Agent(Protocol):
     """One of the library's learners that choose actions. A subclass may override either method."""
 
-    act: Callable[..., Action]
-    learn: Callable[..., float]  # from a transition, with the next action if the method uses it
+    @property
+    def act(self) -> Callable[..., Action]:
+        """Choose an action for a state."""
+
+    @property
+    def learn(self) -> Callable[..., float]:
+        """Learn from a transition, with the next action if the method uses it."""
 
 
 @dataclass

@@ -60,14 +60,14 @@ class SharedTraces(NamedTuple):
         moments, owners = (_state.zeros(n_features, np.int64) for _ in range(2))
         steps, decays = (_state.zeros((_MOMENTS + 1, count)) for _ in range(2))
         decays[0] = decays[_MOMENTS] = 1.0
-        bounds = (_state.zeros(count) for _ in range(3))
+        bounds = _state.zeros(count), _state.zeros(count), _state.zeros(count)
         traces = _state.zeros((n_features, count))
         clock = _state.records(1, now=0, live=0, growth=1)
         return cls(traces, moments, owners, steps, decays, *bounds, clock, Scratch.of(count))
 
     def copy(self) -> Self:
         """Return traces that can `pay` in place of these."""
-        return self._make([*map(np.copy, self[:-1]), self.scratch])
+        return self._replace(**{name: getattr(self, name).copy() for name in self._fields[:-1]})
 
     def pay(self, rule: Rule) -> None:
         """Take the steps that are owed, because the weights are about to be read or changed."""
@@ -234,7 +234,8 @@ def touch(shared: SharedTraces, rule: Rule, row: Row, values: Floats) -> None:
     """Bring a row's weights up to date, and add each prediction's product to ``values``."""
     clock, weights = shared.clock[0], shared.scratch.stepped
     for k in range(len(row[0])):
-        feature, x = np.int64(row[0][k]), row[1][k]
+        feature: int = np.int64(row[0][k])  # type: ignore[assignment]
+        x = row[1][k]
         _settle(shared, rule, feature)
         if not shared.moments[at(feature)]:
             shared.owners[int(clock.live)] = feature
@@ -248,7 +249,8 @@ def touch(shared: SharedTraces, rule: Rule, row: Row, values: Floats) -> None:
 def read(shared: SharedTraces, rule: Rule, row: Row, values: Floats, scratch: Scratch) -> None:
     """Add each prediction's product with a row to ``values``. Nothing changes."""
     for k in range(len(row[0])):
-        feature, x = np.int64(row[0][k]), row[1][k]
+        feature: int = np.int64(row[0][k])  # type: ignore[assignment]
+        x = row[1][k]
         fetch(rule.cells, row, k, len(values))
         fetch(shared.traces, row, k, len(values))
         _look_ahead(shared, rule, feature, scratch)

@@ -122,7 +122,7 @@ def settle_all(traces: Traces, clock: Record, rule: Rule) -> None:
     """Bring every weight up to date, in O(live traces)."""
     peak = 0.0
     for place in range(int(clock.first), int(clock.stop)):
-        i = np.int64(traces.owners[at(place)])
+        i: int = np.int64(traces.owners[at(place)])  # type: ignore[assignment]
         _settle(traces.entries[at(place)], clock, rule, i)
         peak = max(peak, abs(rules.value(rule, i)))
     clock.budget, clock.peak = 0.0, peak
@@ -238,7 +238,7 @@ def _push_now(traces: Traces, clock: Record, rule: Rule, term: float) -> bool:
     settle_all(traces, clock, rule)
     for commits in range(2):  # the first round only looks
         for place in range(int(clock.first), int(clock.stop)):
-            i = np.int64(traces.owners[at(place)])
+            i: int = np.int64(traces.owners[at(place)])  # type: ignore[assignment]
             cell = rules.next_cell(rule, i, term * traces.entries[at(place)].scaled)
             size = abs(rules.weight_of(rule, cell))
             if not (size < LIMIT and cell > -LIMIT):
