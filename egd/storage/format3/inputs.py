@@ -12,6 +12,7 @@ import numpy as np
 
 from egd._types import Arrays
 from egd.storage.archive import Header
+from egd.storage.format2.tables import holds_hashed
 
 _KEYS = re.compile(r"(.*reader\.keys\.\d+\.)names")
 _FIELDS = (
@@ -34,19 +35,12 @@ def migrate(header: Header, arrays: Arrays) -> tuple[Header, Arrays]:
             if name.startswith(prefix)
         }
         arrays[prefix + "facts"] = np.frombuffer(json.dumps(_facts(old)).encode(), np.uint8)
-    if _holds_hashed(header["settings"].get("features")):
+    if holds_hashed(header["settings"].get("features")):
         saved = (name for name in arrays if name.endswith("reader.dialect"))
         known = (prefix.partition("keys.")[0] + "dialect" for prefix in prefixes)
         name = next(saved, next(known, "reader.dialect"))
         arrays[name] = np.array([*arrays.get(name, (True, False)), True])
     return header, arrays
-
-
-def _holds_hashed(coder: object) -> bool:
-    if not isinstance(coder, dict):
-        return False
-    parts = coder.get("parts", ())
-    return coder.get("type") == "Hashed" or any(_holds_hashed(part) for part, _ in parts)
 
 
 def _facts(old: Arrays) -> dict[str, object]:
