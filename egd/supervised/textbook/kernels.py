@@ -17,6 +17,8 @@ from egd.supervised.textbook.state import EAGER_MEAN, LAZY_MEAN, Layout, Scratch
 from egd.updaters import kernels
 from egd.updaters.rule import SIGNED, Rule
 
+_AHEAD = 256  # entries of a dense row, after which the processor follows it unaided
+
 
 def run(
     state: State,
@@ -47,12 +49,6 @@ def _score(
 ) -> bool:
     """Write the scores of the ``latest`` weights, and the published ones. Say if all are finite."""
     layout, rule, (indices, x) = state.layout, state.rule, row(rows, t)
-    for k in range(0, len(x) if rows.is_dense else 0, 8):
-        prefetch(x, len(x) + k)  # the next row, or its weights, load while this one is computed
-    if len(indices) and t < len(rows.bounds) - 2 and not layout.n_slots:
-        for r in range(len(scores)):
-            for j in row(rows, t + 1)[0]:
-                kernels.fetch(rule, r * layout.width + j)
     if penalty is None and rule.kind <= SIGNED:
         _multiply(layout, rule.cells, indices, x, latest[: len(scores)])
     else:
@@ -61,6 +57,12 @@ def _score(
             for k in range(len(x) + layout.intercept):
                 i = position(layout, r, _column(layout, indices, len(x), k))
                 latest[r] += _weight(rule, penalty, i) * (x[k] if k < len(x) else 1.0)
+    for k in range(0, min(len(x), _AHEAD) if rows.is_dense else 0, 8):
+        prefetch(x, len(x) + k)  # the next row, or its weights, load while this one is learned
+    if len(indices) and t < len(rows.bounds) - 2 and not layout.n_slots:
+        for r in range(len(scores)):
+            for j in row(rows, t + 1)[0]:
+                kernels.fetch(rule, r * layout.width + j)
     if state.mean:
         _multiply(layout, state.means, indices, x, scores)
     finite = True
