@@ -67,6 +67,7 @@ def test_fit_starts_afresh_is_repeatable_and_can_go_on():
     assert np.mean((expected - truth) ** 2) < 0.03
 
 
+@pytest.mark.slow
 def test_fit_stops_before_it_learns_identifiers_by_heart():
     rng = np.random.default_rng(0)
     frame = pd.DataFrame({"x": rng.normal(size=6000), "id": rng.integers(1500, size=6000)})
@@ -75,6 +76,7 @@ def test_fit_stops_before_it_learns_identifiers_by_heart():
     assert np.mean((model.predict_many(frame[3000:]) - frame["x"][3000:]) ** 2) < 0.05
 
 
+@pytest.mark.slow
 def test_two_inputs_of_300_are_found_in_100_rows_and_stay_found():
     X = np.random.default_rng(1).normal(size=(120, 300))
     true = np.r_[2, -1, np.zeros(298)]
@@ -84,6 +86,7 @@ def test_two_inputs_of_300_are_found_in_100_rows_and_stay_found():
     assert np.sum((model.coef - true) ** 2) < 0.1 * true @ true
 
 
+@pytest.mark.slow
 def test_rows_of_no_weight_are_left_out():
     X, y, _ = table(600)
     weights = np.arange(600) < 400
@@ -103,6 +106,7 @@ def test_sparse_rows_are_fitted_as_dense_ones():
     np.testing.assert_allclose(dense.coef, np.arange(6), atol=0.01)
 
 
+@pytest.mark.slow
 def test_fit_finds_the_classes_of_its_own_table():
     X = np.random.default_rng(0).normal(size=(600, 3))
     y, model = np.array(list("cab"))[X.argmax(axis=1)], egd.LinearClassifier(3, classes=None)
@@ -111,6 +115,7 @@ def test_fit_finds_the_classes_of_its_own_table():
     assert np.mean(model.predict_many(X) == y) > 0.95
 
 
+@pytest.mark.slow
 def test_a_network_is_fitted_in_many_passes():
     X = np.random.default_rng(0).uniform(-1, 1, (1500, 2))
     y = X[:, 0] * X[:, 1]

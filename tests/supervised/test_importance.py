@@ -40,6 +40,7 @@ def test_columns_go_by_their_numbers_or_their_names():
             assert_spreads(model.importance(batch), dict(zip("abc", spreads, strict=True)))
 
 
+@pytest.mark.slow
 def test_a_long_batch_with_a_large_offset_keeps_its_digits():
     model, rows = trained(3, X), np.random.default_rng(1).normal(size=(100_000, 3))
     rows[:, 0] += 1.7e9

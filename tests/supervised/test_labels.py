@@ -37,6 +37,7 @@ def test_every_method_returns_the_very_labels(classes):
         assert [(type(c), c) for c in found] == [(type(c), c) for c in classes]
 
 
+@pytest.mark.slow
 def test_a_tensor_is_a_label():
     torch = pytest.importorskip("torch")
     plain, boxed = (egd.LinearClassifier(2, EG, classes=c) for c in ([0, 1], torch.arange(2)))

@@ -128,6 +128,7 @@ def test_the_defaults_find_two_inputs_among_fifty():
 
 
 @pytest.mark.parametrize("row", [0, 5, 3000])
+@pytest.mark.slow
 def test_the_defaults_get_over_a_wild_cell(row):
     X = np.random.default_rng(0).uniform(-1, 1, (30_000, 2))
     truth, X[row, 0] = X[:, 0] * X[:, 1], 1e9

@@ -15,6 +15,7 @@ def running_size(usual, size, share):
 
 @pytest.mark.filterwarnings("ignore:.*worse than a constant")
 @pytest.mark.parametrize("signed", [True, False])
+@pytest.mark.slow
 def test_a_fixed_total_takes_damped_steps_that_restart_after_a_change(signed):
     rng = np.random.default_rng(0)
     X = rng.uniform(-1, 1, (6300, 4))
