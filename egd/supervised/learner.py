@@ -212,8 +212,9 @@ class Supervised(Learner):
             return self._predict_many(X, lambda scores, _: self._arranged(scores))
 
     def _retune(self, updater: Updater) -> None:
-        self._table.model.retune(updater)  # type: ignore[union-attr]
-        self._table.updater = updater
+        with uninterrupted():
+            self._table.model.retune(updater)  # type: ignore[union-attr]
+            self._table.updater = updater
 
     def _parts(self) -> _state.Parts:
         return {**self._table.parts(), "reader": self._reader}
