@@ -45,11 +45,11 @@ def main() -> None:
         run = functools.partial(cumulative_loss, n, count)
         best = egd.sweep(run, {"rate": RATES}, seeds=n_tuning, n_jobs=1).best()["rate"]
         result = egd.sweep(run, {"rate": [best, None]}, seeds=range(100, 100 + n_seeds), n_jobs=1)
-        means[row], margins[row] = result.mean(), 1.96 * result.sem()
+        means[row], margins[row] = result.mean(), result.margin()
         gd, eg = (f"{means[row, k]:.0f} ± {margins[row, k]:.0f}" for k in range(2))
         print(f"{count:>10}{gd:>16}{eg:>16}{means[row, 1] / means[row, 0]:>8.2f}")
 
-    _, ax = plt.subplots(layout="constrained")
+    _, ax = plt.subplots(figsize=(6.4, 3.4), layout="constrained")
     for label, mean, margin in zip(["GD, tuned", "EG, untuned"], means.T, margins.T, strict=True):
         ax.plot(counts, mean, marker="o", label=label)
         ax.fill_between(counts, mean - margin, mean + margin, alpha=0.2)

@@ -378,8 +378,11 @@ class CriticLearner(Learner):
 
     def _switch(self, updater: Updater) -> None:
         gains = self._new_gains(updater, len(self._table.rule.cells))
+        # A copy, so that a call which a signal handler has interrupted keeps a whole critic.
+        predictions = self._critic.predictions.copy()
         self._table.switch(updater)
-        self._critic = self._critic._replace(rule=self._table.rule, gains=gains)
+        rule = self._table.rule
+        self._critic = self._critic._replace(rule=rule, predictions=predictions, gains=gains)
         self._start_method(updater)
         self._set(**optimism.ANCHOR)
         self._choose_trace()
