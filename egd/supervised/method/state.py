@@ -14,7 +14,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from egd import _state
+from egd import _checks, _state
 from egd._lanes import LANES
 from egd._types import Floats, Integers, Records
 from egd.supervised.losses import POISSON
@@ -38,6 +38,9 @@ _TOTALS = (
 
 def padded(length: int) -> int:
     return -(-length // LANES) * LANES
+
+
+_SPARE_BYTES = 300  # for each feature: the scratch space of a dense row, and of folding
 
 
 class Plan(NamedTuple):
@@ -120,6 +123,8 @@ class State(NamedTuple):
         n, size, capacity = 2 * plan.outputs, padded(start + f.FIELDS * stride), len(layout.keys)
         fitted, first = layout.clock["fitted"].item(), layout.clock["columns"].item() + 1
         held, cells = max(eq.WINDOW // plan.outputs, LANES) * (fitted > 0), f.CELLS + fitted
+        each = 2 * n * (4 * size + 16) + _SPARE_BYTES  # twice, since growing makes a copy
+        _checks.fits_in_memory(capacity, each, "the table of weights")
         members = Members(
             _state.records(n, np.float64, **dict.fromkeys(_TOTALS, 0)),
             _state.zeros((n, 7, LANES)),

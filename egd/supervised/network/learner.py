@@ -26,7 +26,7 @@ from egd.updaters.rule import Rule
 from egd.updaters.shapes import size_of
 from egd.updaters.weights import Weights
 
-_BYTES_A_WEIGHT = 96  # with the scratch space of a step, and a copy to roll back to
+_BYTES_A_WEIGHT = 128  # with the scratch space of a step, and a copy to roll back to
 
 
 class Network(Regression):

@@ -21,7 +21,7 @@ from egd.updaters.rule import UNSIGNED
 from egd.updaters.weight_table import WeightTable
 
 _FIRST_SLOTS = 256
-_BYTES_A_WEIGHT = 96  # with the scratch space of a dense step, and a copy to roll back to
+_BYTES_A_WEIGHT = 144  # with the scratch space of a dense step, and a copy to roll back to
 
 
 class Textbook(Stepped):
