@@ -136,8 +136,8 @@ def test_impossible_settings_are_called_corrupt(changes, path):
         egd.load(path)
 
 
-# The integers that are counts, flags or random bits. Any value of theirs is harmless.
-NOT_INDICES = "seen", "clock.rows", "clock.due", "clock.whole", "rng", "trail", "marks"
+# The integers that are counts, flags, hashes or random bits. Any value of theirs is harmless.
+NOT_INDICES = "seen", "rows", "due", "whole", "rng", "trail", "marks", "least", "counts"
 NAMED = [{"a": "b", "c": 2.0}] * 6
 
 
