@@ -6,6 +6,8 @@ project = "egd"
 release = egd.__version__
 html_theme = "furo"
 html_show_copyright = False
+html_static_path = ["_static"]
+html_css_files = ["style.css"]
 exclude_patterns = ["_build"]
 default_role = "py:obj"
 
