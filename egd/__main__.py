@@ -93,7 +93,7 @@ def _actor_critic(updater: egd.Updater) -> None:
 _LEARNERS: dict[str, Callable[[egd.Updater], None]] = {
     "regression": functools.partial(_supervised, egd.LinearRegressor, [0, 1]),
     "classification": functools.partial(_supervised, egd.LinearClassifier, [0, 1]),
-    "classes": functools.partial(_supervised, egd.LinearClassifier, [0, 1], classes=range(3)),
+    "classes": functools.partial(_supervised, egd.LinearClassifier, [0, 1], classes=range(8)),
     "outputs": functools.partial(_supervised, egd.LinearRegressor, _X, outputs=2),
     "quantiles": functools.partial(
         _supervised, egd.LinearRegressor, [0, 1], loss="quantile", quantile=[0.1, 0.9]

@@ -49,7 +49,7 @@ def judge(
     noise, label = load(stages, f.NOISE, 0), int(y) if plan.classes > 1 else 0
     score, way = load(judged, label, f.SCORE), load(judged, label, f.WAY)
     if plan.classes == 1:
-        score = lesser(score, totals.ceiling)  # or one odd cell would outweigh all other rows
+        score = lesser(score, totals.ceiling)  # or one wild cell would outweigh all other rows
         error, curvature, noise = eq.weigh(plan.kind, totals.level, score, y, noise, rate)
         along, bend = error * way, curvature * way * way
         store(judged, 0, f.CURVATURE, curvature)
