@@ -75,13 +75,11 @@ class Learner(Saveable):
         return DivergenceError(f"the prediction for {name} overflows: {self.updater._advice()}")
 
     def _method(self) -> str:
-        step_size = self.updater._step_size()
-        return step_size if isinstance(step_size, str) else "fixed"
+        return self.updater._method_name
 
     @classmethod
     def _least_weights(cls, arguments: Settings) -> int:
-        features = arguments["features"]
-        size = _checks.integer(getattr(features, "n_features", features), "features", 1)
+        size = _checks.feature_count(arguments["features"])
         for name in "n_actions", "n_predictions":
             size *= _checks.integer(arguments.get(name, 1), name, 1)
         return size

@@ -165,6 +165,11 @@ def integer(value: object, name: str, low: float = -math.inf, high: float = math
     return int(value)
 
 
+def feature_count(features: object) -> int:
+    """Return how many features a count or a coder stands for."""
+    return integer(getattr(features, "n_features", features), "features", 1)
+
+
 def flag(value: object, name: str) -> bool:
     array = real_array(value, name)
     if array.size != 1 or array.item() not in (0, 1):

@@ -380,13 +380,11 @@ class Bandit(Saveable):
         return {"model": self._model, "reader": self._reader, "rng": self._rng}
 
     def _method(self) -> str:
-        step_size = self._updater._step_size()
-        return step_size if isinstance(step_size, str) else "fixed"
+        return self._updater._method_name
 
     @classmethod
     def _least_weights(cls, arguments: Settings) -> int:
-        features = arguments["features"]
-        width = _checks.integer(getattr(features, "n_features", features), "features", 1)
+        width = _checks.feature_count(arguments["features"])
         return max(width, count_in(arguments, "actions"))
 
     def _restore(self, arguments: Settings, arrays: Arrays) -> None:

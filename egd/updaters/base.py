@@ -132,6 +132,12 @@ class Updater:
         return isinstance(self._step_size(), str)
 
     @property
+    def _method_name(self) -> str:
+        """The name that a checkpoint gives to the step-size method."""
+        step_size = self._step_size()
+        return step_size if isinstance(step_size, str) else "fixed"
+
+    @property
     def _adapts_magnitude(self) -> bool:
         """Whether the rule has a magnitude that is the library's to choose."""
         return False
